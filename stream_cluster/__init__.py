@@ -1,0 +1,21 @@
+"""Label Kafka events with their cluster, live, under ids that keep their meaning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stream_cluster.clustering.model import Model
+    from stream_cluster.config import Config
+    from stream_cluster.training.api import fit
+    from stream_cluster.worker import Worker
+
+__all__ = ["Config", "Model", "Worker", "fit"]
+
+# Imported on first use, so that `stream-cluster --help` does not load Numba.
+_HOMES = {"Config": "config", "Model": "clustering.model", "Worker": "worker", "fit": "training.api"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,9 @@
+"""The stated limits. Past one of them the refusal is quick and names it."""
+
+MIB = 1 << 20
+
+MAX_FEATURES = 4096
+MAX_CLUSTERS = 4096
+MAX_MODEL_BYTES = 8 * MIB
+MAX_NESTING = 32
+MAX_EXPANDED_BATCH_BYTES = 64 * MIB
