@@ -1,0 +1,235 @@
+"""What a worker knows about itself, for the metrics and the dashboard.
+
+The worker reports once for each block of events, on its event loop. Nothing here runs on a timer, and every collection
+has a fixed bound.
+"""
+
+import time
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from stream_cluster.clustering.identity import Change
+from stream_cluster.clustering.model import Labels, Model
+from stream_cluster.config import Config
+from stream_cluster.training.refit import RefitOutcome
+
+LATENCY_BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0)
+SECONDS_KEPT = 120
+VERSIONS_KEPT = 40
+REFITS_KEPT = 40
+MAX_TEXT = 200
+
+_MOST_SAMPLES = 1500
+_MOST_SAMPLED_VALUES = 1 << 20
+_SAMPLES_PER_SECOND = 200
+_SAMPLE_REFILL_S = 0.25
+
+RefitResult = Literal["published", "kept", "failed"]
+
+
+@dataclass(slots=True)
+class Second:
+    """What happened in one second of the monotonic clock. CPU, memory and lag are read when it is `opened`."""
+
+    opened: float
+    cpu_s: float
+    memory_bytes: int
+    lag: int
+    events: int = 0
+    outliers: int = 0
+    acknowledgements: int = 0
+    latency_sum_s: float = 0.0
+
+    @property
+    def index(self) -> int:
+        return int(self.opened)
+
+
+class Sample(NamedTuple):
+    """A labelled event. `number` counts the samples taken, from 1."""
+
+    number: int
+    id: str | None
+    cluster: int
+    outlier: bool
+    row: NDArray[np.float64]
+
+
+class Version(NamedTuple):
+    """The part of a past model that its lineage is drawn from."""
+
+    number: int
+    created: float
+    reason: str
+    ids: NDArray[np.int64]
+    shares: NDArray[np.float64]
+    changes: tuple[Change, ...]
+
+
+@dataclass(slots=True)
+class Refit:
+    """An attempt at a new model. `version` is None where it gave none."""
+
+    finished: float
+    result: RefitResult
+    version: int | None
+    reason: str
+    verdict: str | None
+    rows: int | None
+    seconds: float | None
+    iterations: int | None
+    converged: bool | None
+    sse: float | None
+    silhouette: float | None
+
+
+def id_text(event_id: object) -> str | None:
+    """An event's id as people read it, cut to a length that is safe to keep."""
+    if event_id is None:
+        return None
+    text = event_id[:MAX_TEXT].hex() if isinstance(event_id, bytes) else str(event_id)
+    return text[:MAX_TEXT].encode(errors="replace").decode() + ("…" if len(text) > MAX_TEXT else "")
+
+
+class RecentEvents:
+    """The latest events: all of a slow stream, and a few hundred a second of a fast one."""
+
+    def __init__(self) -> None:
+        self.samples: deque[Sample] = deque(maxlen=_MOST_SAMPLES)
+        self._taken = 0
+        self._allowance = _MOST_SAMPLES
+        self._refilled = time.monotonic()
+
+    def fit_to(self, dimensions: int) -> None:
+        """Make room for rows of this length, and forget those of another."""
+        fitting = (sample for sample in self.samples if len(sample.row) == dimensions)
+        self.samples = deque(fitting, maxlen=min(_MOST_SAMPLES, _MOST_SAMPLED_VALUES // dimensions))
+
+    def offer(
+        self,
+        now: float,
+        rows: NDArray[np.float64],
+        labels: Labels,
+        ok: NDArray[np.bool_],
+        event_id: Callable[[int], object],
+    ) -> None:
+        if now - self._refilled >= _SAMPLE_REFILL_S:
+            self._allowance = min(_MOST_SAMPLES, self._allowance + int((now - self._refilled) * _SAMPLES_PER_SECOND))
+            self._refilled = now
+        if not self._allowance:
+            return
+        # A block holds one partition's events, so each leaves half of the allowance to the blocks after it.
+        count = min(len(rows), (self._allowance + 1) // 2)
+        self._allowance -= count
+        for step in range(count):
+            at = step * len(rows) // count
+            if ok[at]:
+                self._taken += 1
+                cluster, outlier = int(labels.cluster[at]), bool(labels.outlier[at])
+                self.samples.append(Sample(self._taken, id_text(event_id(at)), cluster, outlier, rows[at].copy()))
+
+
+class Telemetry:
+    """Counters, recent history and the worker's state. It keeps names from the config, and never the config."""
+
+    def __init__(self, config: Config) -> None:
+        self.group = config.group
+        self.input_topic = config.input.require_topic()
+        self.labels_topic = config.labels_topic
+        self.dead_letter_topic = config.dead_letter_topic
+        self.started = time.time()
+
+        # The worker sets these.
+        self.lag: dict[int, int] = {}
+        self.partitions: list[int] = []
+        self.is_trainer = False
+        self.waiting_for: str | None = None
+        self.connected = False
+        self.ready = False
+        self.is_live: Callable[[], bool] = lambda: True
+
+        self.model: Model | None = None
+        self.events = 0
+        self.outliers = 0
+        self.tombstones = 0
+        self.skipped_events = 0
+        self.config_errors = 0
+        self.dead_letters: Counter[str] = Counter()
+        self.cluster_changes: Counter[str] = Counter()
+        self.refit_results: Counter[RefitResult] = Counter()
+        self.last_refit = 0.0
+        self.latency_counts = [0] * (len(LATENCY_BOUNDS_S) + 1)
+        self.latency_sum_s = 0.0
+
+        self.recent = RecentEvents()
+        self.versions: deque[Version] = deque(maxlen=VERSIONS_KEPT)
+        self.refits: deque[Refit] = deque(maxlen=REFITS_KEPT)
+        self.seconds: deque[Second] = deque(maxlen=SECONDS_KEPT + 1)
+        self._process = psutil.Process()
+
+    def second(self, now: float) -> Second:
+        """The second that holds `now` on the monotonic clock. One in which nobody asks leaves no entry."""
+        if not self.seconds or self.seconds[-1].index < int(now):
+            memory = self._process.memory_info().rss
+            self.seconds.append(Second(now, time.process_time(), memory, sum(self.lag.values())))
+        return self.seconds[-1]
+
+    def labelled(
+        self, rows: NDArray[np.float64], labels: Labels, ok: NDArray[np.bool_], event_id: Callable[[int], object]
+    ) -> None:
+        """Count a block's events where `ok`, and copy a few. `event_id` is only called before this returns."""
+        now = time.monotonic()
+        events, outliers = int(np.count_nonzero(ok)), int(np.count_nonzero(labels.outlier))
+        if outliers and events < len(ok):
+            outliers = int(np.count_nonzero(labels.outlier & ok))
+        second = self.second(now)
+        second.events += events
+        second.outliers += outliers
+        self.events += events
+        self.outliers += outliers
+        self.recent.offer(now, rows, labels, ok, event_id)
+
+    def dead_lettered(self, kind: str, count: int) -> None:
+        self.dead_letters[kind] += count
+
+    def tombstoned(self, count: int) -> None:
+        self.tombstones += count
+
+    def skipped(self, count: int) -> None:
+        self.skipped_events += count
+
+    def acknowledged(self, latency_s: float) -> None:
+        """Record the time from an event's timestamp to its label's acknowledgement."""
+        latency_s = max(latency_s, 0.0)  # The producer's clock may be ahead of ours.
+        self.latency_counts[bisect_left(LATENCY_BOUNDS_S, latency_s)] += 1
+        self.latency_sum_s += latency_s
+        second = self.second(time.monotonic())
+        second.acknowledgements += 1
+        second.latency_sum_s += latency_s
+
+    def config_rejected(self) -> None:
+        self.config_errors += 1
+
+    def model_seen(self, model: Model, *, replayed: bool) -> None:
+        """Take the new head of the models topic. One that is `replayed` at the start is history, and not counted."""
+        previous = self.model
+        if previous is not None and previous.version == model.version:
+            return
+        if previous is None or previous.features.dimensions != model.features.dimensions:
+            self.recent.fit_to(model.features.dimensions)
+        self.model = model
+        changes = tuple(model.identity.changes)
+        self.versions.append(Version(model.version, model.created, model.reason, model.ids, model.shares, changes))
+        if not replayed:
+            self.cluster_changes.update(change.kind for change in changes)
+
+    def refit_finished(self, outcome: RefitOutcome) -> None:
+        """Record an attempt of this worker's trainer."""
+        self.last_refit = time.time()

@@ -1,0 +1,93 @@
+"""The worker's read-only HTTP server: probes, metrics, status and the dashboard."""
+
+import errno
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import msgspec
+from aiohttp import web
+from prometheus_client.aiohttp import make_aiohttp_handler
+
+from stream_cluster.errors import UsageError
+from stream_cluster.telemetry import Telemetry
+from stream_cluster.web.metrics import registry_of
+from stream_cluster.web.status import status_of
+
+STATIC = Path(__file__).parent / "static"
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def _json(value: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
+
+
+def _probe(passes: bool, good: str, bad: str) -> web.Response:
+    return web.Response(status=200 if passes else 503, text=f"{good if passes else bad}\n")
+
+
+def _application(telemetry: Telemetry) -> web.Application:
+    async def live(_: web.Request) -> web.Response:
+        return _probe(telemetry.is_live(), "live", "stuck")
+
+    async def ready(_: web.Request) -> web.Response:
+        return _probe(telemetry.ready, "ready", "not in the consumer group")
+
+    async def status(_: web.Request) -> web.Response:
+        return _json(status_of(telemetry))
+
+    async def page(_: web.Request) -> web.FileResponse:
+        return web.FileResponse(STATIC / "dashboard.html")
+
+    async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(_HEADERS)
+
+    application = web.Application()
+    application.on_response_prepare.append(add_headers)
+    application.add_routes(
+        [
+            web.get("/", page),
+            web.get("/live", live),
+            web.get("/ready", ready),
+            web.get("/metrics", make_aiohttp_handler(registry_of(telemetry))),
+            web.get("/api/status", status),
+            web.static("/static", STATIC),
+        ]
+    )
+    return application
+
+
+def _refusal(error: OSError | UnicodeError, host: str, port: int) -> UsageError:
+    if isinstance(error, socket.gaierror | UnicodeError) or error.errno in (None, errno.EADDRNOTAVAIL):
+        return UsageError(f"http.host: {host!r} is not an address of this machine")
+    cause = "it is taken" if error.errno == errno.EADDRINUSE else os.strerror(error.errno or 0).lower()
+    return UsageError(f"http.port: can't listen on {host}:{port}: {cause}. Set another, or 0 for any free port")
+
+
+@asynccontextmanager
+async def serving(telemetry: Telemetry, host: str, port: int) -> AsyncIterator[str]:
+    """Listen until the block ends, and yield a URL that reaches the server from this machine."""
+    runner = web.AppRunner(_application(telemetry), access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except (OSError, UnicodeError) as error:
+            raise _refusal(error, host, port) from None
+        address, bound_port = runner.addresses[0][:2]
+        address = _LOOPBACK_FOR.get(address, address)
+        yield f"http://{f'[{address}]' if ':' in address else address}:{bound_port}"
+    finally:
+        await runner.cleanup()
