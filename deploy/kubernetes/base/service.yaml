@@ -1,0 +1,12 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: stream-cluster
+spec:
+  # Headless, with every pod listed, so that Prometheus finds each worker by DNS, also while Kafka is down.
+  clusterIP: None
+  publishNotReadyAddresses: true
+  ports:
+    - name: http
+      port: 8080
+      targetPort: http
