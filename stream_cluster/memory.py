@@ -22,7 +22,7 @@ Integers = NDArray[np.int64]
 _INT64 = ir.IntType(64)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any, size: Any) -> Any:
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, position: Any, size: Any) -> Any:
     fields = context.make_array(array_type)(context, builder, array)
     if config.BOUNDSCHECK:
         past_end = builder.icmp_unsigned(">", position, fields.nitems)
@@ -33,7 +33,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, position: 
 
 
 def _word_at(context: Any, builder: Any, signature: Any, arguments: Any, size: int) -> Any:
-    address = _address(context, builder, signature.args[0], arguments[0], arguments[1], _INT64(size))
+    address = address_of(context, builder, signature.args[0], arguments[0], arguments[1], _INT64(size))
     return builder.bitcast(address, ir.IntType(8 * size).as_pointer())
 
 
@@ -66,8 +66,8 @@ def _storer(size: int, order: str, source: Any = types.int64) -> Any:
 
 def _copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        into = _address(context, builder, signature.args[0], arguments[0], arguments[1], arguments[4])
-        out_of = _address(context, builder, signature.args[2], arguments[2], arguments[3], arguments[4])
+        into = address_of(context, builder, signature.args[0], arguments[0], arguments[1], arguments[4])
+        out_of = address_of(context, builder, signature.args[2], arguments[2], arguments[3], arguments[4])
         cgutils.raw_memcpy(builder, into, out_of, arguments[4], 1)
 
     return types.void(target, types.int64, source, types.int64, types.int64), generate
