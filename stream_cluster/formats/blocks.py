@@ -1,0 +1,81 @@
+"""Between a block (one array of bytes, and spans into it) and a list of values."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from stream_cluster.formats.compiling import entry
+from stream_cluster.formats.scanning import ARRAY32, BIN32
+from stream_cluster.memory import Bytes, Integers, copy_bytes, store_u8, store_u32_be
+
+HEADER_SIZE = 5  # Of msgpack's array32 and bin32.
+
+_unpack_values: Callable[[memoryview], list[bytes]] = msgspec.msgpack.Decoder(list[bytes]).decode
+
+
+def join(values: Sequence[bytes | None]) -> tuple[Bytes, Integers]:
+    """A block of these values. None is a tombstone."""
+    data, spans = join_present([value or b"" for value in values])
+    spans[[value is None for value in values]] = -1
+    return data, spans
+
+
+def join_present(values: Sequence[bytes]) -> tuple[Bytes, Integers]:
+    spans = np.zeros((len(values), 2), np.int64)
+    np.cumsum(np.fromiter(map(len, values), np.int64, len(values)), out=spans[:, 1])
+    spans[1:, 0] = spans[:-1, 1]
+    return np.frombuffer(bytearray().join(values), np.uint8), spans
+
+
+def each_or_empty(results: Iterator[bytes]) -> list[bytes]:
+    """Drain a chain of `map`s, with an empty value for each item that fails. No Python frame runs for the others."""
+    values: list[bytes] = []
+    while True:
+        try:
+            values.extend(results)
+        except Exception:  # The item is tried again on its own, and the cause is worded then.
+            values.append(b"")
+        else:
+            return values
+
+
+class Buffer:
+    """Bytes that are reused from block to block, since fresh pages cost a fault each."""
+
+    def __init__(self) -> None:
+        self.array: Bytes = np.empty(0, np.uint8)
+
+    def grow(self, size: int) -> None:
+        """Make room for `size` bytes. What it held is lost."""
+        self.array = np.empty(size + size // 2, np.uint8)
+
+
+class Splitter:
+    """Cuts a block into `bytes`. Having msgspec make them from an array of bins is five times quicker than slicing."""
+
+    def __init__(self) -> None:
+        self._buffer = Buffer()
+
+    def __call__(self, data: Bytes, spans: Integers) -> list[bytes]:
+        while (size := _frame(data, spans, self._buffer.array)) > len(self._buffer.array):
+            self._buffer.grow(size)
+        return _unpack_values(self._buffer.array.data[:size])
+
+
+@entry
+def _frame(data: Bytes, spans: Integers, out: Bytes) -> int:
+    """Write the spans as an array of bins, if `out` has room, and return its size. One outside `data` is empty."""
+    at = HEADER_SIZE
+    if at <= len(out):
+        store_u8(out, 0, ARRAY32)
+        store_u32_be(out, 1, len(spans))
+    for value in range(len(spans)):
+        start, end = spans[value, 0], spans[value, 1]
+        size = end - start if 0 <= start <= end <= len(data) else 0
+        if at + HEADER_SIZE + size <= len(out):
+            store_u8(out, at, BIN32)
+            store_u32_be(out, at + 1, size)
+            copy_bytes(out, at + HEADER_SIZE, data, start if size else 0, size)
+        at += HEADER_SIZE + size
+    return at

@@ -1,0 +1,87 @@
+"""The likely cause when no event decodes, as the setting to change."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from stream_cluster.config import InputConfig
+from stream_cluster.formats.events import Rejected, Rejection
+from stream_cluster.formats.fields import ABSENT, find
+from stream_cluster.formats.sources import PREFIX_SIZE, JsonSource, MsgpackSource, Source
+
+_LOOKED_AT = 50
+_SUGGESTED_FIELDS = 8
+
+
+def diagnose(
+    source: InputConfig, values: Sequence[bytes | None], holders: Sequence[Any], rejections: dict[int, Rejection]
+) -> str:
+    """`holders` are the roots of the values that parsed."""
+    kind = Counter(rejection.kind for rejection in rejections.values()).most_common(1)[0][0]
+    cause = Counter(rejection.message for rejection in rejections.values() if rejection.kind == kind).most_common(1)
+    if kind == "malformed":
+        hints = [_format_hint(source, values[index] or b"") for index in list(rejections)[:_LOOKED_AT]]
+    else:
+        hints = [_field_hint(source, holder) for holder in holders[:_LOOKED_AT]]
+    hint = Counter(hints).most_common(1)[0][0] if hints else None
+    return f"{hint} ({cause[0][0]})" if hint else cause[0][0]
+
+
+def _format_hint(source: InputConfig, value: bytes) -> str | None:
+    if source.format != "json" and _parses(JsonSource(has_registry=False), value):
+        return 'these look like JSON: set input.format = "json"'
+    if source.format != "msgpack" and _parses(MsgpackSource(), value):
+        return 'these look like msgpack: set input.format = "msgpack"'
+    if len(value) > PREFIX_SIZE and value[0] == 0:
+        if _parses(JsonSource(has_registry=True), value):
+            return (
+                'these look like JSON with a schema's id: set input.format = "json" and input.schema_registry.url'
+            )
+        if source.format in ("msgpack", "json"):
+            return (
+                "these look like Avro or Protobuf from a Schema Registry: "
+                "set input.format and input.schema_registry.url"
+            )
+    return None
+
+
+def _parses(source: Source, value: bytes) -> bool:
+    try:
+        return isinstance(source.parse(value), dict | list)
+    except Rejected:
+        return False
+
+
+def _field_hint(source: InputConfig, holder: Any) -> str | None:
+    wanted = (source.features,) if isinstance(source.features, str) else source.features
+    if not isinstance(holder, dict) or any(find(holder, name) is not ABSENT for name in wanted):
+        return None
+    above = f"{source.root}." if source.root else ""
+    # A change event holds the row twice, and it is the newer one that counts.
+    paths = sorted(_leaves(holder), key=lambda leaf: "before" in leaf[0].split("."))
+    for path, _ in paths:
+        for name in wanted:
+            if path.endswith(f".{name}"):
+                root = above + path.removesuffix(f".{name}")
+                return f"the fields seem to be further in: set input.root = {json.dumps(root)}"
+    for envelope in ("after", "payload.after"):
+        if isinstance(find(holder, envelope), dict):
+            return f'these look like Debezium\'s events: set input.root = "{above}{envelope}", and input.features'
+    for path, value in paths:
+        if isinstance(value, list) and value and all(type(item) in (int, float) for item in value):
+            return f"there is a vector in another field: set input.features = {json.dumps(path)}"
+    numbers = [path for path, value in paths if type(value) in (int, float) and path != source.id]
+    return (
+        f"name the fields to use, such as input.features = {json.dumps(numbers[:_SUGGESTED_FIELDS])}"
+        if numbers
+        else None
+    )
+
+
+def _leaves(holder: dict[Any, Any], above: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in holder.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{above}{key}.")
+        else:
+            yield f"{above}{key}", value

@@ -1,0 +1,86 @@
+"""A block of decoded events, and the reasons for which one can be turned down."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+import msgpack
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cluster.limits import MAX_NESTING
+from stream_cluster.memory import Bytes, Integers
+
+OK, TOMBSTONE, REJECTED = range(3)
+
+Kind = Literal["malformed", "too_deep", "schema", "missing", "wrong_type", "wrong_length", "not_finite", "unwritable"]
+
+
+class Rejection(NamedTuple):
+    """Why an event has no label. `kind` is for counting, and `message` for people."""
+
+    kind: Kind
+    message: str
+
+
+class Rejected(Exception):
+    """Raised with a `Rejection` by the code that reads or writes one event."""
+
+    @property
+    def rejection(self) -> Rejection:
+        return Rejection(*self.args)
+
+
+TOO_DEEP = Rejection("too_deep", f"the event is nested past the limit of {MAX_NESTING} levels")
+
+
+class Parsed(NamedTuple):
+    """An event that a library read in the kernel's place."""
+
+    id: Any
+    event: Any
+
+
+def unpack(value: bytes | memoryview) -> Any:
+    return msgpack.unpackb(value, strict_map_key=False)
+
+
+def pack(value: Any) -> bytes:
+    packed: bytes = msgpack.packb(value, default=_decimal_as_text)
+    return packed
+
+
+def _decimal_as_text(value: object) -> str:
+    if isinstance(value, Decimal):
+        return str(value)
+    raise OverflowError("an integer is past msgpack's 64 bits")
+
+
+@dataclass(slots=True)
+class Events:
+    """The arrays belong to the codec, and hold until it decodes again."""
+
+    rows: NDArray[np.float64]  # (n, dimensions), zeros where the status is not OK.
+    status: NDArray[np.uint8]
+    rejections: dict[int, Rejection]
+    packed: Bytes  # The block as msgpack.
+    spans: Integers  # (n, 2): each event in `packed`.
+    id_spans: Integers  # (n, 2): each id in `packed`, empty where there is none.
+    parsed: dict[int, Parsed]  # For these events the spans mean nothing.
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def id(self, index: int) -> Any:
+        """The id of an event whose status is OK, as something that msgpack can hold: a huge integer is text."""
+        if index in self.parsed:
+            try:
+                return unpack(pack(self.parsed[index].id))
+            except OverflowError:
+                return str(self.parsed[index].id)
+        start, end = self.id_spans[index].tolist()
+        return unpack(self.packed.data[start:end]) if end > start else None
+
+    def reject(self, index: int, rejection: Rejection) -> None:
+        self.status[index] = REJECTED
+        self.rejections[index] = rejection

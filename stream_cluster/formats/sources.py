@@ -1,0 +1,133 @@
+"""The input formats. Each parses one value with its library, and gives a whole block to the kernel as msgpack."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+import msgspec
+import numpy as np
+
+from stream_cluster.formats.blocks import Splitter, each_or_empty, join_present
+from stream_cluster.formats.events import TOO_DEEP, Rejected, unpack
+from stream_cluster.memory import Bytes, Integers
+
+PREFIX_SIZE = 5  # Confluent's: a zero, and the schema's id in four bytes.
+
+# The library sets room aside for an array before it has seen the items, so a long value is first checked to be whole.
+_TRUSTED_SIZE = 1024
+_step_over = msgspec.msgpack.Decoder(msgspec.Raw).decode
+_parse_json = msgspec.json.Decoder().decode
+_parse_lenient_json = json.JSONDecoder().decode
+_pack = msgspec.msgpack.Encoder().encode
+
+
+class Source(ABC):
+    async def prepare(self, data: Bytes, values: Integers) -> None:  # noqa: B027
+        """Fetch whatever these values need before they can be read."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Let go of connections."""
+
+    def parse(self, value: bytes) -> Any:
+        """The event as plain objects, or `Rejected`."""
+        if not value:
+            raise Rejected("malformed", "the event is empty")
+        try:
+            return self._parse(value)
+        except (RecursionError, msgpack.StackError):
+            raise Rejected(*TOO_DEEP) from None
+
+    @abstractmethod
+    def _parse(self, value: bytes) -> Any: ...
+
+    @abstractmethod
+    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
+        """The same events, in the same order. One that has to go through `parse` may be left empty."""
+
+
+class MsgpackSource(Source):
+    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
+        return data, values
+
+    def _parse(self, value: bytes) -> Any:
+        try:
+            if len(value) > _TRUSTED_SIZE:
+                _step_over(value)
+            return unpack(value)
+        except msgpack.StackError:
+            raise
+        except msgpack.ExtraData as error:
+            cause = f"it has {len(error.extra)} trailing bytes"
+        except UnicodeDecodeError:
+            cause = "a string is not UTF-8"
+        except TypeError:
+            cause = "a map's key is an array or a map"
+        except (ValueError, msgspec.DecodeError) as error:
+            cause = str(error) or "it holds a byte that the format does not use"
+            if "incomplete" in cause or "truncated" in cause or "exceeds" in cause:
+                cause = "it is cut short, or a length in it is wrong"
+        raise Rejected("malformed", f"the event is not valid msgpack: {cause}")
+
+
+class TranscodedSource(Source):
+    """Each value is parsed alone, so that no event, however it is crafted, can reach into its neighbour."""
+
+    def __init__(self) -> None:
+        self._split = Splitter()
+
+    @property
+    def _parse_quickly(self) -> Callable[[bytes], Any]:
+        """Like `parse`, but free to fail, in any way, on what is unusual."""
+        return self._parse
+
+    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
+        packed, spans = join_present(each_or_empty(map(_pack, map(self._parse_quickly, self._split(data, values)))))
+        spans[values[:, 0] < 0] = -1
+        return packed, spans
+
+
+class JsonSource(TranscodedSource):
+    """With a registry a value may carry its prefix. JSON describes itself, so the schema is never fetched."""
+
+    def __init__(self, has_registry: bool) -> None:
+        super().__init__()
+        self._has_registry = has_registry
+
+    @property
+    def _parse_quickly(self) -> Callable[[bytes], Any]:
+        return _parse_json
+
+    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
+        if self._has_registry:
+            values = values.copy()
+            values[prefixed(data, values), 0] += PREFIX_SIZE
+        return super().as_msgpack(data, values)
+
+    def _parse(self, value: bytes) -> Any:
+        if self._has_registry and value[0] == 0:
+            value = value[PREFIX_SIZE:]
+        try:
+            try:
+                return _parse_json(value)
+            except msgspec.DecodeError as error:
+                # Python's own encoder writes NaN and Infinity, which are no JSON; and 1e999 is, but is no float.
+                if not (isinstance(error, msgspec.ValidationError) or b"NaN" in value or b"Infinity" in value):
+                    raise
+            event = _parse_lenient_json(value.decode())
+            if b"\\u" in value:
+                msgspec.json.encode(event)  # Refuses half a surrogate pair.
+            return event
+        except UnicodeError:
+            cause = "a string is not UTF-8"
+        except (ValueError, msgspec.DecodeError) as error:
+            cause = str(error).removeprefix("JSON is malformed: ")
+        raise Rejected("malformed", f"the event is not valid JSON: {cause}")
+
+
+def prefixed(data: Bytes, values: Integers) -> Integers:
+    """The indexes of the values that begin with Confluent's prefix."""
+    starts = values[:, 0]
+    long_enough = np.flatnonzero((starts >= 0) & (values[:, 1] - starts >= PREFIX_SIZE))
+    return long_enough[data[starts[long_enough]] == 0]

@@ -1,0 +1,92 @@
+"""A look at a topic's values before there is a model: how long their vectors are, or why none of them can be read."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stream_cluster.config import Config, InputConfig
+from stream_cluster.errors import UsageError
+from stream_cluster.features import FeatureSpec
+from stream_cluster.formats import fields
+from stream_cluster.formats.blocks import join
+from stream_cluster.formats.choosing import source_for
+from stream_cluster.formats.diagnosis import diagnose
+from stream_cluster.formats.events import Rejected, Rejection
+from stream_cluster.formats.layout import Layout
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    features: FeatureSpec | None  # None when nothing decoded.
+    decoded: int
+    tombstones: int
+    rejections: dict[int, Rejection]  # By the value's index.
+    diagnosis: str | None  # The likely cause, when there are rejections and nothing decoded.
+
+
+async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
+    """Read the values (None is a tombstone) under the vector length at which most of them decode."""
+    source = source_for(config.input, whole_event=False)
+    holders: dict[int, Any] = {}
+    rejections: dict[int, Rejection] = {}
+    try:
+        await source.prepare(*join(values))
+    finally:
+        await source.close()
+    for index, value in enumerate(values):
+        try:
+            if value is not None and (holder := fields.find_root(source.parse(value), config.input.root)) is not None:
+                holders[index] = holder
+        except Rejected as rejected:
+            rejections[index] = rejected.rejection
+    tombstones = len(values) - len(holders) - len(rejections)
+
+    layouts: dict[int | None, Layout] = {}
+    readable: dict[int, Layout] = {}
+    for index, holder in holders.items():
+        try:
+            length = _length(holder, config.input)
+            layout = layouts.get(length) or layouts.setdefault(length, _layout(config.input, length))
+            _require_features(fields.read_row(holder, layout), layout)
+            readable[index] = layout
+        except Rejected as rejected:
+            rejections[index] = rejected.rejection
+    if not readable:
+        diagnosis = diagnose(config.input, values, list(holders.values()), rejections) if rejections else None
+        return Survey(None, 0, tombstones, dict(sorted(rejections.items())), diagnosis)
+
+    numeric, decoded = Counter(layout.features.numeric for layout in readable.values()).most_common(1)[0]
+    chosen = next(layout for layout in readable.values() if layout.features.numeric == numeric)
+    for index, layout in readable.items():
+        if layout is not chosen:
+            try:
+                fields.read_row(holders[index], chosen)
+            except Rejected as rejected:
+                rejections[index] = rejected.rejection
+    return Survey(chosen.features, decoded, tombstones, dict(sorted(rejections.items())), None)
+
+
+def _length(holder: Any, source: InputConfig) -> int | None:
+    """The vector's length, where the config leaves it open."""
+    if not isinstance(source.features, str) or source.dimensions:
+        return None
+    return len(fields.find_vector(holder, source.features, source.dtype))
+
+
+def _layout(source: InputConfig, length: int | None) -> Layout:
+    if length == 0:
+        raise Rejected("wrong_length", f"{source.features!r} is empty")
+    try:
+        features = FeatureSpec.of_input(source, length)
+    except UsageError as error:
+        raise Rejected("wrong_length", str(error)) from None
+    assert features is not None
+    return Layout.of(source, features)
+
+
+def _require_features(row: list[float], layout: Layout) -> None:
+    """Means can fill in a whole event, but nothing is learnt from it, and most likely the config is wrong."""
+    numeric = layout.features.numeric
+    if layout.may_lack and all(value != value for value in row[:numeric]) and not any(row[numeric:]):
+        raise Rejected("missing", "the event has none of the features in input.features")

@@ -1,0 +1,69 @@
+"""Rows as the events that a config describes, for `send` and the demo."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cluster.config import InputConfig
+from stream_cluster.errors import UsageError
+
+_Columns = dict[str, Sequence[Any]]
+
+
+def encode_events(
+    source: InputConfig,
+    ids: Sequence[Any],
+    rows: NDArray[np.float64],
+    texts: Mapping[str, Sequence[Any]] | None = None,
+) -> list[bytes]:
+    """One event for each row. Columns are in the order of `input.features`, and NaN becomes null."""
+    if source.format not in ("msgpack", "json"):
+        raise UsageError(
+            f"events can be written as msgpack or JSON, but input.format is {source.format}: "
+            "send those with a producer that owns their schema"
+        )
+    columns: _Columns = {source.id: ids.tolist() if isinstance(ids, np.ndarray) else ids}
+    if not isinstance(source.features, str):
+        if rows.shape[1] != len(source.features):
+            raise UsageError(f"the rows have {rows.shape[1]} features, but input.features names {len(source.features)}")
+        columns.update(zip(source.features, _lists(rows.T), strict=True))
+    elif source.dtype:
+        with np.errstate(over="ignore"):
+            narrowed = rows.astype(np.dtype(source.dtype).newbyteorder("<"))
+        columns[source.features] = [row.tobytes() for row in narrowed]
+    else:
+        columns[source.features] = _lists(rows)
+    columns.update(texts or {})
+    events = _records(columns)
+    for step in reversed(source.root.split(".") if source.root else []):
+        events = _records({step: events})
+    encode: Callable[[Any], bytes] = (msgspec.json if source.format == "json" else msgspec.msgpack).Encoder().encode
+    try:
+        return list(map(encode, events))
+    except (TypeError, OverflowError) as error:
+        raise UsageError(f"an id or a category can't be written as {source.format}: {error}") from None
+
+
+def _lists(matrix: NDArray[np.float64]) -> list[list[float | None]]:
+    lists: list[list[float | None]] = matrix.tolist()
+    for outer, inner in np.argwhere(np.isnan(matrix)).tolist():
+        lists[outer][inner] = None
+    return lists
+
+
+def _records(columns: _Columns) -> Sequence[Any]:
+    """A map for each row. Dots make nested maps, unless what is before the dot is a field of its own."""
+    groups: dict[str, _Columns] = {}
+    level: _Columns = {}
+    for path, column in columns.items():
+        head, dot, rest = path.partition(".")
+        if dot and head not in columns:
+            groups.setdefault(head, {})[rest] = column
+        else:
+            level[path] = column
+    level.update({head: _records(group) for head, group in groups.items()})
+    keys = list(level)
+    return [dict(zip(keys, values, strict=True)) for values in zip(*level.values(), strict=True)]
