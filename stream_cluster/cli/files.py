@@ -1,0 +1,226 @@
+"""`fit`, `predict`, `replay` and `choose-k`: clustering a file, without Kafka."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stream_cluster.cli.common import json_option, print_json, with_config
+from stream_cluster.cli.reading import PATH, account_of, events_a_second, progress_bar, reading, say, with_file
+from stream_cluster.errors import UsageError
+
+if TYPE_CHECKING:
+    from stream_cluster.clustering.choosing_k import KSurvey
+    from stream_cluster.clustering.fitting import Step
+    from stream_cluster.config import Config, ModelConfig
+    from stream_cluster.files.reader import Reader
+    from stream_cluster.files.sampling import Sample
+    from stream_cluster.files.table import ReadOptions
+
+_SURVEY_BUDGET = 400_000  # The work grows with the features and the square of the largest k.
+
+k_option = click.option("-k", metavar="N", help="How many clusters, or auto. Short for --set model.k=N.")
+report_option = click.option("--report", type=PATH, metavar="FILE.html", help="Write a report that opens in a browser.")
+csv_option = click.option("-o", "--output", type=PATH, metavar="FILE", help="Write the CSV here. Default: stdout.")
+sample_option = click.option(
+    "--sample",
+    type=click.IntRange(min=1),
+    metavar="ROWS",
+    help="Learn from a uniform sample of at most so many rows. Default: as many as 256 MiB holds.",
+)
+
+
+@click.command()
+@click.option("-o", "--output", type=PATH, metavar="MODEL", help="Save the model here.")
+@k_option
+@report_option
+@sample_option
+@json_option
+@with_config
+@with_file
+def fit(
+    config: "Config",
+    file: Path,
+    options: "ReadOptions",
+    output: Path | None,
+    report: Path | None,
+    sample: int | None,
+    as_json: bool,
+) -> None:
+    """Fit a model on a file, and describe its clusters."""
+    from stream_cluster.cli.describing import print_model
+    from stream_cluster.files.destination import check_destination, replacing, writing
+    from stream_cluster.training.api import fit_with
+
+    _require_k(config)
+    check_destination(output, [file, config.path])
+    check_destination(report, [file, config.path, output])
+    reader, rows = _read_sample(config, file, options, sample)
+    steps: list[Step] = []
+    with progress_bar("Fitting"):
+        model = fit_with(
+            rows.values,
+            config.model,
+            seed=config.seed,
+            features=reader.selection.features,
+            event_ids=rows.ids,
+            on_step=steps.append if report else None,
+        )
+    if output:
+        with writing(output) as saved:
+            saved.write(model.to_bytes())
+        say(f"Saved the model as {output}.")
+    if report:
+        from stream_cluster.web.report import write_fit_report
+
+        survey = _survey_for_report(config, reader, rows, len(model.ids))
+        with replacing(report) as draft:
+            write_fit_report(draft, title=file.name, model=model, rows=rows.values, steps=steps, survey=survey)
+        say(f"Saved the report as {report}.")
+    if as_json:
+        print_json(model.summary() | {"file": account_of(reader)})
+    else:
+        print_model(model)
+
+
+@click.command()
+@click.option("--model", "model_path", type=PATH, required=True, metavar="MODEL", help="From fit or models export.")
+@csv_option
+@with_config
+@with_file
+def predict(config: "Config", file: Path, options: "ReadOptions", model_path: Path, output: Path | None) -> None:
+    """Label a file's rows with a model, as CSV."""
+    from stream_cluster.clustering.model import Model
+    from stream_cluster.files.destination import check_destination
+    from stream_cluster.files.labelling import predicted
+
+    check_destination(output, [file, config.path, model_path], may_be_stdout=True)
+    model = Model.load(model_path)
+    with reading(file, options, config, "Labelling", model.features, show_progress=_is_off_screen(output)) as reader:
+        _write_csv(predicted(reader, model), output)
+
+
+@click.command()
+@click.option(
+    "--rate",
+    type=float,
+    default=1000,
+    callback=events_a_second,
+    metavar="N",
+    help="Events a second, by the replay's own clock. Default: 1000.",
+)
+@k_option
+@csv_option
+@with_config
+@with_file
+def replay(config: "Config", file: Path, options: "ReadOptions", rate: float, output: Path | None) -> None:
+    """Label a file's rows as a worker would, refits included."""
+    from stream_cluster.files.destination import check_destination
+    from stream_cluster.files.labelling import replayed
+    from stream_cluster.training.replay import Replay
+
+    _require_k(config)
+    check_destination(output, [file, config.path], may_be_stdout=True)
+    with reading(file, options, config, "Replaying", show_progress=_is_off_screen(output)) as reader:
+        _write_csv(replayed(reader, Replay(config, reader.selection.features, rate), config.model.algorithm), output)
+
+
+@click.command("choose-k")
+@click.option("--k-min", type=int, metavar="N", help="The fewest clusters to try. Default: model.k_min.")
+@click.option("--k-max", type=int, metavar="N", help="The most clusters to try. Default: model.k_max.")
+@report_option
+@sample_option
+@json_option
+@with_config
+@with_file
+def choose_k(
+    config: "Config",
+    file: Path,
+    options: "ReadOptions",
+    k_min: int | None,
+    k_max: int | None,
+    report: Path | None,
+    sample: int | None,
+    as_json: bool,
+) -> None:
+    """Compare numbers of clusters on a file, and recommend one."""
+    from stream_cluster.cli.describing import print_survey, survey_summary
+    from stream_cluster.files.destination import check_destination, replacing
+
+    if config.model.algorithm == "dbscan":
+        raise UsageError("dbscan finds the number of clusters itself, so there is no k to choose: run fit")
+    surveyed = _over_range(config.model, k_min=k_min, k_max=k_max)
+    check_destination(report, [file, config.path])
+    reader, rows = _read_sample(config, file, options, sample)
+    survey = _survey(config, surveyed, reader, rows)
+    if report:
+        from stream_cluster.web.report import write_choose_k_report
+
+        with replacing(report) as draft:
+            write_choose_k_report(draft, title=file.name, survey=survey)
+        say(f"Saved the report as {report}.")
+    if as_json:
+        print_json(survey_summary(survey) | {"file": account_of(reader)})
+    else:
+        print_survey(survey)
+
+
+def _require_k(config: "Config") -> None:
+    try:
+        config.model.require_k()
+    except UsageError as error:
+        raise UsageError(f"{error}. Pass -k N or -k auto; choose-k compares them") from None
+
+
+def _read_sample(config: "Config", file: Path, options: "ReadOptions", most: int | None) -> tuple["Reader", "Sample"]:
+    from stream_cluster.files.sampling import read_sample
+
+    with reading(file, options, config, "Reading") as reader:
+        rows = read_sample(reader, config.seed, most)
+    if len(rows.values) < reader.tally.usable:
+        say(f"Learning from a uniform sample of {len(rows.values):,} rows (see --sample).")
+    return reader, rows
+
+
+def _over_range(options: "ModelConfig", **bounds: int | None) -> "ModelConfig":
+    given = {name: bound for name, bound in bounds.items() if bound is not None}
+    return options.of(**options.model_dump() | {"k": "auto"} | given)
+
+
+def _survey(config: "Config", options: "ModelConfig", reader: "Reader", rows: "Sample") -> "KSurvey":
+    from stream_cluster.clustering.choosing_k import survey_k
+
+    with progress_bar("Trying each k") as show:
+        return survey_k(
+            rows.values,
+            options,
+            seed=config.seed,
+            features=reader.selection.features,
+            on_progress=lambda done, total: show(f"{done} of {total}", done / total),
+        )
+
+
+def _survey_for_report(config: "Config", reader: "Reader", rows: "Sample", clusters: int) -> "KSurvey | None":
+    """The curves around the model's k, unless they would take far longer than the fit."""
+    k_max = config.model.k_max if config.model.k == "auto" else max(2 * clusters, 10)
+    if config.model.algorithm == "dbscan" or len(rows.values) <= k_max:
+        return None
+    if k_max**2 * rows.values.shape[1] > _SURVEY_BUDGET:
+        say("The report leaves out the elbow and silhouette curves, which would take long: choose-k draws them.")
+        return None
+    return _survey(config, _over_range(config.model, k_max=k_max), reader, rows)
+
+
+def _is_off_screen(output: Path | None) -> bool:
+    """Whether the CSV goes somewhere else than the terminal, where a progress bar would garble it."""
+    return (output is not None and str(output) != "-") or not sys.stdout.isatty()
+
+
+def _write_csv(blocks: Iterable[bytes], output: Path | None) -> None:
+    from stream_cluster.files.destination import writing
+    from stream_cluster.files.labelling import compressed
+
+    with writing(output) as file:
+        file.writelines(compressed(blocks) if output and output.suffix.lower() == ".gz" else blocks)

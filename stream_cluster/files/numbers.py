@@ -1,0 +1,86 @@
+"""Numbers as people and spreadsheets write them."""
+
+import polars as pl
+
+MISSING = (
+    *("", "-", "--", "?", ".", "\N{EN DASH}", "\N{EM DASH}", "\\n"),
+    *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "nil", "missing"),
+)
+
+
+def _notation(decimal: str, thousands: str) -> str:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands} '\u2019][0-9]{{3}})+|[1-9][0-9]?(?:{thousands}[0-9]{{2}})+[{thousands}][0-9]{{3}}"
+    return rf"^[+-]?(?:(?:[0-9]+|{grouped})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:e[+-]?[0-9]+)?%?$"
+
+
+_NOTATIONS = {".": _notation(".", ","), ",": _notation(",", r"\.")}
+
+
+def tidied(cells: pl.Series) -> pl.Series:
+    """Text in lower case and plain characters, less its padding and its currency sign. A missing value becomes null."""
+    text = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace("\N{MINUS SIGN}", "-", literal=True)
+    text = text.str.replace(r"\s*\p{Sc}\s*", "").str.strip_chars().str.replace(r"\s+%$", "%")
+    plain = cells.to_frame().select(text).to_series()
+    return plain.set(plain.is_in(MISSING), None)
+
+
+def fits(text: pl.Series, decimal: str) -> pl.Series:
+    """Whether each `tidied` cell is a number when `decimal` is the decimal mark."""
+    return text.str.contains(_NOTATIONS[decimal])
+
+
+def _read(text: pl.Series, decimal: str) -> pl.Series:
+    digits = text.str.replace_all(rf"[^0-9e+\-{decimal}]", "").str.replace(",", ".", literal=True)
+    value = digits.cast(pl.Float64, strict=False)
+    value = (value / 100).zip_with(text.str.ends_with("%"), value)
+    return value.set(~fits(text, decimal), None)
+
+
+def _spelled_out(cells: pl.Series, decimal: str | None) -> pl.Series:
+    text = tidied(cells)
+    if decimal:
+        value = _read(text, decimal)
+    else:
+        by_point, by_comma = _read(text, "."), _read(text, ",")
+        value = by_point.fill_null(by_comma).set((by_point != by_comma).fill_null(False), None)
+    words = {"true": 1.0, "false": 0.0, "inf": float("inf"), "-inf": float("-inf")}
+    value = value.fill_null(text.replace_strict(words, default=None, return_dtype=pl.Float64))
+    return value.set(text.is_null(), float("nan"))
+
+
+def to_numbers(cells: pl.Series, decimal: str | None) -> pl.Series:
+    """Float64: NaN where a value is missing, and null where a cell holds something that is not a number.
+
+    With `decimal` None either mark is taken, but a cell whose value depends on the mark (1,234) is not a number.
+    """
+    if cells.dtype != pl.String:
+        return cells.cast(pl.Float64).fill_null(float("nan"))
+    plain = cells
+    if decimal != ".":
+        plain = cells.set(cells.str.contains(".", literal=True), None)
+    if decimal == ",":
+        plain = plain.str.replace(",", ".", literal=True)
+    values = plain.cast(pl.Float64, strict=False)
+    if values.null_count() > cells.null_count():
+        odd = (values.is_null() & cells.is_not_null()).arg_true()
+        values = values.scatter(odd, _spelled_out(cells.gather(odd), decimal))
+    return values.set(cells.is_null(), float("nan")) if cells.has_nulls() else values
+
+
+def is_number(cells: pl.Series) -> pl.Series:
+    """Whether each cell of text is a number under some decimal mark. Null where its value is missing."""
+    text = tidied(cells)
+    return fits(text, ".") | fits(text, ",") | text.is_in(["true", "false", "inf", "-inf"], nulls_equal=False)
+
+
+def is_list(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.List | pl.Array)
+
+
+def to_lists(cells: pl.Series) -> pl.Series:
+    """Lists as they are, and text such as `[1, 2]` as a list of text. Other text becomes null."""
+    if is_list(cells.dtype):
+        return cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
+    text = cells.cast(pl.String).str.strip_chars()
+    text = text.set(~(text.str.starts_with("[") & text.str.ends_with("]")), None)
+    return text.str.strip_prefix("[").str.strip_suffix("]").str.replace_all(", ", ",", literal=True).str.split(",")

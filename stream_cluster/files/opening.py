@@ -1,0 +1,77 @@
+"""From a path to a `Table`, whatever the format, with every failure to read it put in words."""
+
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import polars as pl
+
+from stream_cluster.config import InputConfig
+from stream_cluster.errors import UsageError
+from stream_cluster.files.binary import read_npy, read_parquet
+from stream_cluster.files.delimited import read_delimited
+from stream_cluster.files.json_lines import read_json_lines
+from stream_cluster.files.table import ReadOptions, Table
+from stream_cluster.files.text import Text
+
+STANDARD_INPUT = Path("-")
+
+_PARQUET, _NPY, _GZIP = b"PAR1", b"\x93NUMPY", b"\x1f\x8b"
+_UNREAD_FORMATS = {
+    b"PK\x03\x04": "an Excel workbook or a zip archive: save or unpack it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard: unpack it, or pipe it in as -",
+    b"\xfd7zXZ": "compressed with xz: unpack it, or pipe it in as -",
+    b"BZh9": "compressed with bzip2: unpack it, or pipe it in as -",
+}
+
+
+@contextmanager
+def explained(path: Path, options: ReadOptions) -> Iterator[None]:
+    """Turn a failure to read `path` into a `UsageError` that names it."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    except UnicodeError:
+        raise UsageError(
+            f"{path}: it is not {options.encoding} text: save it as UTF-8, or name its encoding "
+            "(--encoding cp1252 for Excel's plain CSV in western Europe and the Americas, utf-16 for its Unicode text)"
+        ) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
+        raise UsageError(f"{path}: it is damaged or cut short ({str(error).splitlines()[0]})") from None
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror or error}") from None
+
+
+def open_table(path: Path, source: InputConfig, options: ReadOptions, closing: ExitStack) -> Table:
+    file = cast(
+        "io.BufferedReader", sys.stdin.buffer if path == STANDARD_INPUT else closing.enter_context(path.open("rb"))
+    )
+    start = file.peek(8)
+    for signature, description in _UNREAD_FORMATS.items():
+        if start.startswith(signature):
+            raise UsageError(f"it is {description}")
+    if start.startswith((_PARQUET, _NPY)):
+        if not path.is_file():
+            raise UsageError("Parquet and .npy can't be read from a pipe: name the file")
+        return read_parquet(path, source.root) if start.startswith(_PARQUET) else read_npy(path)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".parquet", ".npy") and start:
+        raise UsageError(f"it does not begin as a {suffix} file does")
+
+    size = os.fstat(file.fileno()).st_size if path.is_file() else 0
+    unpacked = cast("BinaryIO", gzip.GzipFile(fileobj=file) if start.startswith(_GZIP) else file)
+    text = Text(io.TextIOWrapper(unpacked, encoding=options.encoding), lambda: file.tell() / size if size else None)
+    head = "".join(text.first_lines(at_least=1)).lstrip()
+    if not head.strip(",;\t\n "):
+        raise UsageError("the file is empty")
+    if suffix in (".json", ".jsonl", ".ndjson") or (suffix not in (".csv", ".tsv") and head.startswith(("{", "["))):
+        return read_json_lines(text, source)
+    return read_delimited(text, options)

@@ -1,0 +1,120 @@
+"""The one way in which a command reads a file: once, in order, a few blocks at a time, on all cores."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from stream_cluster.config import InputConfig
+from stream_cluster.cpus import available_cpus
+from stream_cluster.errors import UsageError
+from stream_cluster.features import FeatureSpec
+from stream_cluster.files.extraction import Rows, extract
+from stream_cluster.files.opening import explained, open_table
+from stream_cluster.files.selection import select
+from stream_cluster.files.table import Block, Piece, ReadOptions
+
+Result = TypeVar("Result")
+
+_SAMPLE_ROWS = 10_000
+_ROWS_NAMED = 100
+_MOST_THREADS = 16  # Past this the one thread that reads and writes sets the pace, and more only hold more blocks.
+
+
+@dataclass(slots=True)
+class Tally:
+    """What became of the rows read so far."""
+
+    rows: int = 0
+    empty_rows: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)  # By cause.
+    first_rejected: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))  # Row numbers.
+    first_error: str | None = None
+
+    @property
+    def usable(self) -> int:
+        return self.rows - self.rejected.total()
+
+    def add(self, rows: Rows) -> None:
+        for row, (cause, error) in sorted(rows.rejections.items()):
+            self.rejected[cause] += 1
+            self.first_error = self.first_error or error
+            if self.rejected[cause] <= _ROWS_NAMED:
+                self.first_rejected[cause].append(self.rows + row + 1)
+        self.rows += len(rows)
+        self.empty_rows += rows.block.empty_rows
+
+
+class Reader:
+    """An open file whose features are chosen. `on_progress` gets the rows read, and their share where it is known."""
+
+    def __init__(
+        self, path: Path, source: InputConfig, options: ReadOptions, fitted: FeatureSpec | None, closing: ExitStack
+    ) -> None:
+        self.path, self._options, self._closing = path, options, closing
+        self.tally = Tally()
+        self._expected_rows = 0.0
+        self.on_progress: Callable[[int, float | None], None] = lambda rows, share: None
+        with explained(path, options):
+            table = open_table(path, source, options, closing)
+            first = next((block for piece in table.pieces if (block := piece()).cells.height), None)
+            if first is None:
+                raise UsageError("it has no rows")
+            self.selection = select(table, _sample_of(first), source, options, fitted)
+        self.header = table.header or first.cells.columns
+        self._pieces = chain([lambda: first], table.pieces)
+
+    def read(self, work: Callable[[Rows], Result]) -> Iterator[tuple[Rows, Result]]:
+        """Each block in order, with what `work` made of it on some thread. `tally` counts a block once it is left."""
+        threads = min(available_cpus(), _MOST_THREADS)
+        pool = self._closing.enter_context(ThreadPoolExecutor(threads))
+        running: deque[Future[tuple[Rows, Result]]] = deque()
+
+        def job(piece: Piece) -> tuple[Rows, Result]:
+            with explained(self.path, self._options):
+                block = piece()
+            rows = extract(block, self.selection)
+            return rows, work(rows)
+
+        while True:
+            with explained(self.path, self._options):
+                while len(running) <= threads and (piece := next(self._pieces, None)):
+                    running.append(pool.submit(job, piece))
+            if not running:
+                return
+            rows, result = running.popleft().result()
+            if rows.block.progress and len(rows):
+                self._expected_rows = (self.tally.rows + len(rows)) / rows.block.progress
+            yield rows, result
+            self.tally.add(rows)
+            self.on_progress(self.tally.rows, self.share_of(self.tally.rows))
+
+    def share_of(self, rows: int) -> float | None:
+        """About how much of the file so many rows are. Unknown for a pipe."""
+        return rows / self._expected_rows if self._expected_rows else None
+
+    def require_usable_rows(self) -> None:
+        if not self.tally.usable:
+            raise UsageError(f"{self.path}: every row was rejected, the first because {self.tally.first_error}")
+
+
+def _sample_of(block: Block) -> pl.DataFrame:
+    sound = np.ones(block.cells.height, np.bool_)
+    sound[list(block.faults)] = False
+    return (block.cells.filter(sound) if sound.any() else block.cells).head(_SAMPLE_ROWS)
+
+
+@contextmanager
+def open_reader(
+    path: Path, source: InputConfig, options: ReadOptions | None = None, fitted: FeatureSpec | None = None
+) -> Iterator[Reader]:
+    """Open `path` (`-` is standard input) and choose its features: those of a `fitted` model, if one is given."""
+    with ExitStack() as closing:
+        yield Reader(path, source, options or ReadOptions(), fitted, closing)

@@ -1,0 +1,59 @@
+"""What every format's reader gives: cells, in blocks."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+BLOCK_CHARS = 2 << 20
+BLOCK_CELLS = 1 << 19
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    """What the user says about a file. What is None is worked out from the file."""
+
+    ignore: tuple[str, ...] = ()
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    header_line: int | None = None  # Counts from 1; 0 says that there is no header.
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Consecutive rows of a file."""
+
+    cells: pl.DataFrame
+    faults: dict[int, str] = field(default_factory=dict)  # Rows that are no use whatever the features, with the cause.
+    empty_rows: int = 0  # How many were dropped.
+    progress: float | None = None  # The share of the file read so far.
+
+
+# Reading a piece off the file is quick and sequential. Calling it parses it, on any thread.
+Piece = Callable[[], Block]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """An open file. Its blocks' columns are the header's names, made unique."""
+
+    header: list[str] | None  # As written. None where the columns have only their positions.
+    pieces: Iterator[Piece]
+    separator: str | None = None  # None for the formats whose cells have types.
+    is_matrix: bool = False  # Every column is a feature.
+    notes: tuple[str, ...] = ()
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Name the nameless by position, and number the repeats."""
+    unique: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for position, written in enumerate(names, 1):
+        name = base = written or f"column_{position}"
+        while name in unique:
+            repeats[base] += 1
+            name = f"{base}_{repeats[base] + 1}"
+        unique[name] = None
+    return list(unique)

@@ -1,0 +1,142 @@
+import gzip
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from stream_cluster.errors import UsageError
+from tests.support.tables import FEATURES, HEADER, customers, read
+
+ROWS = customers()
+VALUES = [row[2:] for row in ROWS]
+IDS = [row[0] for row in ROWS]
+
+EVENTS = {
+    "flat": ([dict(zip(HEADER, row, strict=True)) for row in ROWS], {}, FEATURES),
+    "vector": ([{"id": row[0], "at": 5, "features": row[2:]} for row in ROWS], {}, None),
+    "lone vector": ([{"id": row[0], "at": 5, "embedding": row[2:]} for row in ROWS], {}, None),
+    "nested vector": ([{"id": row[0], "a": {"v": row[2:]}, "w": [1, 2]} for row in ROWS], {"features": "a.v"}, None),
+    "nested": (
+        [{"id": row[0], "who": {"age": row[2]}, "bank": {"in": row[3], "has": row[4]}} for row in ROWS],
+        {},
+        ("who.age", "bank.in", "bank.has"),
+    ),
+    "root": (
+        [{"at": 5, "payload": {"after": dict(zip(HEADER, row, strict=True))}} for row in ROWS],
+        {"root": "payload.after"},
+        FEATURES,
+    ),
+}
+
+
+def as_lines(events):
+    return "".join(json.dumps(event) + "\n" for event in events)
+
+
+@pytest.mark.parametrize("format", ["jsonl", "jsonl.gz", "export", "parquet"])
+@pytest.mark.parametrize("shape", EVENTS)
+def test_events_read_as_their_numbers(shape, format, save, small_blocks):
+    events, source, names = EVENTS[shape]
+    lines = as_lines(events).encode()
+    path = save(gzip.compress(lines) if format.endswith("gz") else lines, f"events [1].{format}")
+    if format == "parquet":
+        pl.from_dicts(events, strict=False).write_parquet(path)
+    result = read(path, **source)
+    assert (result.selection.features.names, result.values, result.ids) == (names, VALUES, IDS)
+
+
+def test_each_bad_event_has_its_cause(save):
+    good = '{"id": "7", "features": [1, 2.5]}\n'
+    bad = {
+        '{"features": [1, 2': "not JSON",
+        "null": "a tombstone",
+        "12": "the event is neither an object nor an array",
+        '{"id": "b"}': "features is missing",
+        '{"features": "high"}': "features is not a list: 'high'",
+        '{"features": [1, 2, 3]}': "features does not have 2 numbers: it has 3",
+        '{"features": [1, "2"]}': "features holds something that is not a number",
+        '{"features": [1, true]}': "features holds something that is not a number",
+        '{"features": [1, null]}': "features has a missing number",
+        '{"features": [1, NaN]}': "features has a missing number",
+        '{"features": [1, Infinity]}': "features is not finite",
+        "[" * 5000: "not JSON",
+    }
+    result = read(save(good * 20 + "\n" + "\n".join(bad) + "\n[3, 4]\n", "events.jsonl"))
+    assert [result.errors[20 + row][: len(cause)] for row, cause in enumerate(bad.values())] == list(bad.values())
+    assert result.values == [[1, 2.5]] * 20 + [[3, 4]]
+    assert result.ids == ["7"] * 20 + [None]
+
+
+def test_a_named_field_may_be_a_boolean_or_spell_a_number(save):
+    events = [{"x": 1}, {"x": True}, {"x": "2.5"}, {"x": 10**30}, {"x": None}, {"x": {"y": 1}}]
+    result = read(save(as_lines(events), "events.jsonl"), features=["x"])
+    assert result.values == [[1], [1], [2.5], [1e30]]
+    assert set(result.errors) == {4, 5}
+
+
+def test_a_deleted_row_under_root_is_a_tombstone(save):
+    path = save(as_lines([{"after": {"x": 4}}, {"after": None}, {"before": 1}]), "events.jsonl")
+    assert read(path, root="after").errors == {1: "a tombstone", 2: "the event has no object at after"}
+
+
+@pytest.mark.parametrize("dtype", ["<f8", ">f8", "<f4", "<f2", "<i4", "u1", "?"])
+@pytest.mark.parametrize("order", "CF")
+def test_every_column_of_a_matrix_is_a_feature(dtype, order, tmp_path, small_blocks):
+    matrix = np.column_stack([np.arange(90), np.arange(90) % 7 / 3]).astype(dtype, order=order)
+    np.save(tmp_path / "rows.npy", matrix)
+    result = read(tmp_path / "rows.npy")
+    assert (result.values, result.ids) == (matrix.astype(float).tolist(), list(range(1, 91)))
+
+
+def test_a_structured_array_names_its_columns(tmp_path):
+    np.save(tmp_path / "rows.npy", np.array([("a", 1.5), ("b", 4)], dtype=[("id", "U1"), ("x", ">f4")]))
+    result = read(tmp_path / "rows.npy")
+    assert (result.values, result.ids) == ([[1.5], [4]], ["a", "b"])
+
+
+def test_parquet_types(tmp_path):
+    frame = pl.DataFrame(
+        {
+            "price": pl.Series(["1.25", None, "3.5"]).cast(pl.Decimal(8, 2)),
+            "day": pl.Series([1, 2, 3]).cast(pl.Date),
+            "kind": pl.Series(["a", "b", "a"], dtype=pl.Categorical),
+            "blob": [b"a", b"b", b"c"],
+            "pair": pl.Series([[1, 2], [3, 4], None], dtype=pl.Array(pl.Float32, 2)),
+        }
+    )
+    frame.write_parquet(tmp_path / "rows.parquet")
+    result = read(tmp_path / "rows.parquet", features=["price"])
+    assert (result.values, result.errors) == ([[1.25], [3.5]], {1: "price is missing"})
+    result = read(tmp_path / "rows.parquet")
+    assert (result.values, result.errors) == ([[1, 2], [3, 4]], {2: "pair is missing"})
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.zeros((2, 2, 2)), "shape"),
+        (np.zeros((0, 2)), "no rows"),
+        (np.array([["a"]]), "not real numbers"),
+        (np.array([{}], dtype=object), "not a whole .npy file of numbers"),
+        (np.zeros((1, 4097)), "limit of 4,096"),
+    ],
+)
+def test_an_array_that_is_no_table_is_refused(array, cause, tmp_path):
+    np.save(tmp_path / "rows.npy", array)
+    with pytest.raises(UsageError, match=cause):
+        read(tmp_path / "rows.npy")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.json", '[{"x": 1}, {"x": 2}]', "one JSON document"),
+        ("a.jsonl", "x,y\n1,2\n", "not JSON"),
+        ("a.parquet", "PAR1 and no more", "damaged or cut short"),
+        ("a.parquet", "x,y\n1,2\n", "does not begin as a .parquet file does"),
+    ],
+)
+def test_a_file_that_is_not_what_it_seems_says_so(name, content, cause, save):
+    with pytest.raises(UsageError, match=cause):
+        read(save(content, name))

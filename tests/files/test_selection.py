@@ -1,0 +1,110 @@
+import json
+
+import numpy as np
+import pytest
+
+from stream_cluster.config import InputConfig
+from stream_cluster.errors import UsageError
+from stream_cluster.features import FeatureSpec
+from stream_cluster.files import table
+from stream_cluster.files.reader import open_reader
+from stream_cluster.files.sampling import read_sample
+from stream_cluster.files.table import ReadOptions
+from stream_cluster.formats.hashing import bucket_of
+from tests.support.tables import FEATURES, HEADER, as_csv, customers, read
+
+ROWS = customers()
+CLEAN = as_csv([HEADER, *ROWS])
+SCATTERED = [(row * 37) % 101 + 5 for row in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        *((name, SCATTERED, "an identifier") for name in ("ID", "CustomerID", "CUSTOMERID", "order_no", "Zip Code")),
+        ("store_id", [1, 2] * 15, "an identifier"),
+        ("CUST_ID", [f"C{cell}" for cell in SCATTERED], "an identifier"),
+        ("n", range(1, 31), "a row counter"),
+        ("branch", [f"{cell:05}" for cell in SCATTERED], "a code with leading zeros"),
+        ("joined", ["04/09/2012", "2012-09-04"] * 15, "dates"),
+        ("weight", ["3 kg"] * 30, "text, such as '3 kg'"),
+        ("notes", [""] * 30, "empty"),
+        *((name, SCATTERED, None) for name in ("paid", "AmountPaid", "bid", "width", "income")),
+        ("room_no", [1, 2] * 15, None),
+        ("year", range(1990, 2020), None),
+        ("index", [cell / 8 for cell in SCATTERED], None),
+        ("constant", [3] * 30, None),
+    ],
+)
+def test_only_plain_identifiers_and_non_numbers_are_left_out(name, cells, reason, save):
+    text = as_csv([[name, "x"], *([cell, 0.5] for cell in cells)])
+    assert read(save(text)).selection.left_out.get(name) == reason
+
+
+def test_named_features_come_in_their_order_however_the_header_is_cased(save):
+    result = read(save(CLEAN.replace("income", "INCOME ")), features=["income", "age"])
+    assert result.values == [[row[3], row[2]] for row in ROWS]
+    assert result.selection.features.names == ("income", "age")
+    assert result.selection.left_out["balance"] == "not in input.features"
+
+
+def test_ignored_columns_are_left_out(save):
+    for ignore in (("Age", "balance"), ("age,balance",)):
+        assert read(save(CLEAN), ReadOptions(ignore=ignore)).selection.numeric == ("income",)
+
+
+def test_a_model_finds_its_columns_by_name_or_else_by_position(save):
+    values = [row[2:] for row in ROWS]
+    named, vector = FeatureSpec(3, FEATURES), FeatureSpec(3)
+    assert read(save(as_csv([row[::-1] for row in [HEADER, *ROWS]])), fitted=named).values == values
+    assert read(save(as_csv(values)), fitted=named).values == values
+    assert read(save("".join(json.dumps(row) + "\n" for row in values), "a.jsonl"), fitted=named).values == values
+    assert read(save(CLEAN), fitted=vector).values == values
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"features": ["age", "incme"]}, "no column 'incme', which input.features names; did you mean 'income'"),
+        ({"options": ReadOptions(ignore=("label",))}, "no column 'label', which --ignore names; its columns are"),
+        ({"options": ReadOptions(ignore=("age",)), "features": ["age"]}, "--ignore can't leave it out"),
+        ({"categorical": ["town"]}, "no column 'town', which input.categorical names"),
+        ({"fitted": FeatureSpec(2, ("age", "height"))}, "no column 'height', which the model names"),
+        ({"fitted": FeatureSpec(2)}, r"3 features \(age, income, balance\), but the model has 2"),
+        ({"dimensions": 4}, "input.dimensions is 4"),
+    ],
+)
+def test_columns_that_are_not_there_are_named(arguments, cause, save):
+    with pytest.raises(UsageError, match=cause):
+        read(save(CLEAN), **arguments)
+
+
+def test_categories_are_hashed_and_missing_values_follow_the_setting(save):
+    path = save("x,city,vip\n1, Oslo ,True\n,NA,false\n3,,false\n")
+    settings = {"categorical": ["city", "vip"], "hash_buckets": 8}
+
+    def counts(**values):
+        return np.bincount([bucket_of(name, value, 8) for name, value in values.items()], minlength=8).tolist()
+
+    assert read(path, **settings).errors == {1: "x is missing", 2: "city is missing"}
+    expected = [[1, *counts(city="Oslo", vip=True)], [np.nan, *counts(city="NA", vip=False)], [3, *counts(vip=False)]]
+    np.testing.assert_array_equal(read(path, missing="mean", **settings).values, expected)
+
+
+def test_ids_are_the_id_columns_or_else_the_rows_numbers(save):
+    assert read(save("id,x\n17,5\n0017,6\nab,7\n")).ids == [17, "0017", "ab"]
+    assert read(save("email,x\na@b,5\n"), id="Email").ids == ["a@b"]
+    assert read(save("store_id,x\n4,5\n4,\n4,7\n")).ids == [1, 3]
+
+
+def test_a_sample_is_uniform_and_does_not_depend_on_the_blocks(save, monkeypatch):
+    path = save("x\n" + "".join(f"{row + 0.5}\n" for row in range(5000)))
+    samples = []
+    for block_chars in (1 << 20, 900):
+        monkeypatch.setattr(table, "BLOCK_CHARS", block_chars)
+        with open_reader(path, InputConfig()) as reader:
+            samples.append(read_sample(reader, seed=1, most_rows=1000))
+    np.testing.assert_array_equal(samples[0].values, samples[1].values)
+    assert (samples[1].values[:, 0] + 0.5).tolist() == samples[1].ids.tolist()
+    assert len(set(samples[1].ids)) == 1000
+    assert np.abs(np.histogram(samples[1].values, bins=5, range=(0, 5000))[0] - 200).max() < 45
