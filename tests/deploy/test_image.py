@@ -110,7 +110,7 @@ def test_the_image_labels_events_without_compiling(image, kafka, topic):
     assert len({(label["id"] % 2, label["cluster"]) for label in labels}) == 2
     assert len({label["cluster"] for label in labels}) == 2
     package = image.root / "opt/stream-cluster"
-    levels = output_of(package / "bin/cpu-levels").split()
+    levels = [line.split()[0] for line in output_of(package / "bin/cpu-levels").splitlines()]
     assert {folder.name for folder in (package / "kernels").iterdir()} == set(levels)
     used, built = kernels_in(image.root / "tmp/stream-cluster-kernels"), kernels_in(package / "kernels" / levels[0])
     assert built
