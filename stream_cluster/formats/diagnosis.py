@@ -35,9 +35,7 @@ def _format_hint(source: InputConfig, value: bytes) -> str | None:
         return 'these look like msgpack: set input.format = "msgpack"'
     if len(value) > PREFIX_SIZE and value[0] == 0:
         if _parses(JsonSource(has_registry=True), value):
-            return (
-                'these look like JSON with a schema's id: set input.format = "json" and input.schema_registry.url'
-            )
+            return 'these look like JSON from a registry: set input.format = "json" and input.schema_registry.url'
         if source.format in ("msgpack", "json"):
             return (
                 "these look like Avro or Protobuf from a Schema Registry: "
