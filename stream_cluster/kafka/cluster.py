@@ -1,0 +1,185 @@
+"""Where the brokers, leaders and coordinators are, and how to wait for them."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+from aiokafka.client import CoordinationType
+from aiokafka.conn import collect_hosts
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+
+from stream_cluster.config import KafkaConfig
+from stream_cluster.errors import Unavailable
+from stream_cluster.kafka import protocol
+from stream_cluster.kafka.connection import Address, Lane
+from stream_cluster.kafka.failures import UNKNOWN_TOPIC, TopicMissing, check
+from stream_cluster.kafka.security import Credentials
+from stream_cluster.logs import Throttle
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+NO_LEADER = -1
+COMMAND_PATIENCE_S = 8.0
+_MISSING_AFTER_S = 5  # A new topic takes a moment to reach every broker.
+_QUIET_FOR_S = 1.0  # Leaders move and idle connections close all the time: that is not worth a warning.
+_METADATA_TIMEOUT_S = 5
+
+
+class Backoff:
+    """The pauses between attempts at one thing."""
+
+    def __init__(self, cluster: "Cluster") -> None:
+        self._cluster = cluster
+        self._began = time.monotonic()
+        self._delay_s = 0.005
+
+    async def after(self, error: Unavailable) -> None:
+        """Pause and look for the leaders again, or raise `error` once the cluster's patience is spent."""
+        cluster, now = self._cluster, time.monotonic()
+        if cluster.patience_s is not None and now - self._began >= cluster.patience_s:
+            raise error
+        if now - self._began > _QUIET_FOR_S:
+            cluster.warnings.log(logging.WARNING, str(error), f"{error}; trying again")
+        cluster.waited_at = now
+        await asyncio.sleep(self._delay_s)
+        self._delay_s = min(2 * self._delay_s, 1.0)
+        with suppress(Unavailable):
+            await cluster.refresh(unless_since=now)
+
+
+class Cluster:
+    """With `patience_s=None` it waits out any outage, as a worker does; a command gives up."""
+
+    def __init__(self, config: KafkaConfig, patience_s: float | None = COMMAND_PATIENCE_S) -> None:
+        self.patience_s = patience_s
+        self.is_reachable = False
+        self.waited_at = 0.0
+        self.warnings = Throttle(log)
+        self.brokers: dict[int, Address] = {}
+        self.controller = NO_LEADER
+        self._credentials = Credentials(config)
+        self._bootstrap = [Address(host, port) for host, port, _ in collect_hosts(list(config.bootstrap_servers))]
+        self._informant = self._bootstrap[0]
+        self._leaders: dict[str, dict[int, int]] = {}
+        self._topic_codes: dict[str, int] = {}
+        self._missing_since: dict[str, float] = {}
+        self._coordinators: dict[tuple[int, str], int] = {}
+        self._refreshing = asyncio.Lock()
+        self._refreshed_at = 0.0
+        self.control = self.new_lane()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.control.close()
+
+    def new_lane(self) -> Lane:
+        return Lane(self._credentials)
+
+    async def persist(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """Repeat `attempt` for as long as it raises `Unavailable`."""
+        backoff = Backoff(self)
+        while True:
+            try:
+                return await attempt()
+            except Unavailable as error:
+                await backoff.after(error)
+
+    async def ask_any(self, request: Any) -> Any:
+        """Ask the broker that last answered, or else each of the others."""
+        failures = []
+        for address in dict.fromkeys([self._informant, *self.brokers.values(), *self._bootstrap]):
+            try:
+                response = await self.control.request(address, request, _METADATA_TIMEOUT_S)
+            except Unavailable as error:
+                failures.append(error)
+            else:
+                self._informant, self.is_reachable = address, True
+                return response
+        self.is_reachable = False
+        raise failures[0]
+
+    async def refresh(self, unless_since: float | None = None) -> None:
+        """Learn the brokers, and the leaders of every topic asked about so far. This never creates a topic."""
+        async with self._refreshing:
+            if unless_since is not None and self._refreshed_at > unless_since:
+                return
+            try:
+                response = await self.ask_any(protocol.Metadata(list(self._topic_codes), False, False, False))
+            finally:
+                self._refreshed_at = time.monotonic()
+        self.brokers = {node: Address(host, port) for node, host, port, _ in response.brokers}
+        self.controller = response.controller
+        for code, topic, _, partitions, _ in response.topics:
+            self._topic_codes[topic] = code
+            self._leaders[topic] = {partition: leader for _, partition, leader, *_ in partitions}
+            if code == UNKNOWN_TOPIC:
+                self._missing_since.setdefault(topic, time.monotonic())
+            else:
+                self._missing_since.pop(topic, None)
+
+    async def partitions(self, topic: str) -> list[int]:
+        """The topic's partitions as of now; none if it does not exist."""
+        self._topic_codes.setdefault(topic, 0)
+
+        async def attempt() -> list[int]:
+            await self.refresh()
+            if self._topic_codes[topic] != UNKNOWN_TOPIC:
+                check(self._topic_codes[topic], f"Describe on topic {topic}")
+            return self.known_partitions(topic)
+
+        return await self.persist(attempt)
+
+    def known_partitions(self, topic: str) -> list[int]:
+        return sorted(self._leaders.get(topic, ()))
+
+    def leader(self, topic: str, partition: int) -> int:
+        if self._topic_codes.get(topic) not in (None, 0, UNKNOWN_TOPIC):
+            with suppress(Unavailable):
+                check(self._topic_codes[topic], f"Describe on topic {topic}")
+        if topic in self._missing_since and self._refreshed_at - self._missing_since[topic] > _MISSING_AFTER_S:
+            if self.is_reachable:
+                raise TopicMissing(topic)
+        return self._leaders.get(topic, {}).get(partition, NO_LEADER)
+
+    def by_leader(self, topic: str, partitions: Iterable[int]) -> dict[int, list[int]]:
+        led = defaultdict(list)
+        for partition in partitions:
+            led[self.leader(topic, partition)].append(partition)
+        return led
+
+    def address(self, node: int, role: str) -> Address:
+        if node not in self.brokers:
+            raise Unavailable(f"no broker is {role}")
+        return self.brokers[node]
+
+    async def find_coordinator(self, kind: CoordinationType, key: str) -> int:
+        response = await self.ask_any(FindCoordinatorRequest(key, kind))
+        check(response.error_code, coordinator_need(kind, key))
+        self.brokers[response.coordinator_id] = Address(response.host, response.port)
+        return int(response.coordinator_id)
+
+    async def ask_coordinator(
+        self, kind: CoordinationType, key: str, request: Any, read: Callable[[Any], Result]
+    ) -> Result:
+        """Ask a group's or a transaction's coordinator, wherever it moves, until `read` accepts the response."""
+
+        async def attempt() -> Result:
+            node = self._coordinators.pop((kind, key), None)
+            if node is None:
+                node = await self.find_coordinator(kind, key)
+            result = read(await self.control.request(self.address(node, f"the coordinator of {key}"), request))
+            self._coordinators[kind, key] = node
+            return result
+
+        return await self.persist(attempt)
+
+
+def coordinator_need(kind: CoordinationType, key: str) -> str:
+    return f"Read on group {key}" if kind == CoordinationType.GROUP else f"Write on transactional id {key}"

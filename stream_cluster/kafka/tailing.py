@@ -1,0 +1,40 @@
+"""Reads a topic outside any consumer group."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+
+from stream_cluster.config import KafkaConfig
+from stream_cluster.kafka import topics
+from stream_cluster.kafka.batch_reader import BatchReader
+from stream_cluster.kafka.cluster import Cluster
+from stream_cluster.kafka.fetcher import Fetcher, OnReset
+from stream_cluster.kafka.records import Records
+
+
+async def read_from(
+    cluster: Cluster, topic: str, starts: Mapping[int, int], *, follow: bool = False, on_reset: OnReset | None = None
+) -> AsyncGenerator[Records, None]:
+    """Committed records from `starts` on: for ever if `follow`, else until each partition's present end is passed."""
+    ends = await topics.offsets_at(cluster, topic, starts, topics.LATEST)
+    reader = BatchReader()
+    async with Fetcher(cluster, topic, starts, on_reset=on_reset) as fetcher:
+        while follow or any(fetcher.positions[partition] < end for partition, end in ends.items()):
+            for records in reader.blocks(await fetcher.next(ahead=False)):
+                yield records
+
+
+async def read_all(cluster: Cluster, topic: str) -> AsyncIterator[Records]:
+    """Every committed record that is in the topic now; none if it does not exist."""
+    starts = await topics.offsets_at(cluster, topic, await cluster.partitions(topic), topics.EARLIEST)
+    async for records in read_from(cluster, topic, starts):
+        yield records
+
+
+async def read_topic(config: KafkaConfig, topic: str, *, from_beginning: bool, follow: bool) -> AsyncIterator[Records]:
+    """`read_from` either end of a topic, on a connection of its own."""
+    with Cluster(config) as cluster:
+        partitions = await topics.existing_partitions(cluster, topic)
+        starts = await topics.offsets_at(
+            cluster, topic, partitions, topics.EARLIEST if from_beginning else topics.LATEST
+        )
+        async for records in read_from(cluster, topic, starts, follow=follow):
+            yield records

@@ -1,0 +1,75 @@
+"""Runs tasks side by side so that none outlives its caller, and none is cut short while it cleans up."""
+
+import asyncio
+from collections.abc import Awaitable, Collection
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+async def outlast(tasks: Collection[asyncio.Future[Any]]) -> None:
+    """Wait for the tasks to end. If the caller is cancelled meanwhile, that takes effect afterwards."""
+    cancellation = None
+    while not all(task.done() for task in tasks):
+        try:
+            await asyncio.wait(tasks)
+        except asyncio.CancelledError as error:
+            cancellation = error
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # Marks it as seen: whoever cares about a failure asks the task.
+    if cancellation:
+        raise cancellation
+
+
+async def cancel(*tasks: asyncio.Future[Any] | None) -> None:
+    """Cancel the tasks, and wait until they have cleaned up."""
+    started = [task for task in tasks if task is not None]
+    for task in started:
+        task.cancel()
+    await outlast(started)
+
+
+async def first_of(*jobs: Awaitable[Result]) -> Result:
+    """Run the jobs until one of them returns or fails, then cancel the others."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task.done()).result()
+    finally:
+        await cancel(*tasks)
+
+
+async def all_of(*jobs: Awaitable[Result]) -> list[Result]:
+    """Run every job to its end, and only then raise the first failure."""
+    if len(jobs) == 1:
+        return [await jobs[0]]
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        await asyncio.gather(*tasks, return_exceptions=True)
+        return [task.result() for task in tasks]
+    finally:
+        await cancel(*tasks)
+
+
+class Alarm:
+    """Carries the first failure of any watched task to whoever waits for `raised`."""
+
+    def __init__(self) -> None:
+        self._failure: BaseException | None = None
+        self._rung = asyncio.Event()
+
+    def watch(self, job: Awaitable[Result]) -> asyncio.Future[Result]:
+        task = asyncio.ensure_future(job)
+        task.add_done_callback(self._note)
+        return task
+
+    def _note(self, task: asyncio.Future[Any]) -> None:
+        if not task.cancelled() and task.exception() and not self._failure:
+            self._failure = task.exception()
+            self._rung.set()
+
+    async def raised(self) -> None:
+        await self._rung.wait()
+        assert self._failure
+        raise self._failure
