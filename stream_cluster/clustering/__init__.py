@@ -1,0 +1,1 @@
+"""Models: how rows are scaled, clustered and labelled. Nothing here knows of streams."""

@@ -1,0 +1,249 @@
+"""From rows to a model: scale them, run the algorithm, and describe the clusters that it found."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stream_cluster.clustering.algorithms import solve
+from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.columns import Columns
+from stream_cluster.clustering.identity import Identity
+from stream_cluster.clustering.model import Example, Model
+from stream_cluster.clustering.nearest import squared_error
+from stream_cluster.clustering.outliers import most_typical, nearest_first, outlier_radii
+from stream_cluster.clustering.placing import place
+from stream_cluster.clustering.problem import Previous, Problem, Solution, Step
+from stream_cluster.clustering.rows import as_rows, as_weights
+from stream_cluster.clustering.scaling import Scaler, with_logs
+from stream_cluster.clustering.silhouette import silhouette
+from stream_cluster.config import ModelConfig
+from stream_cluster.errors import UsageError
+from stream_cluster.features import FeatureSpec
+from stream_cluster.limits import MAX_CLUSTERS
+
+__all__ = ["Posed", "Step", "fit_model", "pose", "warm_up"]
+
+_EXAMPLES = 3
+_LONGEST_EXAMPLE = 120
+_PROFILE_VALUES = 1 << 17
+_NEGLIGIBLE_WEIGHT = 1e-100
+
+
+@dataclass(frozen=True, slots=True)
+class Posed:
+    """A problem, with what ties it to the rows that it came from."""
+
+    problem: Problem
+    scaler: Scaler
+    features: FeatureSpec
+    kept: Integers | None  # The row number of each point; None where every row is one.
+    wild_rows: int
+
+
+def fit_model(
+    rows: ArrayLike,
+    options: ModelConfig,
+    *,
+    seed: int,
+    features: FeatureSpec | None = None,
+    weights: ArrayLike | None = None,
+    start: Model | None = None,
+    search: bool = True,
+    scaler: Scaler | None = None,
+    event_ids: Sequence[Any] | NDArray[Any] | None = None,
+    on_step: Callable[[Step], None] | None = None,
+) -> Model:
+    """Fit a model, with ids from 0. Equal arguments give equal bytes, on any number of cores.
+
+    `start` gives the centres to begin from, and with `search=False` only local steps are taken from them. `scaler` is
+    used in place of one fitted to the rows.
+    """
+    options.require_k()
+    rows = as_rows(rows)
+    if event_ids is not None and len(event_ids) != len(rows):
+        raise UsageError(f"there are {len(event_ids):,} event ids for {len(rows):,} rows")
+    posed = pose(
+        rows, options, seed=seed, features=features, weights=weights, start=start, search=search, scaler=scaler
+    )
+    problem = replace(posed.problem, report=_reporter(on_step, posed.scaler)) if on_step else posed.problem
+    if options.k == "auto" and not problem.k:
+        from stream_cluster.clustering.choosing_k import solve_auto
+
+        solution = solve_auto(problem)
+    else:
+        solution = solve(problem)
+    return _described(solution, posed, seed, len(rows), event_ids)
+
+
+def pose(
+    rows: ArrayLike,
+    options: ModelConfig,
+    *,
+    seed: int,
+    features: FeatureSpec | None = None,
+    weights: ArrayLike | None = None,
+    start: Model | None = None,
+    search: bool = True,
+    scaler: Scaler | None = None,
+) -> Posed:
+    """Check the rows, set the wild ones aside and scale the rest."""
+    rows = as_rows(rows, features.dimensions if features else None)
+    features = features or FeatureSpec(rows.shape[1])
+    if not len(rows):
+        raise UsageError("there are no rows to fit")
+    weights = as_weights(weights, len(rows))
+    rng = np.random.default_rng(seed % 2**64)
+    columns = Columns.of(
+        with_logs(rows, features.numeric * (options.scale == "log")),
+        weights,
+        rng,
+        scaled=options.scale != "none",
+        fills_nan=features.missing == "mean",
+    )
+    scaler = scaler or Scaler.of(columns, options, features)
+    points = scaler.transform(rows)
+
+    is_kept = weights > _NEGLIGIBLE_WEIGHT
+    if scaler.unit:
+        is_kept &= points.any(axis=1)
+        if not is_kept.any():
+            raise UsageError("under the cosine metric a row needs a direction, but every row is zero after scaling")
+    # Under cosine a row's length does no harm, unless it goes into a z-score.
+    wild = columns.wild[:0] if scaler.unit and options.scale == "none" else columns.wild
+    if np.count_nonzero(is_kept[wild]) * 2 > np.count_nonzero(is_kept):
+        wild = wild[:0]
+    is_kept[wild] = False
+    kept = None if is_kept.all() else is_kept.nonzero()[0]
+    if kept is not None:
+        points, weights = points.take(kept, axis=0), weights[kept]
+
+    problem = Problem(points, weights, options.k if isinstance(options.k, int) else 0, options, rng, search=search)
+    if start is not None:
+        problem = _started(problem, start, scaler, rows, kept)
+    problem.require_room(min(problem.k, len(points)) * features.dimensions, "use fewer clusters or features")
+    return Posed(problem, scaler, features, kept, len(wild))
+
+
+def _started(problem: Problem, start: Model, scaler: Scaler, rows: Floats, kept: Integers | None) -> Problem:
+    as_rows(rows, start.features.dimensions)
+
+    def carry(points: Floats) -> Floats:
+        return points if scaler is start.scaler else scaler.transform(start.scaler.inverse(points))
+
+    def clusters() -> Integers:
+        return start.locate(rows).cluster[slice(None) if kept is None else kept]
+
+    k = len(start.centres) if problem.options.k == "auto" and not problem.search else problem.k
+    return replace(problem, k=k, start=carry(start.centres), previous=Previous(start, start.shares, carry, clusters))
+
+
+def _reporter(on_step: Callable[[Step], None], scaler: Scaler) -> Callable[[Floats, float], None]:
+    before, since = np.empty(0), time.perf_counter()
+
+    def report(centres: Floats, sse: float) -> None:
+        nonlocal before, since
+        seconds = time.perf_counter() - since
+        movement = np.linalg.norm(centres - before, axis=1).max() if centres.shape == before.shape else 0
+        on_step(Step(scaler.inverse(centres), sse, float(movement), seconds))
+        before, since = centres.copy(), time.perf_counter()
+
+    return report
+
+
+def _described(
+    solution: Solution, posed: Posed, seed: int, rows: int, event_ids: Sequence[Any] | NDArray[Any] | None
+) -> Model:
+    points, weights, options = posed.problem.points, posed.problem.weights, posed.problem.options
+    if len(solution.centres) > MAX_CLUSTERS:
+        raise UsageError(f"the fit found {len(solution.centres):,} clusters, past the limit of {MAX_CLUSTERS:,}")
+    cluster, distance, _ = place(points, solution, options.metric)
+    mass = np.bincount(cluster + 1, weights, len(solution.centres) + 1)[1:]
+    if solution.prototypes is None and solution.gaussians is None and solution.reach is None and not mass.all():
+        cluster = (np.cumsum(mass > 0) - 1)[cluster]
+        solution, mass = replace(solution, centres=solution.centres[mass > 0]), mass[mass > 0]
+    k = len(solution.centres)
+
+    order = nearest_first(distance)
+    radii = solution.radii
+    if radii is None and solution.reach is not None:
+        radii = np.full(k, solution.reach)
+    if radii is None:
+        radii = outlier_radii(cluster, distance, weights, k, options.outlier_quantile, order)
+    if solution.prototypes is not None:
+        # Many rows are prototypes themselves, so it is the nearness to the centre that makes one typical.
+        offsets = solution.centres[cluster]
+        offsets -= points
+        order = nearest_first(np.einsum("ij,ij->i", offsets, offsets))
+    numbers = np.arange(len(points)) if posed.kept is None else posed.kept
+    names = range(rows) if event_ids is None else event_ids
+    examples = tuple(
+        tuple(_example(name) for point in typical if (name := names[numbers[point]]) is not None)
+        for typical in most_typical(cluster, order, k, _EXAMPLES)
+    )
+    mean, deviation = _overall(points, weights, posed.problem.rng)
+    found = {field.name: getattr(solution, field.name) for field in fields(Solution)}
+    return Model(
+        **found | {"radii": radii, "warnings": (*solution.warnings, *_warnings(solution, posed))},
+        identity=Identity.fresh(k),
+        features=posed.features,
+        options=options,
+        seed=seed,
+        scaler=posed.scaler,
+        shares=mass / weights.sum(),
+        examples=examples,
+        overall_mean=mean,
+        overall_deviation=deviation,
+        rows=rows,
+        sse=squared_error(distance, weights if solution.reach is None else weights * (cluster >= 0)),
+        silhouette=silhouette(points, weights, cluster, solution.centres, options.metric),
+    )
+
+
+def _overall(points: Floats, weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The mean and deviation that clusters are compared with. A sample is enough for that."""
+    size = max(_PROFILE_VALUES // points.shape[1], 4096)
+    if len(points) > size:
+        sample = rng.integers(len(points), size=size)
+        points, weights = points.take(sample, axis=0), weights[sample]
+    offsets, shares = points - points[0], weights / weights.sum()
+    shift = np.einsum("i,ij->j", shares, offsets)
+    offsets -= shift
+    return points[0] + shift, np.sqrt(np.einsum("i,ij,ij->j", shares, offsets, offsets))
+
+
+def _example(event_id: object) -> Example:
+    """An event's id in a form that both msgpack and JSON hold, and of bounded size."""
+    if isinstance(event_id, np.generic):
+        event_id = event_id.item()
+    if type(event_id) is int and -(2**63) <= event_id < 2**64:
+        return event_id
+    if type(event_id) is float and math.isfinite(event_id):
+        return event_id
+    text = event_id.hex() if isinstance(event_id, bytes) else str(event_id)
+    return text[:_LONGEST_EXAMPLE].encode(errors="replace").decode()
+
+
+def _warnings(solution: Solution, posed: Posed) -> list[str]:
+    warnings = []
+    if len(solution.centres) < posed.problem.k and not solution.warnings:
+        warnings.append(
+            f"found {len(solution.centres):,} clusters, not {posed.problem.k:,}: there are too few distinct rows"
+        )
+    if posed.wild_rows:
+        rows = "1 row" if posed.wild_rows == 1 else f"{posed.wild_rows:,} rows"
+        warnings.append(f"left {rows} out of the fit, for values far beyond all the others")
+    return warnings
+
+
+def warm_up(options: ModelConfig) -> None:
+    """Compile what a fit with these options needs, or load it from the cache."""
+    small = {"k": "auto" if options.k == "auto" else 2, "k_min": 2, "k_max": 3, "n_init": 1, "batch_size": 150}
+    small |= {"eps": None, "min_samples": None}
+    rows = np.random.default_rng(0).normal(size=(200, 2)) + np.tile([[10, 0], [0, 10]], (100, 1))
+    model = fit_model(rows, options.model_copy(update=small), seed=0)
+    model.predict(rows)

@@ -1,0 +1,130 @@
+"""Which cluster each row falls in, for every kind of model."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_cluster.clustering.arrays import Flags, Floats, Integers, Metric
+from stream_cluster.clustering.identity import NOISE
+from stream_cluster.clustering.nearest import Targets, assign, nearest, targets_of, workspace
+from stream_cluster.clustering.problem import Solution
+from stream_cluster.clustering.rows import as_rows, refuse_non_finite
+from stream_cluster.clustering.scaling import Scaler, scale_rows, with_logs
+from stream_cluster.clustering.simd import TILE, squared_length
+from stream_cluster.clustering.threads import in_chunks, row_work
+from stream_cluster.jit import kernel
+
+_BLOCK_VALUES = 2048  # Rows are scaled a block at a time, so that they are still in the cache when they are assigned.
+
+
+@dataclass(slots=True)
+class Labels:
+    """An entry for each row. `distance` is in the model's metric, after scaling. Noise is cluster -1."""
+
+    cluster: Integers
+    distance: Floats
+    outlier: Flags
+    probability: Floats | None = None
+
+
+def place(points: Floats, solution: Solution, metric: Metric) -> tuple[Integers, Floats, Floats | None]:
+    """Each scaled point's cluster by position, its distance and, in a mixture, its probability."""
+    if solution.gaussians is not None:
+        return solution.gaussians.assign(points, solution.centres)
+    cluster, distance = nearest(points, solution.anchors, metric)
+    if solution.owners is not None:
+        cluster = solution.owners[cluster]
+    if solution.reach is not None:
+        cluster[distance > solution.reach] = NOISE
+    return cluster, distance, None
+
+
+class Labeller:
+    """Labels rows in the input's units, with everything laid out beforehand. Safe to share between threads."""
+
+    def __init__(self, solution: Solution, scaler: Scaler, metric: Metric, ids: Integers, radii: Floats) -> None:
+        self._scaler = scaler
+        self._gaussians, self._centres = solution.gaussians, solution.centres
+        self._targets = targets_of(solution.anchors, metric == "manhattan")
+        self._ids = ids if solution.owners is None else ids[solution.owners]
+        self._radii = radii if solution.owners is None else radii[solution.owners]
+        self._reach = math.inf if solution.reach is None else solution.reach
+        self._dimensions = solution.centres.shape[1]
+        self._row_work = row_work(self._dimensions, len(self._ids))
+
+    def label(self, rows: ArrayLike) -> Labels:
+        rows = as_rows(rows, self._dimensions)
+        count = len(rows)
+        labels = Labels(np.empty(count, np.int64), np.empty(count), np.empty(count, np.bool_))
+        label_range = self._label_by_distance
+        if self._gaussians is not None:
+            labels.probability, label_range = np.empty(count), self._label_by_density
+        if not all(in_chunks(lambda start, stop: label_range(rows, labels, start, stop), count, self._row_work)):
+            refuse_non_finite(rows, nan_is_filled=self._scaler.fill is not None)
+        return labels
+
+    def _label_by_distance(self, rows: Floats, labels: Labels, start: int, stop: int) -> bool:
+        scaler = self._scaler
+        return _label_rows(
+            with_logs(rows[start:stop], scaler.logged),
+            scaler.table,
+            scaler.unit,
+            self._targets,
+            self._ids,
+            self._radii,
+            self._reach,
+            labels.cluster[start:stop],
+            labels.distance[start:stop],
+            labels.outlier[start:stop],
+        )
+
+    def _label_by_density(self, rows: Floats, labels: Labels, start: int, stop: int) -> bool:
+        assert self._gaussians is not None and labels.probability is not None
+        component, distance, probability = self._gaussians.assign(
+            self._scaler.transform(rows[start:stop]), self._centres
+        )
+        labels.cluster[start:stop] = self._ids[component]
+        labels.distance[start:stop] = distance
+        labels.outlier[start:stop] = distance > self._radii[component]
+        labels.probability[start:stop] = probability
+        return not np.isnan(distance).any()
+
+
+@kernel
+def _label_rows(
+    rows: Floats,
+    scaling: Floats,
+    unit: bool,
+    targets: Targets,
+    ids: Integers,
+    radii: Floats,
+    reach: float,
+    cluster: Integers,
+    distance: Floats,
+    outlier: Flags,
+) -> bool:
+    """Overwrite the last three, and say whether every row was finite. `ids` and `radii` go by the targets."""
+    block = TILE * max(1, _BLOCK_VALUES // (TILE * rows.shape[1]))
+    scratch = np.empty((min(block, len(rows)), rows.shape[1]))
+    room = workspace(targets)
+    all_finite = True
+    for first in range(0, len(rows), block):
+        count = min(block, len(rows) - first)
+        points, index, gaps = scratch[:count], cluster[first:], distance[first:]
+        scale_rows(rows[first : first + count], scaling, unit, points)
+        assign(points, targets, room, index, gaps)
+        if unit:
+            for row in range(count):
+                # A row of zeros has no direction: it is at right angles to everything.
+                gaps[row] = 1.0 if gaps[row] > 0.99 and squared_length(points, row) == 0 else 0.5 * gaps[row]
+        elif not targets.manhattan:
+            for row in range(count):
+                gaps[row] = math.sqrt(gaps[row])
+        for row in range(count):
+            target, length = np.uint64(index[row]), gaps[row]
+            all_finite &= length == length
+            index[row] = NOISE if length > reach else ids[target]
+            outlier[np.uint64(first + row)] = (length > radii[target]) | (length > reach)
+    return all_finite

@@ -1,0 +1,51 @@
+"""Checks on the rows that callers hand in. Kernels trust what passes."""
+
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_cluster.clustering.arrays import Floats
+from stream_cluster.errors import UsageError
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def as_rows(rows: ArrayLike, dimensions: int | None = None) -> Floats:
+    """The rows as the one type of array that kernels are compiled for, copied only if need be."""
+    if not (type(rows) is np.ndarray and rows.dtype is _FLOAT64 and rows.flags.carray):
+        rows = _converted(rows)
+    if rows.ndim != 2:
+        raise UsageError(f"the rows should be a table with a row for each event, not an array of shape {rows.shape}")
+    if dimensions is not None and rows.shape[1] != dimensions:
+        raise UsageError(f"the rows have {rows.shape[1]:,} features, but the model has {dimensions:,}")
+    return rows
+
+
+def _converted(rows: ArrayLike) -> Floats:
+    try:
+        if np.iscomplexobj(rows):
+            raise ValueError("they are complex")
+        return np.require(rows, np.float64, ["C", "A", "W", "E"])
+    except (TypeError, ValueError, OverflowError) as error:
+        raise UsageError(f"the rows should be real numbers, equally many in each: {error}") from None
+
+
+def refuse_non_finite(rows: Floats, *, nan_is_filled: bool) -> NoReturn:
+    """Name the first value that can't be clustered."""
+    row, column = np.argwhere(np.isinf(rows) if nan_is_filled else ~np.isfinite(rows))[0]
+    raise UsageError(f"row {row:,} has {rows[row, column]} in column {column:,}; features should be finite numbers")
+
+
+def as_weights(weights: ArrayLike | None, rows: int) -> Floats:
+    """A weight for each row, with a mean of 1."""
+    if weights is None:
+        return np.ones(rows)
+    given = np.asarray(weights, np.float64)
+    if given.shape != (rows,):
+        raise UsageError(f"there should be a weight for each of the {rows:,} rows, not an array of shape {given.shape}")
+    if not (given.min() >= 0 and 0 < given.max() < np.inf):
+        raise UsageError("weights should be finite, not negative, and not all zero")
+    relative: Floats = given / given.max()
+    relative *= rows / relative.sum()
+    return relative
