@@ -54,25 +54,28 @@ class Buffer:
 class Splitter:
     """Cuts a block into `bytes`. Having msgspec make them from an array of bins is five times quicker than slicing."""
 
-    def __init__(self) -> None:
-        self._buffer = Buffer()
+    def __init__(self, longest: int) -> None:
+        self._buffer, self._longest = Buffer(), longest
 
     def __call__(self, data: Bytes, spans: Integers) -> list[bytes]:
-        while (size := _frame(data, spans, self._buffer.array)) > len(self._buffer.array):
+        while (size := _frame(data, spans, self._longest, self._buffer.array)) > len(self._buffer.array):
             self._buffer.grow(size)
         return _unpack_values(self._buffer.array.data[:size])
 
 
 @entry
-def _frame(data: Bytes, spans: Integers, out: Bytes) -> int:
-    """Write the spans as an array of bins, if `out` has room, and return its size. One outside `data` is empty."""
+def _frame(data: Bytes, spans: Integers, longest: int, out: Bytes) -> int:
+    """Write the spans as an array of bins, if `out` has room, and return its size.
+
+    A span that is longer than `longest`, or lies outside `data`, gives an empty bin.
+    """
     at = HEADER_SIZE
     if at <= len(out):
         store_u8(out, 0, ARRAY32)
         store_u32_be(out, 1, len(spans))
     for value in range(len(spans)):
         start, end = spans[value, 0], spans[value, 1]
-        size = end - start if 0 <= start <= end <= len(data) else 0
+        size = end - start if 0 <= start <= end <= min(len(data), start + longest) else 0
         if at + HEADER_SIZE + size <= len(out):
             store_u8(out, at, BIN32)
             store_u32_be(out, at + 1, size)

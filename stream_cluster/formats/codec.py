@@ -117,7 +117,9 @@ class Codec:
                 events.rejections[index] = rejected.rejection
             else:
                 events.status[index] = OK
-                events.parsed[index] = Parsed(fields.find_id(holder, layout.id), event)
+                events.parsed[index] = Parsed(
+                    fields.find_id(holder, layout.id), event if self._include_event else UNSET
+                )
 
     def _pack_labels(
         self,
@@ -166,7 +168,7 @@ class Codec:
                 partition=partitions.item(index),
                 offset=offsets.item(index),
                 probability=UNSET if labels.probability is None else labels.probability.item(index),
-                event=parsed.event if self._include_event else UNSET,
+                event=parsed.event,
             )
             try:
                 written[index] = self._sink.write(label)

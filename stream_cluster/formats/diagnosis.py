@@ -7,7 +7,7 @@ from typing import Any
 
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.events import Rejected, Rejection
-from stream_cluster.formats.fields import ABSENT, find
+from stream_cluster.formats.fields import ABSENT, find, find_root
 from stream_cluster.formats.sources import PREFIX_SIZE, JsonSource, MsgpackSource, Source
 
 _LOOKED_AT = 50
@@ -15,17 +15,21 @@ _SUGGESTED_FIELDS = 8
 
 
 def diagnose(
-    source: InputConfig, values: Sequence[bytes | None], holders: Sequence[Any], rejections: dict[int, Rejection]
+    settings: InputConfig, source: Source, values: Sequence[bytes | None], rejections: dict[int, Rejection]
 ) -> str:
-    """`holders` are the roots of the values that parsed."""
+    """The commonest rejection, after the advice that fits most of the values that met it."""
     kind = Counter(rejection.kind for rejection in rejections.values()).most_common(1)[0][0]
-    cause = Counter(rejection.message for rejection in rejections.values() if rejection.kind == kind).most_common(1)
-    if kind == "malformed":
-        hints = [_format_hint(source, values[index] or b"") for index in list(rejections)[:_LOOKED_AT]]
-    else:
-        hints = [_field_hint(source, holder) for holder in holders[:_LOOKED_AT]]
-    hint = Counter(hints).most_common(1)[0][0] if hints else None
-    return f"{hint} ({cause[0][0]})" if hint else cause[0][0]
+    alike = [index for index, rejection in rejections.items() if rejection.kind == kind]
+    cause = Counter(rejections[index].message for index in alike).most_common(1)[0][0]
+    hint = Counter(_hint(settings, source, values[index] or b"") for index in alike[:_LOOKED_AT]).most_common(1)[0][0]
+    return f"{hint} ({cause})" if hint else cause
+
+
+def _hint(settings: InputConfig, source: Source, value: bytes) -> str | None:
+    try:
+        return _field_hint(settings, find_root(source.parse(value), settings.root))
+    except Rejected as rejected:
+        return _format_hint(settings, value) if rejected.rejection.kind == "malformed" else None
 
 
 def _format_hint(source: InputConfig, value: bytes) -> str | None:

@@ -13,7 +13,9 @@ from stream_cluster.memory import Bytes, Integers
 
 OK, TOMBSTONE, REJECTED = range(3)
 
-Kind = Literal["malformed", "too_deep", "schema", "missing", "wrong_type", "wrong_length", "not_finite", "unwritable"]
+Kind = Literal[
+    "malformed", "too_deep", "too_large", "schema", "missing", "wrong_type", "wrong_length", "not_finite", "unwritable"
+]
 
 
 class Rejection(NamedTuple):
@@ -38,7 +40,7 @@ class Parsed(NamedTuple):
     """An event that a library read in the kernel's place."""
 
     id: Any
-    event: Any
+    event: Any  # Kept only if the label includes it.
 
 
 def unpack(value: bytes | memoryview) -> Any:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster.formats.events import TOO_DEEP, Rejected
+from stream_cluster.formats.events import TOO_DEEP, Rejected, Rejection
 from stream_cluster.formats.hashing import bucket_of
 from stream_cluster.formats.layout import Layout
-from stream_cluster.limits import MAX_NESTING
+from stream_cluster.limits import MAX_FEATURES, MAX_NESTING
 
 ABSENT: Any = object()
 
@@ -75,8 +75,7 @@ def read_row(holder: Any, layout: Layout) -> list[float]:
     if layout.vector is not None:
         vector = find_vector(holder, layout.vector, layout.dtype)
         if len(vector) != features.numeric:
-            message = f"{layout.vector!r} has a length of {len(vector)}, not {features.numeric}"
-            raise Rejected("wrong_length", message)
+            raise Rejected(*wrong_length(layout, len(vector)))
         row = _vector_numbers(vector, layout.vector, layout.may_lack)
     elif type(holder) is dict:
         row = [_named_number(find(holder, name), name, layout.may_lack) for name in layout.names]
@@ -92,6 +91,13 @@ def read_row(holder: Any, layout: Layout) -> list[float]:
         else:
             raise Rejected("wrong_type", f"{name!r} is {describe(value)}, not a category's text")
     return row
+
+
+def wrong_length(layout: Layout, length: int) -> Rejection:
+    limit = f" (the limit is {MAX_FEATURES:,})" if length > MAX_FEATURES else ""
+    return Rejection(
+        "wrong_length", f"{layout.vector!r} has a length of {length}, not {layout.features.numeric}{limit}"
+    )
 
 
 def describe(value: Any) -> str:
@@ -175,4 +181,4 @@ def _may_be_decimal(value: Any) -> bool:
     """Debezium's default writes a decimal as its bytes, in JSON as base64, and beside its scale if that varies."""
     if type(value) is str:
         return _BASE64.fullmatch(value) is not None
-    return type(value) is bytes or (type(value) is dict and value.keys() == {"scale", "value"})
+    return type(value) is bytes or (type(value) is dict and value.keys() >= {"scale", "value"})

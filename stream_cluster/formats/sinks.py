@@ -1,7 +1,6 @@
 """The output formats. Each takes a block of labels from the kernel as msgpack, or one label as plain objects."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -76,7 +75,9 @@ class MsgpackSink(Sink):
 
 
 class TranscodedSink(Sink):
-    _write_plain: Callable[[Label], bytes]
+    @abstractmethod
+    def _write_plain(self, label: Label) -> bytes:
+        """Write a label as msgspec unpacks it."""
 
     def from_msgpack(self, packed: Bytes, spans: Integers, events: Events) -> Bytes:
         labelled = np.flatnonzero(spans[:, 0] >= 0)
@@ -108,8 +109,8 @@ class TranscodedSink(Sink):
 class JsonSink(TranscodedSink):
     name = "JSON"
 
-    def __init__(self) -> None:
-        self._write_plain = _json.encode
+    def _write_plain(self, label: Label) -> bytes:
+        return _json.encode(label)
 
     def _write_all(self, labels: list[Label]) -> tuple[Bytes, Integers]:
         out = np.frombuffer(bytearray(_json.encode_lines(labels)), np.uint8)

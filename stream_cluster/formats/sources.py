@@ -11,9 +11,13 @@ import numpy as np
 
 from stream_cluster.formats.blocks import Splitter, each_or_empty, join_present
 from stream_cluster.formats.events import TOO_DEEP, Rejected, unpack
+from stream_cluster.limits import MIB
 from stream_cluster.memory import Bytes, Integers
 
 PREFIX_SIZE = 5  # Confluent's: a zero, and the schema's id in four bytes.
+
+# Parsed, a byte can become an object of 70, so this bounds the memory that one event takes.
+MAX_PARSED_BYTES = 4 * MIB
 
 # The library sets room aside for an array before it has seen the items, so a long value is first checked to be whole.
 _TRUSTED_SIZE = 1024
@@ -34,6 +38,10 @@ class Source(ABC):
         """The event as plain objects, or `Rejected`."""
         if not value:
             raise Rejected("malformed", "the event is empty")
+        if len(value) > MAX_PARSED_BYTES:
+            raise Rejected(
+                "too_large", f"the event's {len(value):,} bytes are past the limit of {MAX_PARSED_BYTES // MIB} MiB"
+            )
         try:
             return self._parse(value)
         except (RecursionError, msgpack.StackError):
@@ -75,7 +83,7 @@ class TranscodedSource(Source):
     """Each value is parsed alone, so that no event, however it is crafted, can reach into its neighbour."""
 
     def __init__(self) -> None:
-        self._split = Splitter()
+        self._split = Splitter(MAX_PARSED_BYTES)
 
     @property
     def _parse_quickly(self) -> Callable[[bytes], Any]:

@@ -27,44 +27,34 @@ class Survey:
 
 async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
     """Read the values (None is a tombstone) under the vector length at which most of them decode."""
-    source = source_for(config.input, whole_event=False)
-    holders: dict[int, Any] = {}
-    rejections: dict[int, Rejection] = {}
+    source = source_for(config.input, whole_event=True)
     try:
         await source.prepare(*join(values))
     finally:
         await source.close()
+    layouts: dict[int | None, Layout] = {}
+    lengths: dict[int, int | None] = {}
+    rejections: dict[int, Rejection] = {}
     for index, value in enumerate(values):
         try:
-            if value is not None and (holder := fields.find_root(source.parse(value), config.input.root)) is not None:
-                holders[index] = holder
-        except Rejected as rejected:
-            rejections[index] = rejected.rejection
-    tombstones = len(values) - len(holders) - len(rejections)
-
-    layouts: dict[int | None, Layout] = {}
-    readable: dict[int, Layout] = {}
-    for index, holder in holders.items():
-        try:
+            if value is None or (holder := fields.find_root(source.parse(value), config.input.root)) is None:
+                continue
             length = _length(holder, config.input)
             layout = layouts.get(length) or layouts.setdefault(length, _layout(config.input, length))
             _require_features(fields.read_row(holder, layout), layout)
-            readable[index] = layout
+            lengths[index] = length
         except Rejected as rejected:
             rejections[index] = rejected.rejection
-    if not readable:
-        diagnosis = diagnose(config.input, values, list(holders.values()), rejections) if rejections else None
-        return Survey(None, 0, tombstones, dict(sorted(rejections.items())), diagnosis)
-
-    numeric, decoded = Counter(layout.features.numeric for layout in readable.values()).most_common(1)[0]
-    chosen = next(layout for layout in readable.values() if layout.features.numeric == numeric)
-    for index, layout in readable.items():
-        if layout is not chosen:
-            try:
-                fields.read_row(holders[index], chosen)
-            except Rejected as rejected:
-                rejections[index] = rejected.rejection
-    return Survey(chosen.features, decoded, tombstones, dict(sorted(rejections.items())), None)
+    tombstones = len(values) - len(lengths) - len(rejections)
+    if not lengths:
+        diagnosis = diagnose(config.input, source, values, rejections) if rejections else None
+        return Survey(None, 0, tombstones, rejections, diagnosis)
+    commonest, decoded = Counter(lengths.values()).most_common(1)[0]
+    layout = layouts[commonest]
+    for index, length in lengths.items():
+        if length is not None and length != commonest:
+            rejections[index] = fields.wrong_length(layout, length)
+    return Survey(layout.features, decoded, tombstones, dict(sorted(rejections.items())), None)
 
 
 def _length(holder: Any, source: InputConfig) -> int | None:

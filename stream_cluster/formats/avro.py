@@ -1,0 +1,106 @@
+"""Avro events and labels, through fastavro."""
+
+import json
+from io import BytesIO
+from typing import Any
+
+import fastavro
+import msgspec
+from fastavro.schema import SchemaParseException
+from msgspec import UNSET
+
+from stream_cluster.config import RegistryConfig
+from stream_cluster.formats.registry import Registry, Schema
+from stream_cluster.formats.schemas import Reader, SchemaSource, prefix_of
+from stream_cluster.formats.sinks import Label, TranscodedSink
+from stream_cluster.formats.sources import PREFIX_SIZE
+
+_ID_BRANCHES = {type(None): "null", str: "string", int: "long", float: "double", bytes: "bytes", bool: "boolean"}
+
+# One schema whatever the options, so that changing them never makes the registry refuse it.
+LABEL_SCHEMA = {
+    "type": "record",
+    "name": "Label",
+    "namespace": "stream_cluster",
+    "fields": [
+        {"name": "id", "type": list(_ID_BRANCHES.values()), "default": None},
+        {"name": "cluster", "type": "long"},
+        {"name": "distance", "type": "double"},
+        {"name": "outlier", "type": "boolean"},
+        {"name": "model", "type": "long"},
+        {"name": "partition", "type": "int"},
+        {"name": "offset", "type": "long"},
+        {"name": "probability", "type": ["null", "double"], "default": None},
+        {"name": "event", "type": ["null", "string"], "default": None, "doc": "The whole event, as JSON."},
+    ],
+}
+_PARSED_LABEL_SCHEMA = fastavro.parse_schema(LABEL_SCHEMA)
+_NULL = ("null", None)
+
+
+class AvroSource(SchemaSource):
+    name = "Avro"
+
+    async def _reader_for(self, schema: Schema) -> Reader:
+        named: dict[str, Any] = {}
+        try:
+            for text in schema.references.values():
+                fastavro.parse_schema(_load(text), named)
+            # In a record, whose bytes are just its field's, even a union carries the types that it names.
+            envelope = {"type": "record", "name": "stream_cluster.Envelope"}
+            parsed = fastavro.parse_schema(
+                envelope | {"fields": [{"name": "event", "type": _load(schema.text)}]}, named
+            )
+        except (SchemaParseException, LookupError, TypeError, AttributeError) as error:
+            raise ValueError(error) from None
+
+        def read(value: bytes) -> Any:
+            stream = BytesIO(value)
+            stream.seek(PREFIX_SIZE)
+            record: Any = fastavro.schemaless_reader(stream, parsed)
+            if stream.tell() < len(value):
+                raise ValueError(f"it has {len(value) - stream.tell()} trailing bytes")
+            return record["event"]
+
+        return read
+
+
+def _load(text: str) -> Any:
+    """A schema whose dates, times and UUIDs stay the numbers and texts that they are stored as."""
+
+    def plain(part: dict[str, Any]) -> dict[str, Any]:
+        if part.get("logicalType") != "decimal":
+            part.pop("logicalType", None)
+        return part
+
+    return json.loads(text, object_hook=plain)
+
+
+class AvroSink(TranscodedSink):
+    name = "Avro"
+
+    def __init__(self, settings: RegistryConfig, subject: str) -> None:
+        self._registry, self._subject = Registry(settings), subject
+        self._prefix = b""
+
+    async def prepare(self) -> None:
+        if not self._prefix:
+            self._prefix = prefix_of(await self._registry.register(self._subject, json.dumps(LABEL_SCHEMA)))
+
+    async def close(self) -> None:
+        await self._registry.close()
+
+    def _write_plain(self, label: Label) -> bytes:
+        assert self._prefix, "prepare() comes first"
+        branch = _ID_BRANCHES.get(type(label.id))
+        if branch is None or (branch == "long" and not -(2**63) <= label.id < 2**63):
+            raise ValueError("an id must be a text, bytes, a boolean or a number of up to 64 bits")
+        record = msgspec.structs.asdict(label)
+        # Naming each union's branch spares the library from trying them all.
+        record["id"] = branch, label.id
+        record["probability"] = _NULL if label.probability is UNSET else ("double", label.probability)
+        record["event"] = _NULL if label.event is UNSET else ("string", msgspec.json.encode(label.event).decode())
+        stream = BytesIO()
+        stream.write(self._prefix)
+        fastavro.schemaless_writer(stream, _PARSED_LABEL_SCHEMA, record)
+        return stream.getvalue()
