@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_cluster.cli.common import json_option, print_json, with_config
+from stream_cluster.cli.describing import print_model, print_survey, survey_summary
 from stream_cluster.cli.reading import PATH, account_of, events_a_second, progress_bar, reading, say, with_file
 from stream_cluster.errors import UsageError
 
@@ -50,7 +51,6 @@ def fit(
     as_json: bool,
 ) -> None:
     """Fit a model on a file, and describe its clusters."""
-    from stream_cluster.cli.describing import print_model
     from stream_cluster.files.destination import check_destination, replacing, writing
     from stream_cluster.training.api import fit_with
 
@@ -146,7 +146,6 @@ def choose_k(
     as_json: bool,
 ) -> None:
     """Compare numbers of clusters on a file, and recommend one."""
-    from stream_cluster.cli.describing import print_survey, survey_summary
     from stream_cluster.files.destination import check_destination, replacing
 
     if config.model.algorithm == "dbscan":

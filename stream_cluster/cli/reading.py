@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stream_cluster.cli.describing import counted
+
 if TYPE_CHECKING:
     from stream_cluster.config import Config
     from stream_cluster.features import FeatureSpec
@@ -99,10 +101,6 @@ def say(text: str) -> None:
     from stream_cluster.logs import printable
 
     click.echo(printable(text), err=True)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_cluster.cli.common import json_option, print_json, with_config
-from stream_cluster.cli.reading import account_of, counted, events_a_second, reading, say, with_file
+from stream_cluster.cli.describing import counted
+from stream_cluster.cli.reading import account_of, events_a_second, reading, say, with_file
 
 if TYPE_CHECKING:
     from stream_cluster.config import Config

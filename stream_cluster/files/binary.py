@@ -17,7 +17,7 @@ from stream_cluster.limits import MAX_FEATURES
 def read_parquet(path: Path, root: str | None) -> Table:
     """Fields of structs become columns with dots in their names. Where the file has `root`, only its fields count."""
     scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-    leaves = {}
+    leaves: dict[str, pl.Expr] = {}
     for index, (name, dtype) in enumerate(scan.collect_schema().items()):
         leaves |= dict(_leaves(name, pl.nth(index), dtype))
     if root and any(name.startswith(f"{root}.") for name in leaves):

@@ -82,7 +82,8 @@ def why_not_numeric(cells: pl.Series) -> str | None:
         return "dates"
     if vector_length(cells):
         return "lists"
-    return f"text, such as {quoted(words[0])}" if words.str.contains("[0-9]").any() else "text"
+    # Where it looks like numbers, show what is in the way.
+    return f"text, such as {quoted(words[0])}" if words.head(20).str.contains("[0-9]").all() else "text"
 
 
 def vector_length(cells: pl.Series) -> int | None:
@@ -95,7 +96,7 @@ def vector_length(cells: pl.Series) -> int | None:
     length = cast("int", lists.list.len().mode().max())
     items = lists.filter(lists.list.len() == length).head(20).explode()
     if items.dtype == pl.String:
-        items = items.cast(pl.Float64, strict=False)
+        items = items.str.strip_chars('" ').cast(pl.Float64, strict=False)
     return length if items.dtype.is_numeric() and items.count() else None
 
 
@@ -140,10 +141,8 @@ def decimal_marks(columns: Sequence[pl.Series], separator: str | None) -> dict[s
     Raises where a number could be read in two ways and nothing in the file says which.
     """
     shown: dict[str, str] = {}
-    two_ways: dict[str, str] = {}
+    two_ways: list[tuple[pl.Series, pl.Series]] = []
     for cells in columns:
-        if cells.dtype != pl.String:
-            continue
         marked = cells.filter(cells.str.contains_any([".", ","]))
         # Numbers with a point and no comma are by far the commonest, and a few of them settle it.
         text = tidied(marked if marked.str.contains(",", literal=True).any() else marked.head(200))
@@ -152,15 +151,19 @@ def decimal_marks(columns: Sequence[pl.Series], separator: str | None) -> dict[s
         if points or commas:
             shown[cells.name] = "." if points >= commas else ","
         elif (doubtful := text.filter(by_point & by_comma)).len():
-            two_ways[cells.name] = doubtful[0]
+            two_ways.append((cells, doubtful))
 
-    marks = set(shown.values())
+    if len(marks := set(shown.values())) == 1:
+        return dict.fromkeys([cells.name for cells in columns], marks.pop())
     # A spreadsheet separates with semicolons where the comma is taken, and with commas where it is not.
-    usual = marks.pop() if len(marks) == 1 else None if separator == ";" else "."
-    for name, cell in two_ways.items():
-        if usual is None or ("," in cell and separator != "," and len(set(shown.values())) != 1):
+    usual = None if separator == ";" else "."
+    for cells, doubtful in two_ways:
+        cell = doubtful[0]
+        # Whole numbers beside many with three decimals, and none with one or two, suggest thousands.
+        has_points_for_thousands = len(doubtful) >= 20 and cells.str.contains(r"^\s*-?[1-9][0-9]{0,2}\s*$").any()
+        if usual is None or (separator != "," if "," in cell else has_points_for_thousands):
             raise UsageError(
-                f"{quoted(cell)} in column {name!r} could be {re.sub('[.,]', '', cell)} or a fraction, and no other "
-                "number shows which: name the decimal mark with --decimal point or --decimal comma"
+                f"{quoted(cell)} in column {cells.name!r} could be {re.sub('[.,]', '', cell)} or a fraction, and no "
+                "other number shows which: name the decimal mark with --decimal point or --decimal comma"
             )
     return {cells.name: shown.get(cells.name, usual) for cells in columns}

@@ -81,9 +81,9 @@ def _read_numbers(rows: Rows, cells: pl.Series, decimal: str | None, may_lack: b
 
 
 def _reject_unusable(rows: Rows, values: NDArray[np.float64], name: str, lack: str, may_lack: bool) -> None:
-    rows.reject(np.isinf(values).any(axis=1), f"{name} is not finite")
+    rows.reject(np.logical_or.reduce(np.isinf(values), axis=1), f"{name} is not finite")
     if not may_lack:
-        rows.reject(np.isnan(values).any(axis=1), f"{name} {lack}")
+        rows.reject(np.logical_or.reduce(np.isnan(values), axis=1), f"{name} {lack}")
 
 
 def _read_vectors(rows: Rows, cells: pl.Series, length: int, may_lack: bool) -> None:

@@ -9,11 +9,14 @@ MISSING = (
 
 
 def _notation(decimal: str, thousands: str) -> str:
-    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands} '\u2019][0-9]{{3}})+|[1-9][0-9]?(?:{thousands}[0-9]{{2}})+[{thousands}][0-9]{{3}}"
-    return rf"^[+-]?(?:(?:[0-9]+|{grouped})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:e[+-]?[0-9]+)?%?$"
+    in_threes = rf"[1-9][0-9]{{0,2}}(?:[{thousands} '\u2019][0-9]{{3}})+"
+    in_lakhs = rf"[1-9][0-9]?(?:[{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
+    fraction = f"(?:[{decimal}][0-9]*)?"
+    plain = f"(?:[0-9]+{fraction}|[{decimal}][0-9]+)(?:e[+-]?[0-9]+)?"
+    return f"^[+-]?(?:{plain}|(?:{in_threes}|{in_lakhs}){fraction})%?$"
 
 
-_NOTATIONS = {".": _notation(".", ","), ",": _notation(",", r"\.")}
+_NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
 
 
 def tidied(cells: pl.Series) -> pl.Series:

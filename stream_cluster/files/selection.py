@@ -10,6 +10,7 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features import FeatureSpec
 from stream_cluster.files import columns
 from stream_cluster.files.columns import Names, listed
+from stream_cluster.files.numbers import to_lists
 from stream_cluster.files.table import ReadOptions, Table
 
 LABEL_COLUMNS = ("cluster", "distance", "outlier", "error")
@@ -125,7 +126,7 @@ class _Selector:
     def _vector_length(self, vector: str) -> int:
         expected = self.fitted.numeric if self.fitted else self.source.dimensions
         commonest = columns.vector_length(self.sample[vector]) or 0
-        return expected if expected and expected in columns.to_lists(self.sample[vector]).list.len() else commonest
+        return expected if expected and expected in to_lists(self.sample[vector]).list.len() else commonest
 
     def _leave_out_all_but(self, used: list[str], reason: str) -> None:
         kept = {*used, *self.categorical}

@@ -56,6 +56,7 @@ SAME_TABLE = {
     "thousands spaces": with_numbers(grouped("\u202f", ","), ";"),
     "thousands apostrophes": with_numbers(grouped("'", "."), ";"),
     "currency": with_numbers(lambda number: f"{number} €".replace("-", "\u2212"), ","),
+    "short exponents": with_numbers(lambda number: f"{number:.3e}" if abs(number) < 100 else number, ";"),
     "exponents": with_numbers(lambda number: f"{number:.9E}", ","),
 }
 
@@ -104,7 +105,14 @@ def test_options_overrule_what_the_file_suggests(save):
         assert result.selection.features.names == ("größe", "y")
 
 
-@pytest.mark.parametrize(("text", "cell"), [("x;y\n1.234;5\n980;6\n", "1.234"), ("x\ty\n1,234\t5\n980\t6\n", "1,234")])
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [
+        ("x;y\n1.234;5\n980;6\n", "1.234"),
+        ("x\ty\n1,234\t5\n980\t6\n", "1,234"),
+        ("x\ty\n" + "1.234\t5\n980\t6\n" * 20, "1.234"),
+    ],
+)
 def test_a_number_that_reads_two_ways_needs_the_option(text, cell, save):
     with pytest.raises(UsageError, match=f"'{cell}' in column 'x' could be 1234 .*--decimal"):
         read(save(text))

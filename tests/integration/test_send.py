@@ -1,0 +1,74 @@
+"""`send` against a real broker, judged by another client."""
+
+import json
+import time
+
+import msgpack
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from stream_cluster.cli import cli
+from stream_cluster.errors import UsageError
+from stream_cluster.files import table
+from tests.support.tables import HEADER, as_csv, customers
+
+ROWS = customers(200)
+
+
+@pytest.fixture
+def send(kafka, topic, tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "BLOCK_CHARS", 2000)
+    monkeypatch.setattr("stream_cluster.logs.configure", lambda settings: None)
+
+    def run(rows, *options):
+        (tmp_path / "in.csv").write_text(as_csv(rows))
+        settings = [f"--set=kafka.bootstrap_servers={kafka.bootstrap}", f"--set=input.topic={topic}"]
+        result = CliRunner().invoke(
+            cli, ["send", str(tmp_path / "in.csv"), *settings, *options], catch_exceptions=False
+        )
+        assert result.exit_code == 0, result.stderr
+        return result
+
+    return run
+
+
+def test_rows_arrive_in_order_under_their_ids(send, kafka, topic):
+    kafka.create(topic, 3)
+    result = send([HEADER, *ROWS[:90], [5, "Oslo", "old", 1, 1], *ROWS[90:]])
+    assert "age is not a number: row 91" in result.stderr
+    assert result.stdout == f"Sent 200 events to {topic}.\n"
+    records = kafka.read(topic)
+    assert {record.partition() for record in records} == {0}
+    assert [msgpack.unpackb(record.value()) for record in records] == [{"id": r[0], "features": r[2:]} for r in ROWS]
+
+
+def test_spread_reaches_every_partition(send, kafka, topic):
+    kafka.create(topic, 3)
+    send([HEADER, *ROWS], "--spread")
+    records = kafka.read(topic)
+    assert {record.partition() for record in records} == {0, 1, 2}
+    assert sorted(msgpack.unpackb(record.value())["id"] for record in records) == [row[0] for row in ROWS]
+
+
+def test_events_take_the_shape_that_the_config_describes(send, kafka, topic):
+    settings = ["format=json", "root=after", "features=y,x", "categorical=city", "missing=mean"]
+    send([["X", "Y", "City"], [4, 2.5, "Oslo"], ["", 3, ""]], *(f"--set=input.{setting}" for setting in settings))
+    assert [json.loads(record.value()) for record in kafka.read(topic)] == [
+        {"after": {"id": 1, "y": 2.5, "x": 4, "city": "Oslo"}},
+        {"after": {"id": 2, "y": 3, "x": None, "city": None}},
+    ]
+
+
+def test_rate_holds_events_back(send, kafka, topic):
+    began = time.monotonic()
+    send([HEADER, *ROWS[:50]], "--rate=100", "--set=input.dtype=float32")
+    assert time.monotonic() - began > 0.45
+    vectors = [np.frombuffer(msgpack.unpackb(record.value())["features"], "<f4") for record in kafka.read(topic)]
+    np.testing.assert_array_equal(vectors, np.float32([row[2:] for row in ROWS[:50]]))
+
+
+def test_a_file_with_nothing_to_send_creates_no_topic(send, kafka, topic):
+    with pytest.raises(UsageError, match="every row was rejected"):
+        send([HEADER, *ROWS], "--set=input.features=city,age")
+    assert topic not in kafka.topics()
