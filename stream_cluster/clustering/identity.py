@@ -7,8 +7,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.errors import UsageError
-
 NOISE = -1
 MAX_NAME_LENGTH = 200
 
@@ -65,6 +63,7 @@ class Identity:
     resting: tuple[Resting, ...] = ()
     remembered: tuple[Remembered, ...] = ()
     changes: tuple[Change, ...] = ()
+    forked_at: Count | None = None  # Ids from here up were given away from the stream, which may give them too.
 
     @classmethod
     def fresh(cls, clusters: int) -> Self:
@@ -75,21 +74,10 @@ class Identity:
     def name_of(self, cluster: int) -> str | None:
         return next((name for named, name in self.names if named == cluster), None)
 
-    def to_data(self) -> dict[str, Any]:
-        """Plain maps, arrays, numbers, text and bytes, for msgpack."""
-        data: dict[str, Any] = msgspec.to_builtins(self, builtin_types=[bytes])
-        return data
-
-    @classmethod
-    def from_data(cls, data: object, *, clusters: int, dimensions: int) -> Self:
-        """Read what `to_data` wrote for a model of this shape. Raises `UsageError` on anything else."""
-        try:
-            identity = msgspec.convert(data, cls, builtin_types=[bytes])
-        except (msgspec.ValidationError, UnicodeError) as error:
-            raise UsageError(f"the model's ids are corrupt: {error}") from None
-        if fault := identity._fault(clusters, dimensions):
-            raise UsageError(f"the model's ids are corrupt: {fault}")
-        return identity
+    def check(self, clusters: int, dimensions: int) -> None:
+        """Raise ValueError unless this can belong to a model of that shape."""
+        if fault := self._fault(clusters, dimensions):
+            raise ValueError(fault)
 
     def _fault(self, clusters: int, dimensions: int) -> str | None:
         known = [*self.ids, *(gone.id for gone in self.remembered)]

@@ -14,6 +14,7 @@ from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.identity import Count, Identity
 from stream_cluster.clustering.placing import Labeller, Labels
 from stream_cluster.clustering.problem import Solution
+from stream_cluster.clustering.profile import Example
 from stream_cluster.clustering.scaling import Scaler
 from stream_cluster.clustering.simd import LARGEST
 from stream_cluster.config import ModelConfig
@@ -21,9 +22,7 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features import FeatureSpec
 from stream_cluster.limits import MAX_CLUSTERS, MAX_MODEL_BYTES
 
-__all__ = ["Example", "Labels", "Model"]
-
-Example = str | int | float
+__all__ = ["Labels", "Model"]
 
 _NOTABLE_Z = 0.25  # A centre nearer than this to the overall mean does not set its cluster apart.
 
@@ -203,7 +202,7 @@ class Model(Solution):
             if is_present:
                 raise ValueError(fault)
         self.scaler.check(dimensions)
-        Identity.from_data(self.identity.to_data(), clusters=clusters, dimensions=dimensions)
+        self.identity.check(clusters, dimensions)
         if self.gaussians is not None:
             self.gaussians.check(clusters, dimensions)
         if self.dendrogram is not None:

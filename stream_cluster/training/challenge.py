@@ -1,0 +1,159 @@
+"""One attempt to beat the model in force: fit challengers on three quarters of the rows, and judge on the rest.
+
+Challengers use the head's scaler, so that errors compare and a far newcomer does not squash the other clusters.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.fitting import fit_model
+from stream_cluster.clustering.model import Model
+from stream_cluster.training.gate import HeldOut
+from stream_cluster.training.jobs import RefitJob
+from stream_cluster.training.matching import Overlap
+from stream_cluster.training.placement import Placement
+from stream_cluster.training.resting import only
+from stream_cluster.training.structure import Structure
+
+LEAST_GAIN = 0.01
+RESTRUCTURE_GAIN = 0.2  # What it takes to give up ids for clusters that are no more real, only tighter ...
+SETTLING_GAIN = 0.03  # ... and while the first model is still being made good.
+SURE = 2.0  # Standard errors.
+RESHAPED_SHARE = 0.02
+ROWS_TO_CHOOSE_K = 50  # For each cluster.
+
+
+@dataclass(frozen=True, slots=True)
+class Challenger:
+    """A fit, and why it should be published; None if it should not."""
+
+    model: Model
+    merit: str | None
+    is_hunch: bool = False  # No error measure speaks for it: a fit of all the rows has to agree.
+
+
+class Challenge:
+    """`before` is where the head puts `rows`. They hold no members of its clusters but those that are `active`."""
+
+    def __init__(self, job: RefitJob, rows: Floats, weights: Floats, before: Placement, active: Sequence[int]) -> None:
+        self._job, self._rows, self._before, self._head = job, rows, before, before.model
+        self._active = len(active)
+        self._start = only(self._head, active) if 0 < len(active) < len(self._head.ids) else self._head
+        points = self._head.scaler.transform(rows)
+        self._structure = Structure(points, weights)
+        # The alarm has already shown that the stream changed, and there are too few rows to show it again.
+        self._is_drift = job.reason == "drift"
+        self._held_out = HeldOut.of(points, weights, before.member_of if self._is_drift else None)
+        self._fitted_rows, self._fitted_weights = rows[~self._held_out.chosen], weights[~self._held_out.chosen]
+
+    def best(self) -> Challenger:
+        if self._job.options.algorithm in ("dbscan", "hierarchical"):
+            return self._reshaped()
+        if not self._active:
+            return Challenger(self._searched().model, "none of the clusters has events any more")
+        moved = self._fit(self._active, self._start, search=False)
+        merit = self._merit(moved, LEAST_GAIN)
+        if self._job.search:
+            rival = self._searched()
+            if reason := self._restructure_merit(moved, rival):
+                return Challenger(rival.model, reason)
+            if self._job.options.k == "auto" and (chosen := self._with_k_chosen_again(moved)):
+                return chosen
+        return Challenger(moved.model, merit)
+
+    def _fit(self, k: int | None, start: Model, *, search: bool) -> Placement:
+        job = self._job
+        model = fit_model(
+            self._fitted_rows,
+            job.options if k is None else job.options.model_copy(update={"k": k}),
+            seed=job.seed,
+            features=job.features,
+            weights=self._fitted_weights,
+            start=start,
+            search=search,
+            scaler=self._head.scaler,
+        )
+        return Placement.of(replace(model, options=job.options), self._rows)
+
+    def _searched(self) -> Placement:
+        """The best structure that takes up no spare place but for a real cluster."""
+        options, fewest = self._job.options, max(self._active, 1)
+        if options.k is None:
+            return self._fit(None, self._start, search=True)
+        if options.k == "auto":
+            k = max(fewest, min(options.k_max, fewest + max(2, fewest // 2)))
+        else:
+            # Only the places of resting clusters are spare; those that an expired rest has left must be filled.
+            k, fewest = options.k, max(fewest, options.k - (len(self._head.ids) - self._active))
+        rival = self._fit(k, self._start, search=True)
+        while k > fewest and (needless := self._structure.newcomers(self._before, rival)[1]):
+            k = max(fewest, k - needless)
+            rival = self._fit(k, rival.model, search=True)
+        return rival
+
+    def _merit(self, fit: Placement, least_gain: float) -> str | None:
+        """What speaks for a fit that has the head's clusters."""
+        gain = self._held_out.gain(self._before, fit)
+        if gain.reaches(least_gain, 0 if self._is_drift else 1):
+            return f"its error on held-out rows is {min(gain.share, 1):.1%} lower"
+        if gain.is_local:
+            return "one cluster has a far lower error on held-out rows"
+        if gain.share < -LEAST_GAIN and gain.confidence < -SURE:
+            return None
+        has_outgrown = self._is_drift or len(self._rows) >= 2 * self._head.rows
+        if self._held_out.has_fewer_outliers(self._before, fit, 1 if has_outgrown else SURE + 1):
+            return "it takes fewer held-out rows for outliers"
+        if self._held_out.has_tighter_radii(self._before, fit):
+            return "a cluster has shrunk well within its outlier radius"
+        return None
+
+    def _restructure_merit(self, moved: Placement, rival: Placement) -> str | None:
+        """What speaks for other clusters, against the head's own after local steps."""
+        gain = self._held_out.gain(moved, rival)
+        if not (gain.reaches(0, 0 if self._is_drift else SURE) or gain.is_local) or gain.share <= 0:
+            return None
+        if self._structure.newcomers(self._before, rival)[0] and self._held_out.gain(self._before, rival).share > 0:
+            return "it has found a new cluster"
+        least = SETTLING_GAIN if self._job.is_settling else RESTRUCTURE_GAIN
+        is_clear = gain.reaches(least, SURE) and self._held_out.gain(self._before, rival).reaches(least, SURE)
+        if is_clear and (self._job.is_settling or not self._structure.blurs(self._before, rival)):
+            return f"other clusters have a {min(gain.share, 1):.1%} lower error on held-out rows"
+        return None
+
+    def _with_k_chosen_again(self, moved: Placement) -> Challenger | None:
+        """Another k, where it rests on more rows than the head's did, or joins clusters that have run together."""
+        has_rows = len(self._rows) >= ROWS_TO_CHOOSE_K * self._active
+        if not (has_rows or self._job.is_settling) or self._is_drift:
+            return None
+        chosen = self._fit(None, self._start, search=True)
+        k, knows_more = len(chosen.model.ids), self._job.reason == "growth" and len(self._rows) > self._head.rows
+        if k == self._active or self._structure.blurs(moved, chosen):
+            return None
+        if knows_more or (k < self._active and self._has_run_together(chosen)):
+            return Challenger(chosen.model, f"k = {k} suits the rows better than {self._active}")
+        return None
+
+    def _has_run_together(self, fewer: Placement) -> bool:
+        """Whether the head, with all its clusters, is no tighter than this fit that has fewer."""
+        return self._held_out.gain(self._before, fewer).share > -RESTRUCTURE_GAIN
+
+    def _reshaped(self) -> Challenger:
+        """For methods that take no local steps and lower no error, and so are fitted afresh."""
+        fit = self._searched()
+        if self._job.options.k == "auto" and (chosen := self._with_k_chosen_again(self._before)):
+            return chosen
+        merit = self._merit(fit, RESTRUCTURE_GAIN)
+        is_different = disagreement(self._before, fit, self._structure.weights) >= RESHAPED_SHARE
+        if merit is None and (is_different or self._structure.newcomers(self._before, fit)[0]):
+            return Challenger(fit.model, "two fits agree on other clusters", is_hunch=True)
+        return Challenger(fit.model, merit)
+
+
+def disagreement(one: Placement, other: Placement, weights: Floats) -> float:
+    """Of the rows that both give a cluster, the share that no matching of their ids would label alike."""
+    overlap = Overlap.of(one, other, weights)
+    alike = sum(overlap.shared[old, new] for new, old in overlap.ancestors(one.model.identity.ids).items())
+    return 1 - alike / max(sum(overlap.shared.values()), np.finfo(float).tiny)

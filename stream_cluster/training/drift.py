@@ -1,0 +1,101 @@
+"""Noticing that a model has stopped fitting the stream, and where that began.
+
+Page's CUSUM (1954) on the rate of outliers. The usual rate is learnt from the stream, so that steady noise, heavy tails
+and the tight radii of a young model are not taken for a change.
+"""
+
+import math
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Flags, Floats
+from stream_cluster.clustering.model import Model
+from stream_cluster.training.placement import Placement
+
+ALARM = 16.0  # A log likelihood ratio: by chance, about once in a billion independent rows.
+SUSPICION = ALARM / 4
+LOOKS = 3  # The fewest blocks that can raise the alarm, so that no single burst does.
+RISE = 4  # A change makes outliers at least this many times as common ...
+LEAST_RATE = 0.01  # ... and at least this common.
+MEMORY_ROWS = 10_000  # About how far back the usual rate looks.
+LONG_RUN = 10
+# How many radii out, and the lowest rate at which rows are assumed to lie there.
+LEVELS = ((1.0, 2e-3), (2.0, 5e-4))
+
+
+class DriftWatch:
+    """Watches one model. `reference` holds rows that it is known to fit."""
+
+    def __init__(self, model: Model, reference: Floats) -> None:
+        self._model = model
+        placed = Placement.of(model, reference)
+        # A new row lies beyond all m earlier members of its cluster once in m + 1 times, whatever the distribution.
+        unseen = len(model.ids) * placed.run_length / max(model.rows, 1)
+        self._levels = [(radii, _Cusum(max(floor, unseen / radii**4), placed.beyond(radii))) for radii, floor in LEVELS]
+
+    @property
+    def is_suspicious(self) -> bool:
+        return any(cusum.evidence >= SUSPICION for _, cusum in self._levels)
+
+    @property
+    def changed_at(self) -> int | None:
+        """The number of the first row after the change, once the alarm is raised."""
+        return next((cusum.changed_at for _, cusum in self._levels if cusum.changed_at is not None), None)
+
+    def observe(self, rows: Floats, first_number: int) -> None:
+        placed = Placement.of(self._model, rows)
+        for radii, cusum in self._levels:
+            cusum.observe(placed.beyond(radii), first_number)
+
+    def accept(self) -> None:
+        """No better model was found: take the stream as it now is for the usual."""
+        for _, cusum in self._levels:
+            cusum.accept()
+
+
+class _Cusum:
+    def __init__(self, floor: float, reference: Flags) -> None:
+        self.evidence = 0.0
+        self.changed_at: int | None = None
+        self._floor = floor
+        self._usual_hits, self._usual_rows = float(np.count_nonzero(reference)), float(max(len(reference), 1))
+        self._hits: list[int] = []  # The numbers of the rows that were hits, since the evidence last stood at zero.
+        self._rows = 0
+        self._run = 0
+
+    def observe(self, is_hit: Flags, first_number: int) -> None:
+        usual = max(self._floor, (self._usual_hits + math.sqrt(self._usual_hits)) / self._usual_rows)
+        raised = max(RISE * usual, LEAST_RATE)
+        drain, reward = raised - usual, math.log(raised / usual)
+        hits = np.flatnonzero(is_hit).tolist()
+        evidence, last, run = self.evidence, -1, self._run
+        for hit in hits:
+            # Neighbours often share a source, so each further hit in a run says less.
+            run = run + 1 if hit == last + 1 else 1
+            evidence = max(0, evidence - drain * (hit - last - 1))
+            evidence += (reward - drain) / min(run, LONG_RUN)
+            last = hit
+        self._run = run if last == len(is_hit) - 1 else 0
+        evidence -= drain * (len(is_hit) - 1 - last)
+        self.evidence = max(0, min(evidence, self.evidence + ALARM / (LOOKS - 0.5), 2 * ALARM))
+        self._hits += [first_number + hit for hit in hits]
+        self._rows += len(is_hit)
+        if self.evidence == 0:
+            self._learn(keep=MEMORY_ROWS / (MEMORY_ROWS + self._rows))
+        elif self.evidence >= ALARM and self.changed_at is None:
+            self.changed_at = self._likeliest_change(usual, end=first_number + len(is_hit))
+        del self._hits[:-MEMORY_ROWS]
+
+    def accept(self) -> None:
+        if self.changed_at is not None:
+            self._learn(keep=0)
+
+    def _learn(self, keep: float) -> None:
+        self._usual_hits = keep * self._usual_hits + len(self._hits)
+        self._usual_rows = keep * self._usual_rows + self._rows
+        self.evidence, self.changed_at, self._hits, self._rows = 0.0, None, [], 0
+
+    def _likeliest_change(self, usual: float, end: int) -> int:
+        hits = np.arange(len(self._hits), 0, -1)
+        expected = usual * (end - np.array(self._hits))
+        return self._hits[int(np.argmax(hits * np.log(hits / expected) - hits + expected))]

@@ -1,0 +1,186 @@
+"""The refit policy: it takes rows and the time, and says when to refit and on what. The caller does the rest."""
+
+import math
+from typing import Any
+
+from numpy.typing import NDArray
+
+from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.model import Model
+from stream_cluster.config import Config
+from stream_cluster.features import FeatureSpec
+from stream_cluster.training.drift import DriftWatch
+from stream_cluster.training.jobs import Reason, RefitJob, RefitOutcome
+from stream_cluster.training.lineage import Clock
+from stream_cluster.training.window import Window
+
+TRIAL_ROWS, TRIAL_ROWS_PER_CLUSTER = 8192, 64
+SEARCH_EVERY = 4  # Of the trials in a row that find nothing, one in this many looks beyond local steps.
+REFERENCE_ROWS = 2048
+ROWS_FOR_A_SHAPE = 1000  # What DBSCAN and linkages need after a change. From fewer, any shape falls to pieces.
+FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5, 300
+
+
+class Learner:
+    """Feed it through `observe`. When `due` gives a reason, run the `job`, call `finished`, and `adopt` the head."""
+
+    def __init__(self, config: Config, features: FeatureSpec) -> None:
+        config.model.require_k()
+        self._config, self._features = config, features
+        refit = config.refit
+        self._window = Window(
+            features.dimensions, refit.window, fewest=self.rows_needed, most=refit.sample, seed=config.seed
+        )
+        self._head: Model | None = None
+        self._watch: DriftWatch | None = None
+        self._events = 0.0  # Live events, ever.
+        self._events_at_adoption = 0.0
+        # As things stood at the last refit.
+        self._refit_time = 0.0
+        self._refit_events = 0.0
+        self._refit_arrived = 0
+        self._refit_rows = 0
+        self._refit_since: int | None = None  # The change that it was for.
+        self._quiet_refits = 0
+        self._is_promising = False
+        self._is_settling = False
+        self._failures = 0
+        self._retry_time = -math.inf
+
+    @property
+    def rows(self) -> int:
+        """How many rows the window holds."""
+        return len(self._window)
+
+    @property
+    def rows_needed(self) -> int:
+        return self._config.refit.rows_needed(self._config.model)
+
+    @property
+    def events_until_schedule(self) -> float:
+        """How many more events make a refit due; infinite unless `refit.every` is a count."""
+        every = self._config.refit.every
+        if every == "never" or every.events is None:
+            return math.inf
+        return every.events - (self._events - self._refit_events)
+
+    def observe(
+        self, rows: Floats, times: Floats, weights: Floats, event_ids: NDArray[Any], *, history: bool = False
+    ) -> None:
+        """Take rows, each with its timestamp in seconds and the number of events that it stands for.
+
+        `history` marks rows that only rebuild the window: they raise no drift and don't count toward `refit.every`.
+        """
+        if not len(rows):
+            return
+        if not history:
+            self._events += float(weights.sum())
+            if self._head is not None and not self._head.pinned and self._config.refit.on_drift:
+                if self._watch is None:
+                    self._watch = DriftWatch(self._head, self._window.spread_of_rows(REFERENCE_ROWS))
+                self._watch.observe(rows, self._window.arrived)
+        self._window.add(rows, times, weights, event_ids)
+
+    def adopt(self, model: Model, now: float) -> None:
+        """The head has changed, whoever changed it."""
+        if self._head is None and not self._refit_arrived:
+            self._refit_time, self._refit_rows = now, model.rows
+        if self._head is None:
+            self._is_settling = model.reason == "first"
+        elif model.reason in ("drift", "import", "rollback"):
+            self._is_settling = False
+        if model.reason in ("import", "rollback", "unpin"):
+            self._quiet_refits = 0
+        self._head, self._watch = model, None
+        self._events_at_adoption = self._events
+
+    def reconfigure(self, config: Config) -> None:
+        config.model.require_k()
+        self._config = config
+        self._window.bound(config.refit.window, fewest=self.rows_needed, most=config.refit.sample)
+        self._failures, self._retry_time = 0, -math.inf
+        if not config.refit.on_drift:
+            self._watch = None
+
+    def due(self, now: float) -> Reason | None:
+        """Why there should be a refit now, if there should."""
+        head, config = self._head, self._config
+        if now < self._retry_time or self.rows < self._fewest_rows() or (head is not None and head.pinned):
+            return None
+        if head is None:
+            return "first"
+        if (head.options, head.seed) != (config.model, config.seed):
+            return "config"
+        if self._watch is not None and self._watch.is_suspicious:
+            # A fit across a change would stretch a cluster over the newcomers, and so hide them for good.
+            changed_at = self._watch.changed_at
+            if changed_at is not None and self._window.held_since(changed_at) >= self._rows_for_drift(head):
+                return "drift"
+            if not self._is_scheduled(now, patience=2):
+                return None
+        if self._has_doubled(head):
+            return "growth"
+        return "schedule" if self._is_promising or self._is_scheduled(now) else None
+
+    def job(self, reason: Reason, now: float) -> RefitJob:
+        """A snapshot of all that the refit needs."""
+        config, head = self._config, self._head
+        self._refit_since = self._watch.changed_at if self._watch and reason == "drift" else None
+        trial_rows = max(TRIAL_ROWS, TRIAL_ROWS_PER_CLUSTER * len(head.ids) if head else 0)
+        is_calm = reason == "schedule" and self._quiet_refits > 0 and not self._is_promising
+        is_trial = is_calm and self.rows > 2 * trial_rows
+        sample = self._window.sample(since=self._refit_since or 0, most=trial_rows if is_trial else None)
+        self._refit_time, self._refit_events, self._refit_arrived = now, self._events, self._window.arrived
+        self._refit_rows, self._is_promising = self._window.held_since(), False
+        return RefitJob(
+            reason,
+            head,
+            sample,
+            config.model,
+            config.seed,
+            self._features,
+            Clock(now, round(self._events - self._events_at_adoption), config.refit.remember),
+            rows_needed=self._fewest_rows(),
+            is_trial=is_trial,
+            search=not is_trial or self._quiet_refits % SEARCH_EVERY == 0,
+            is_settling=self._is_settling and reason == "growth",
+        )
+
+    def finished(self, outcome: RefitOutcome, now: float) -> None:
+        """Take note of how the last job ended."""
+        since, self._refit_since = self._refit_since, None
+        if outcome.has_failed:
+            self._retry_time = now + min(FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10), LAST_RETRY_SECONDS)
+            self._failures += 1
+            return
+        self._failures = 0
+        self._is_promising = outcome.is_promising
+        self._quiet_refits = self._quiet_refits + 1 if outcome.model is None else 0
+        if since is not None and outcome.model is not None:
+            self._window.forget_before(since)
+            self._refit_rows = min(self._refit_arrived - since, outcome.rows)
+        elif since is not None and self._watch is not None:
+            self._watch.accept()
+
+    def _fewest_rows(self) -> int:
+        """A model that was fitted on fewer rows than new options ask for can be refitted on as few."""
+        return self.rows_needed if self._head is None else min(self.rows_needed, max(self._head.rows, 1))
+
+    def _rows_for_drift(self, head: Model) -> int:
+        rows = max(30, 10 * len(head.ids)) if head.prototypes is None else min(ROWS_FOR_A_SHAPE, head.rows)
+        window = self._config.refit.window.events or math.inf
+        return int(min(rows, self._config.refit.sample, max(window, self.rows_needed), max(self.rows, 1)))
+
+    def _has_doubled(self, head: Model) -> bool:
+        # Under "never" the first model stays as it is, but one made in haste after a change is still completed.
+        if self._config.refit.every == "never" and head.reason not in ("drift", "growth"):
+            return False
+        return self._window.held_since() >= 2 * max(self._refit_rows, 1)
+
+    def _is_scheduled(self, now: float, patience: int = 1) -> bool:
+        every = self._config.refit.every
+        if every == "never" or self._window.arrived == self._refit_arrived:
+            return False
+        if every.seconds is None:
+            return self._events - self._refit_events >= patience * (every.events or 0)
+        return now - self._refit_time >= patience * every.seconds

@@ -1,0 +1,206 @@
+"""One refit, from a job to a model that is ready to publish, or to the reason why there is none."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Flags
+from stream_cluster.clustering.fitting import fit_model
+from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.scaling import Scaler
+from stream_cluster.errors import UsageError
+from stream_cluster.training.challenge import RESHAPED_SHARE, Challenge, Challenger, disagreement
+from stream_cluster.training.jobs import RefitJob, RefitOutcome
+from stream_cluster.training.lineage import inherit
+from stream_cluster.training.matching import Overlap
+from stream_cluster.training.placement import Placement
+from stream_cluster.training.resting import Attendance, rows_outside, with_resting
+from stream_cluster.training.structure import Structure
+
+__all__ = ["RefitJob", "RefitOutcome", "run_refit"]
+
+FEWEST_TO_JUDGE = 4
+STALE_SCALE = 1.5  # The factor by which the features' deviations may be off, as a root mean square of its logarithm.
+
+
+def run_refit(job: RefitJob) -> RefitOutcome:
+    started = time.perf_counter()
+    head = job.head
+    if head is not None and head.pinned:
+        return RefitOutcome(job.reason, None, f"model {head.version} is pinned; `models unpin` lets refits replace it")
+    if len(job.sample) < job.rows_needed:
+        return RefitOutcome(job.reason, None, f"there are {len(job.sample):,} of the {job.rows_needed:,} events needed")
+    try:
+        if head is None or (head.options, head.seed) != (job.options, job.seed):
+            outcome = _fit_as_configured(job)
+        else:
+            outcome = _Refit(job, head).run()
+        seconds = time.perf_counter() - started
+        if outcome.model is None:
+            return replace(outcome, seconds=seconds)
+        version = head.version + 1 if head else 1
+        model = replace(outcome.model, version=version, reason=job.reason, created=job.clock.now, seconds=seconds)
+        model.to_bytes()  # Refuses a model that is too large to publish.
+    except UsageError as error:
+        return RefitOutcome.failed(job.reason, str(error))
+    return replace(outcome, model=model, seconds=seconds)
+
+
+def _outcome(job: RefitJob, fit: Model, verdict: str, *, publish: bool) -> RefitOutcome:
+    return RefitOutcome(
+        job.reason,
+        fit if publish else None,
+        verdict,
+        iterations=fit.iterations,
+        converged=fit.converged,
+        sse=fit.sse,
+        silhouette=fit.silhouette,
+        rows=len(job.sample),
+    )
+
+
+def _fit_as_configured(job: RefitJob) -> RefitOutcome:
+    """The first model, or the first with other options: published whatever its score."""
+    rows, weights, head = job.sample.rows(), job.sample.weights, job.head
+    model = fit_model(
+        rows,
+        job.options,
+        seed=job.seed,
+        features=job.features,
+        weights=weights,
+        start=head,
+        event_ids=job.sample.event_ids,
+    )
+    if head is None:
+        return _outcome(job, model, "the first model", publish=True)
+    overlap = Overlap.of(Placement.of(head, rows), Placement.of(model, rows), weights)
+    return _outcome(job, inherit(head, model, overlap, job.clock), "the options have changed", publish=True)
+
+
+class _Refit:
+    def __init__(self, job: RefitJob, head: Model) -> None:
+        self._job, self._head = job, head
+        sample = job.sample
+        self._rows, self._weights, self._event_ids = sample.rows(), sample.weights, sample.event_ids
+        self._before = Placement.of(head, self._rows)
+        current = slice(sample.filler, None)
+        self._attendance = Attendance.of(self._before.at(current), self._weights[current])
+        if isinstance(job.options.k, int):
+            self._rests = self._attendance.rests(head, job.clock)
+            self._left_out = list(self._rests)
+        else:
+            self._rests = {}
+            self._left_out = np.flatnonzero(self._attendance.gone & self._attendance.certain).tolist()
+        self._keep_rows(rows_outside(self._before, self._left_out))
+
+    def _keep_rows(self, keep: Flags) -> None:
+        if not keep.all():
+            self._rows, self._weights, self._event_ids = self._rows[keep], self._weights[keep], self._event_ids[keep]
+            self._before = self._before.at(keep)
+
+    def run(self) -> RefitOutcome:
+        job, head = self._job, self._head
+        kept = f"model {head.version} stays: no fit was better on held-out rows"
+        if len(self._rows) < FEWEST_TO_JUDGE:
+            return RefitOutcome(job.reason, None, f"model {head.version} stays: there are too few rows to judge a fit")
+        active = [position for position in range(len(head.ids)) if position not in self._left_out]
+        challenger = Challenge(job, self._rows, self._weights, self._before, active).best()
+        if challenger.merit is None or challenger.is_hunch:
+            if news := self._news_of_attendance():
+                challenger = Challenger(challenger.model, news)
+            elif challenger.merit is None and (rescaled := self._rescaled(challenger.model)):
+                challenger = Challenger(rescaled, "the features' scales have changed")
+        if challenger.merit is None:
+            return _outcome(job, challenger.model, kept, publish=False)
+        if job.is_trial:
+            verdict = f"a trial on {len(job.sample):,} rows calls for a refit on all: {challenger.merit}"
+            return replace(_outcome(job, challenger.model, verdict, publish=False), is_promising=True)
+        model = self._completed(challenger.model)
+        after = Placement.of(model, self._rows)
+        if challenger.is_hunch and not self._confirms(after, challenger.model):
+            return _outcome(job, model, kept, publish=False)
+        rests = [self._rests[position] for position in self._still_resting(challenger.model)]
+        model = inherit(head, model, Overlap.of(self._before, after, self._weights), job.clock, rests)
+        return _outcome(job, replace(model, rows=len(job.sample)), challenger.merit, publish=True)
+
+    def _news_of_attendance(self) -> str | None:
+        """A cluster's coming or going, which is worth a version by itself."""
+        ids = self._head.identity.ids
+        were_resting = {rest.id for rest in self._head.identity.resting}
+        for position in self._left_out:
+            if self._attendance.certain[position] and ids[position] not in were_resting:
+                return f"cluster {ids[position]} gets no more events"
+        for cluster in sorted(were_resting - {rest.id for rest in self._rests.values()}):
+            if self._attendance.absent[ids.index(cluster)]:
+                return f"cluster {cluster} has had no events for longer than refit.remember"
+            return f"cluster {cluster} has events again"
+        return None
+
+    def _fit(self, start: Model, scaler: Scaler | None, *, search: bool = False) -> Model:
+        """Fit all rows, with as many clusters as `start` has."""
+        job = self._job
+        options = job.options if job.options.k is None else job.options.model_copy(update={"k": len(start.ids)})
+        model = fit_model(
+            self._rows,
+            options,
+            seed=job.seed,
+            features=job.features,
+            weights=self._weights,
+            start=start,
+            search=search,
+            scaler=scaler,
+            event_ids=self._event_ids,
+        )
+        return replace(model, options=job.options, warnings=(*model.warnings, *self._warnings(model)))
+
+    def _warnings(self, model: Model) -> list[str]:
+        options, k = self._job.options, len(model.ids)
+        if options.k == "auto" and k >= options.k_max > options.k_min:
+            return [f'k = "auto" has reached model.k_max ({options.k_max}): there may be more clusters']
+        if isinstance(options.k, int) and k + len(self._rests) < options.k and not model.warnings:
+            return [f"found {k:,} clusters, not {options.k:,}: there are too few distinct rows"]
+        return []
+
+    def _rescaled(self, fit: Model) -> Model | None:
+        """`fit` under a fresh scaler, if the head's is stale and the fresh one runs no distinct clusters together."""
+        job = self._job
+        if job.options.scale == "none" or not job.search or not self._is_scaler_stale(fit):
+            return None
+        rescaled = self._fit(fit, None, search=True)
+        change = np.log(rescaled.scaler.spread) - np.log(fit.scaler.spread)
+        if np.sqrt(np.mean(change * change)) < np.log(STALE_SCALE):
+            return None
+        structure = Structure(fit.scaler.transform(self._rows), self._weights)
+        if not job.is_settling and structure.blurs(Placement.of(fit, self._rows), Placement.of(rescaled, self._rows)):
+            return None
+        return rescaled
+
+    def _is_scaler_stale(self, fit: Model) -> bool:
+        if self._rests or self._job.reason == "drift":
+            return False
+        if fit.scaler.unit:
+            return True  # Lengths were lost, so only a fresh scaler can tell.
+        deviation = fit.overall_deviation[: self._job.features.numeric]
+        change = np.log(np.where(deviation > 0, deviation, 1))
+        return bool(np.sqrt(change @ change / len(fit.overall_deviation)) >= np.log(STALE_SCALE))
+
+    def _completed(self, challenger: Model) -> Model:
+        """The challenger after local steps on all the rows, with the clusters that go on resting."""
+        if self._job.is_settling and not self._rests:
+            return self._fit(challenger, None, search=challenger.scaler is not self._head.scaler)
+        if challenger.scaler is not self._head.scaler:
+            return challenger
+        model = self._fit(challenger, self._head.scaler)
+        return self._rescaled(model) or with_resting(model, self._head, self._still_resting(challenger))
+
+    def _still_resting(self, challenger: Model) -> list[int]:
+        k = self._job.options.k
+        return list(self._rests)[: max(k - len(challenger.ids), 0)] if isinstance(k, int) else []
+
+    def _confirms(self, after: Placement, hunch: Model) -> bool:
+        """Whether the fit of all rows sides with the fit of three quarters of them, against the head."""
+        with_hunch = disagreement(Placement.of(hunch, self._rows), after, self._weights)
+        with_head = disagreement(self._before, after, self._weights)
+        has_more = len(after.model.ids) == len(hunch.ids) > len(self._head.ids)
+        return with_hunch < RESHAPED_SHARE / 2 and (with_head >= RESHAPED_SHARE or has_more)

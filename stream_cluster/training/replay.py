@@ -1,0 +1,94 @@
+"""The worker's logic over rows from anywhere, on a clock that the rows drive: the same rows give the same labels."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.model import Labels, Model
+from stream_cluster.clustering.rows import as_rows
+from stream_cluster.config import Config
+from stream_cluster.errors import UsageError
+from stream_cluster.features import FeatureSpec
+from stream_cluster.training.jobs import RefitOutcome
+from stream_cluster.training.learner import Learner
+from stream_cluster.training.refit import run_refit
+
+TICK_SECONDS = 0.25  # How often the worker's trainer looks at the stream.
+LONGEST_TICK = 8192
+
+
+class Replay:
+    """Each row is labelled before it is learnt from. A refit takes no time. How rows are batched changes nothing."""
+
+    def __init__(self, config: Config, features: FeatureSpec, rate: float) -> None:
+        if not 0 < rate < math.inf:
+            raise UsageError(f"the rate should be a number of events a second above zero, not {rate}")
+        self.model: Model | None = None
+        self.last_refit: RefitOutcome | None = None
+        self.refits = 0
+        self._learner = Learner(config, features)
+        self._dimensions, self._rate = features.dimensions, rate
+        self._tick = min(max(int(rate * TICK_SECONDS), 1), LONGEST_TICK)
+        self._seen = 0
+        self._rows: Floats = np.empty((0, features.dimensions))  # Fed, and short of a whole tick.
+        self._event_ids: NDArray[Any] = np.empty(0, object)
+        self._waiting: list[Floats] = []  # For the first model.
+
+    def feed(self, rows: Floats, event_ids: Sequence[Any] | NDArray[Any] | None = None) -> Iterable[tuple[Labels, int]]:
+        """Take more rows. Gives labels, and their model's version, for the next rows in order: maybe fewer, or more."""
+        rows = as_rows(rows, self._dimensions)
+        fed = self._seen + len(self._rows)
+        names = np.fromiter(range(fed, fed + len(rows)) if event_ids is None else event_ids, object, len(rows))
+        self._rows, self._event_ids = np.concatenate([self._rows, rows]), np.concatenate([self._event_ids, names])
+        labelled: list[tuple[Labels, int]] = []
+        while len(self._rows) >= (count := self._rows_in_tick()):
+            labelled += self._advance(count)
+        return labelled
+
+    def finish(self) -> Iterable[tuple[Labels, int]]:
+        """The labels of all rows that have none yet."""
+        if self.model is not None:
+            rows, self._rows, self._event_ids = self._rows, self._rows[:0], self._event_ids[:0]
+            return [(self.model.predict(rows), self.model.version)] if len(rows) else []
+        if self.last_refit is not None:
+            raise UsageError(f"no model could be fitted: {self.last_refit.verdict}")
+        raise UsageError(
+            f"there are {self._seen + len(self._rows):,} rows, but the first model needs "
+            f"{self._learner.rows_needed:,}: lower refit.min_events"
+        )
+
+    def _rows_in_tick(self) -> int:
+        if self.model is None:
+            missing = self._learner.rows_needed - self._learner.rows
+            return missing if missing > 0 else self._tick
+        until_schedule = self._learner.events_until_schedule
+        return int(min(self._tick, until_schedule)) if until_schedule >= 1 else max(self._tick // 16, 1)
+
+    def _advance(self, count: int) -> Iterator[tuple[Labels, int]]:
+        rows, self._rows = self._rows[:count], self._rows[count:]
+        event_ids, self._event_ids = self._event_ids[:count], self._event_ids[count:]
+        if self.model is None:
+            self._waiting.append(rows)
+        else:
+            yield self.model.predict(rows), self.model.version
+        self._learner.observe(rows, np.arange(self._seen, self._seen + count) / self._rate, np.ones(count), event_ids)
+        self._seen += count
+        self._refit(self._seen / self._rate)
+        if self.model is not None and self._waiting:
+            yield self.model.predict(np.concatenate(self._waiting)), self.model.version
+            self._waiting = []
+
+    def _refit(self, now: float) -> None:
+        while reason := self._learner.due(now):
+            self.last_refit = outcome = run_refit(self._learner.job(reason, now))
+            self.refits += 1
+            self._learner.finished(outcome, now)
+            if outcome.model is not None:
+                self.model = outcome.model
+                self._learner.adopt(outcome.model, now)
+            if not outcome.is_promising:
+                return

@@ -1,0 +1,110 @@
+"""Clusters that have run out of events.
+
+With a fixed k, a plain fit would spend a vanished cluster's centre on cutting a survivor in two. Instead the cluster
+*rests*: it keeps its place and id until its events return, a real newcomer needs the place, or `refit.remember` passes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Flags, Floats
+from stream_cluster.clustering.identity import Identity, Resting
+from stream_cluster.clustering.model import Model
+from stream_cluster.training.lineage import TRACE, Clock
+from stream_cluster.training.placement import NOBODY, Placement
+
+TELLING_ROWS = 20  # To miss a cluster where this many of its rows were expected is no accident.
+
+
+@dataclass(frozen=True, slots=True)
+class Attendance:
+    """Which of a model's clusters still get events. Each array has an entry for each cluster."""
+
+    shares: Floats  # What each had when it last had events.
+    absent: Flags  # Next to none of the newest rows are its members ...
+    gone: Flags  # ... nor of the older ones.
+    certain: Flags  # There were enough rows to tell.
+
+    @classmethod
+    def of(cls, placed: Placement, weights: Floats) -> Self:
+        model, count = placed.model, len(weights)
+        shares = model.shares.copy()
+        for rest in model.identity.resting:
+            shares[model.identity.ids.index(rest.id)] = rest.share
+        # A cluster is looked for in the newer half of the weight, or further back if it is rare.
+        newer = np.append(np.cumsum(weights[::-1])[::-1], 0)
+        telling = TELLING_ROWS * placed.run_length / np.maximum(shares, 1e-12)
+        first = np.clip(count - telling, 0, np.count_nonzero(newer > newer[0] / 2) - 1).astype(np.int64)
+        is_recent = np.arange(count) >= first[placed.member_of]
+        absent = placed.member_weights(weights * is_recent) <= TRACE * shares * newer[first]
+        gone = absent & (placed.member_weights(weights) <= TRACE * shares * newer[0])
+        return cls(shares, absent, gone, telling <= count)
+
+    def rests(self, model: Model, clock: Clock) -> dict[int, Resting]:
+        """The absent clusters that keep their places, by position. Those with the best claim come first."""
+        earlier = {rest.id: rest for rest in clock.aged(model.identity.resting)}
+        rests = {}
+        for position in np.flatnonzero(self.absent).tolist():
+            cluster = model.identity.ids[position]
+            rest = earlier.get(cluster) or Resting(cluster, clock.now, 0, min(float(self.shares[position]), 1))
+            if not clock.has_expired(rest):
+                rests[position] = rest
+        return dict(sorted(rests.items(), key=lambda item: (-item[1].since, -item[1].share)))
+
+
+def rows_outside(placed: Placement, positions: Sequence[int]) -> Flags:
+    """The rows that are no members of these clusters."""
+    is_outside = np.ones(len(placed.model.ids) + 1, bool)
+    is_outside[list(positions)] = False
+    is_outside[NOBODY] = True
+    return is_outside[placed.member_of]
+
+
+def only(model: Model, positions: Sequence[int]) -> Model:
+    """The model with only these clusters, in this order, and with ids from 0."""
+    kept = np.array(positions, np.int64)
+    part = replace(
+        model,
+        identity=Identity.fresh(len(kept)),
+        centres=model.centres[kept],
+        radii=model.radii[kept],
+        shares=model.shares[kept],
+        examples=tuple(model.examples[position] for position in positions),
+        dendrogram=None,
+    )
+    if model.prototypes is not None and model.owners is not None:
+        moved_to = np.full(len(model.ids), NOBODY)
+        moved_to[kept] = np.arange(len(kept))
+        owners = moved_to[model.owners]
+        part = replace(part, prototypes=model.prototypes[owners != NOBODY], owners=owners[owners != NOBODY])
+    if (mixture := model.gaussians) is not None:
+        mixture = replace(mixture, log_weights=mixture.log_weights[kept], whiteners=mixture.whiteners[kept])
+        part = replace(part, gaussians=mixture)
+    return part
+
+
+def with_resting(model: Model, head: Model, positions: Sequence[int]) -> Model:
+    """`model`, followed by these clusters of `head`, which has the same options and scaler."""
+    if not positions:
+        return model
+    rest = only(head, positions)
+    whole = replace(
+        model,
+        identity=Identity.fresh(len(model.ids) + len(positions)),
+        centres=np.concatenate([model.centres, rest.centres]),
+        radii=np.concatenate([model.radii, rest.radii]),
+        shares=np.concatenate([model.shares, np.zeros(len(positions))]),
+        examples=model.examples + rest.examples,
+    )
+    if model.owners is not None and rest.owners is not None:
+        owners = np.concatenate([model.owners, rest.owners + len(model.ids)])
+        whole = replace(whole, prototypes=np.concatenate([model.anchors, rest.anchors]), owners=owners)
+    if model.gaussians is not None and rest.gaussians is not None:
+        log_weights = np.concatenate([model.gaussians.log_weights, rest.gaussians.log_weights])
+        whiteners = np.concatenate([model.gaussians.whiteners, rest.gaussians.whiteners])
+        log_weights -= np.logaddexp.reduce(log_weights)
+        whole = replace(whole, gaussians=replace(model.gaussians, log_weights=log_weights, whiteners=whiteners))
+    return whole
