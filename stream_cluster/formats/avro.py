@@ -53,6 +53,9 @@ class AvroSource(SchemaSource):
             )
         except (SchemaParseException, LookupError, TypeError, AttributeError) as error:
             raise ValueError(error) from None
+        for definition in named.values():
+            for field in definition.get("fields", []):
+                _refuse_endless_arrays(field["type"], named)
 
         def read(value: bytes) -> Any:
             stream = BytesIO(value)
@@ -74,6 +77,27 @@ def _load(text: str) -> Any:
         return part
 
     return json.loads(text, object_hook=plain)
+
+
+def _refuse_endless_arrays(part: Any, named: dict[str, Any]) -> None:
+    """Where items take no bytes, an event of ten bytes could claim billions of them."""
+    if isinstance(part, list):
+        for branch in part:
+            _refuse_endless_arrays(branch, named)
+    elif isinstance(part, dict):
+        if part["type"] == "array" and _takes_no_bytes(part["items"], named):
+            raise ValueError("it has an array whose items hold nothing")
+        _refuse_endless_arrays(part.get("items") or part.get("values"), named)
+
+
+def _takes_no_bytes(part: Any, named: dict[str, Any]) -> bool:
+    if isinstance(part, str):
+        return _takes_no_bytes(named[part], named) if part in named else part == "null"
+    if isinstance(part, list):
+        return False
+    if part["type"] in ("record", "error"):
+        return all(_takes_no_bytes(field["type"], named) for field in part["fields"])
+    return bool(part["type"] == "null")
 
 
 class AvroSink(TranscodedSink):

@@ -73,12 +73,8 @@ class Codec:
         self._pack_labels(events, events.status, (nothing, np.empty(0), np.empty(0, bool), None), 0, nothing, nothing)
 
     def decode(self, data: Bytes, values: Integers) -> Events:
-        count = len(values)
-        if count > len(self._status):
-            self._make_room(count + count // 2)
-        packed, spans = self._source.as_msgpack(data, np.ascontiguousarray(values))
-        events = Events(self._rows[:count], self._status[:count], {}, packed, spans, self._id_spans[:count], {})
-        if decode_block(packed, spans, *self._plan, events.rows, events.id_spans, events.status):
+        events, passed_on = self._decode_known(data, values)
+        if passed_on:
             self._read_passed_on(data.data, values, events)
         return events
 
@@ -101,6 +97,14 @@ class Codec:
         self._rows = np.empty((count, self._layout.features.dimensions))
         self._status = np.empty(count, np.uint8)
         self._id_spans, self._label_spans = np.empty((2, count, 2), np.int64)
+
+    def _decode_known(self, data: Bytes, values: Integers) -> tuple[Events, int]:
+        count = len(values)
+        if count > len(self._status):
+            self._make_room(count + count // 2)
+        packed, spans = self._source.as_msgpack(data, np.ascontiguousarray(values))
+        events = Events(self._rows[:count], self._status[:count], {}, packed, spans, self._id_spans[:count], {})
+        return events, decode_block(packed, spans, *self._plan, events.rows, events.id_spans, events.status)
 
     def _read_passed_on(self, data: memoryview, values: Integers, events: Events) -> None:
         layout, parse = self._layout, self._source.parse

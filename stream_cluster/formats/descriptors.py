@@ -1,6 +1,7 @@
 """A registry's Protobuf schema as a descriptor. Registries give it compiled, in base64, or as `.proto` text."""
 
 import asyncio
+import re
 import sys
 import tempfile
 from base64 import b64decode
@@ -22,9 +23,13 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
 from google.type import date_pb2, latlng_pb2, money_pb2, timeofday_pb2
 
+from stream_cluster.errors import StreamClusterError, Unavailable
 from stream_cluster.formats.registry import Schema
 
 _MAIN = "stream-cluster-event.proto"
+
+# Java's serializer spells out each map's entry type with this option, which protoc allows only itself to set.
+_MAP_ENTRY = re.compile(r"option\s+map_entry\s*=\s*true\s*;")
 
 # Registries take these for granted, and list no reference to them.
 _GOOGLE_MODULES = (
@@ -60,7 +65,7 @@ async def file_descriptor(schema: Schema) -> FileDescriptor:
             file = FileDescriptorProto.FromString(b64decode(text, validate=True))
         except (ValueError, DecodeError):
             if name not in compiled:
-                texts[name] = text
+                texts[name] = _MAP_ENTRY.sub("", text)
         else:
             file.name = name
             compiled.setdefault(name, file)
@@ -74,7 +79,11 @@ async def file_descriptor(schema: Schema) -> FileDescriptor:
         if name not in compiled:
             if name not in texts:
                 raise ValueError(f"it imports {name!r}, but has no reference to it")
-            compiled.update(await _compile(name, {key: texts[key] for key in texts.keys() - compiled.keys()}, compiled))
+            try:
+                left = {key: text for key, text in texts.items() if key not in compiled}
+                compiled.update(await _compile(name, left, compiled))
+            except OSError as error:
+                raise StreamClusterError(f"compiling a Protobuf schema needs a temporary folder: {error}") from None
         for dependency in compiled[name].dependency:
             await add(dependency)
         pool.AddSerializedFile(compiled[name].SerializeToString())
@@ -103,6 +112,8 @@ async def _compile(
             stderr=asyncio.subprocess.PIPE,
         )
         _, complaint = await protoc.communicate()
+        if protoc.returncode not in (0, 1):  # Killed, say: the schema is not to blame.
+            raise Unavailable(f"protoc ended with status {protoc.returncode}")
         if protoc.returncode:
             raise ValueError(" ".join(complaint.decode(errors="replace").replace(f"{folder}/", "").split()))
         return {file.name: file for file in FileDescriptorSet.FromString(made.read_bytes()).file if file.name in texts}

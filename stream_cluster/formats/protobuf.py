@@ -7,6 +7,7 @@ from typing import Any
 
 import grpc_tools  # noqa: F401 (run by `descriptors`; a missing extra should show at the start)
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, FileDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
 from stream_cluster.config import InputConfig
@@ -70,13 +71,14 @@ def _message_indexes(value: bytes) -> tuple[tuple[int, ...], int]:
 
 
 def _message_type(file: FileDescriptor, indexes: tuple[int, ...]) -> Descriptor:
-    choices = list(file.message_types_by_name.values())
+    # Only the serialized form is sure to list messages in the order in which they were declared.
+    choices, names = FileDescriptorProto.FromString(file.serialized_pb).message_type, [file.package]
     for index in indexes:
         if index >= len(choices):
             raise ValueError(f"the schema has no message at {list(indexes)}")
-        descriptor = choices[index]
-        choices = [nested for nested in descriptor.nested_types if not nested.GetOptions().map_entry]
-    return descriptor
+        names.append(choices[index].name)
+        choices = choices[index].nested_type
+    return file.pool.FindMessageTypeByName(".".join(names).lstrip("."))
 
 
 class _Converters:

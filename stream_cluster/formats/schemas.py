@@ -51,8 +51,9 @@ class SchemaSource(TranscodedSource):
         unknown = [schema_id for schema_id in ids if self._is_worth_asking(prefix_of(schema_id))]
         for first in range(0, len(unknown), _AT_ONCE):
             fetches = map(self._fetch, unknown[first : first + _AT_ONCE])
-            for failure in filter(None, await asyncio.gather(*fetches, return_exceptions=True)):
-                raise failure
+            for outcome in await asyncio.gather(*fetches, return_exceptions=True):
+                if isinstance(outcome, BaseException):
+                    raise outcome
 
     async def close(self) -> None:
         await self._registry.close()
@@ -62,7 +63,7 @@ class SchemaSource(TranscodedSource):
             return time.monotonic() - self._unusable[prefix][1] > ASK_AGAIN_AFTER_S
         return prefix not in self._readers
 
-    async def _fetch(self, schema_id: int) -> BaseException | None:
+    async def _fetch(self, schema_id: int) -> None:
         prefix = prefix_of(schema_id)
         try:
             if schema_id >= 2**31:
@@ -76,7 +77,6 @@ class SchemaSource(TranscodedSource):
             self._unusable.pop(prefix, None)
         except Rejected as rejected:
             self._unusable[prefix] = rejected.rejection, time.monotonic()
-        return None
 
     async def _usable_reader(self, schema_id: int, schema: Schema) -> Reader:
         try:

@@ -1,0 +1,45 @@
+import json
+
+import msgpack
+import numpy as np
+import pytest
+
+from stream_cluster.errors import UsageError
+from stream_cluster.formats.hashing import bucket_of
+from stream_cluster.formats.writing import encode_events
+from tests.support.codecs import codec_of, config_of, decode
+
+ROWS = np.array([[1.5, -2], [np.nan, 1024]])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {},
+        {"format": "json", "root": "payload.after", "features": "a.b", "id": "a.key"},
+        {"dtype": "float16"},
+        {"features": ["x", "x.1"]},
+        {"features": ["u.v.w", "u.x"], "format": "json"},
+    ],
+    ids=str,
+)
+def test_the_codec_reads_back_what_is_written(source):
+    source = source | {"missing": "mean", "categorical": ["u.kind"], "hash_buckets": 4}
+    values = encode_events(config_of(**source).input, ["a", 2], ROWS, {"u.kind": ["red", None]})
+    events = decode(codec_of(2, **source), *values)
+    np.testing.assert_array_equal(events.rows[:, :2], ROWS)
+    assert events.rows[:, 2:].tolist() == [np.eye(4)[bucket_of("u.kind", "red", 4)].tolist(), [0] * 4]
+    assert (events.id(0), events.id(1), events.parsed) == ("a", 2, {})
+
+
+def test_events_have_the_documented_shape():
+    plain = encode_events(config_of().input, np.arange(2), ROWS)
+    assert msgpack.unpackb(plain[1]) == {"id": 1, "features": [None, 1024]}
+    named = encode_events(config_of(format="json", root="r", features=["u.a", "b"]).input, range(2), ROWS)
+    assert json.loads(named[0]) == {"r": {"id": 0, "u": {"a": 1.5}, "b": -2}}
+
+
+def test_formats_with_a_schema_are_refused():
+    source = config_of(format="avro", schema_registry={"url": "http://127.0.0.1:1"}).input
+    with pytest.raises(UsageError, match="msgpack or JSON"):
+        encode_events(source, [1, 2], ROWS)

@@ -1,0 +1,213 @@
+"""Seeded msgpack events, whole and mutated, on which the kernels must agree with the library.
+
+`python -m tests.support.msgpack_fuzz COUNT` checks that many mutations.
+"""
+
+import math
+import struct
+import sys
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from stream_cluster.features import FeatureSpec
+from stream_cluster.formats import fields
+from stream_cluster.formats.codec import Codec
+from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, unpack
+from stream_cluster.formats.layout import Layout
+from tests.support.codecs import config_of, decode, encode
+
+NAMES = ["a", "b.c", "b.d.e", "a_name_of_more_than_sixteen_bytes", "größe", "exactly8"]
+SHAPES: list[dict[str, Any]] = [
+    {"dimensions": 3},
+    {"dimensions": 9, "missing": "mean"},
+    {"dimensions": 17, "root": "payload.after", "features": "x.v", "id": "x.key"},
+    {"dimensions": 5, "dtype": "float16", "missing": "mean"},
+    {"dimensions": 4, "dtype": "float32", "root": "r"},
+    {"dimensions": 2, "dtype": "float64", "categorical": ["kind"]},
+    {"features": NAMES},
+    {"features": NAMES, "id": "b", "missing": "mean", "root": "payload.after"},
+    {"features": ["a", "id"], "categorical": ["kind", "b.c"], "hash_buckets": 7},
+    {"features": ["a"], "categorical": ["id", "kind"], "missing": "mean"},
+]
+_TEXTS = ["", "x", "id", "features", "naïve", "日本語", "\U0001f600", "\u0800\uffff", "long " * 9, "y" * 260]
+_INTEGERS = ["B", "H", "I", "Q", "b", "h", "i", "q"]
+_TELLING_BYTES = bytes([0, 0x7F, 0x80, 0x81, 0x90, 0x91, 0xA0, 0xA1, 0xED, 0xF4, 0xFF, *range(0xC0, 0xE1), *b".-e09"])
+
+
+class Packed(bytes):
+    """Already msgpack."""
+
+
+@dataclass
+class Maker:
+    """Makes events of one shape, in every encoding that the format allows for a value, not just the shortest."""
+
+    random: Random
+    shape: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        config = config_of({"include_event": True}, **self.shape)
+        features = FeatureSpec.of_input(config.input)
+        self.codec, self.layout = Codec(config, features), Layout.of(config.input, features)
+
+    def event(self) -> bytes:
+        """One that the kernel should accept."""
+        random, layout, holder = self.random, self.layout, {}
+        may_lack = layout.may_lack
+        for name in layout.names:
+            if not (may_lack and random.random() < 0.2):
+                self._place(holder, name, self._named())
+        for name in layout.features.categorical:
+            category = random.choice([*_TEXTS, True, False, 0, -7, 10**15 + 3, *[None] * may_lack])
+            self._place(holder, name, category)
+        if layout.vector:
+            self._place(holder, layout.vector, self._vector())
+        if layout.id != "b" and layout.id not in (*layout.names, *layout.features.categorical):
+            self._place(holder, layout.id, self._anything(2))
+        for extra in range(random.choice([0, 0, 1, 3, 17])):
+            holder[random.choice([f"extra{extra}", f"é{extra}", extra, b"a"])] = self._anything(3)
+        if layout.vector and not layout.features.categorical and random.random() < 0.1:
+            holder = self._vector()
+        if layout.root:
+            event: dict[Any, Any] = {"op": "u"}
+            self._place(event, layout.root, None if random.random() < 0.1 else holder)
+            holder = event
+        return self._pack(holder)
+
+    def mutated(self, event: bytes, other: bytes) -> bytes:
+        random, value = self.random, bytearray(event)
+        for _ in range(random.choice([1, 1, 1, 2, 4])):
+            at, how = random.randrange(len(value) + 1), random.randrange(8)
+            if how < 2:
+                value[at : at + 1] = [random.choice(_TELLING_BYTES)]
+            elif how < 4 and at < len(value):
+                value[at] ^= 1 << random.randrange(8)
+            elif how == 4:
+                value[at:at] = [random.choice(_TELLING_BYTES)]
+            elif how == 5:
+                del value[at : at + random.choice([1, 2, 9, len(value)])]
+            elif how == 6:
+                value[at:] = other[random.randrange(len(other)) :]
+            else:
+                value[at : at + 4] = random.choice([b"\xff\xff\xff\xff", b"\x7f\xf0\0\0", b"\x91" * 33, b"\xa1a\x01"])
+        return bytes(value)
+
+    def check(self, values: list[bytes]) -> int:
+        """Hold the codec to the library on a block, and return how many events the kernel accepted itself."""
+        events = decode(self.codec, *values)
+        accepted = 0
+        for index, (value, written) in enumerate(zip(values, encode(self.codec, events), strict=True)):
+            assert (written is not None) == (events.status[index] == OK), value
+            if events.status[index] == REJECTED:
+                assert not events.rows[index].any(), value
+            elif index not in events.parsed:
+                accepted += 1
+                event = unpack(value)
+                holder = fields.find_root(event, self.layout.root)
+                assert (holder is None) == (events.status[index] == TOMBSTONE), value
+                if holder is not None:
+                    assert repr(events.rows[index].tolist()) == repr(fields.read_row(holder, self.layout)), value
+                    assert written.endswith(value), value
+                    expected = msgpack.packb(fields.find_id(holder, self.layout.id))
+                    assert msgpack.packb(unpack(written)["id"]) == msgpack.packb(events.id(index)) == expected, value
+        return accepted
+
+    def _place(self, holder: dict[Any, Any], path: str, value: Any) -> None:
+        """Mostly as nested maps, but at times as one key with dots."""
+        *above, key = path.split(".") if self.layout.id == "b" or self.random.random() < 0.8 else [path]
+        for step in above:
+            holder = holder.setdefault(step, {})
+        holder[key] = value
+
+    def _number(self, style: str) -> Any:
+        random = self.random
+        if self.layout.may_lack and random.random() < 0.05:
+            return random.choice([None, math.nan])
+        value = random.gauss(0, 1) * 10 ** random.randint(-3, 9)
+        if style != "integer":
+            return value if style == "double" else Packed(struct.pack(">Bf", 0xCA, value))
+        if random.random() < 0.3:
+            return random.randint(-32, 127)
+        width = random.randrange(8)
+        return Packed(bytes([0xCC + width]) + random.randbytes(struct.calcsize(f">{_INTEGERS[width]}")))
+
+    def _named(self) -> Any:
+        random = self.random
+        style = random.choice(["double", "single", "integer", "boolean", "text"])
+        if style == "text":
+            return random.choice(["{:.3f}", "{:+.0f}", "{:.6e}", "{:E}", "{:.0f}."]).format(random.gauss(0, 1000))
+        return random.random() < 0.5 if style == "boolean" else self._number(style)
+
+    def _vector(self) -> Any:
+        random, length = self.random, self.layout.features.numeric
+        if self.layout.dtype and random.random() < 0.9:
+            return np.array(
+                [random.gauss(0, 1) * 10 ** random.randint(-8, 3) for _ in range(length)], self.layout.dtype
+            ).tobytes()
+        styles = random.choice([["double"], ["single"], ["integer"], ["double"] * 9 + ["single", "integer"]])
+        return [self._number(random.choice(styles)) for _ in range(length)]
+
+    def _anything(self, depth: int) -> Any:
+        random = self.random
+        kind = random.randrange(9 if depth else 7)
+        if kind < 2:
+            return random.choice(_TEXTS)
+        if kind == 2:
+            return self._number(random.choice(["double", "single", "integer"]))
+        if kind == 3:
+            return random.choice([None, True, False, math.inf])
+        if kind == 4:
+            return random.randbytes(random.choice([0, 3, 16]))
+        if kind == 5:
+            return msgpack.ExtType(random.randrange(128), random.randbytes(random.choice([0, 1, 2, 3, 4, 8, 16])))
+        if kind == 6:
+            return msgpack.Timestamp(random.choice([5, 2**33, -1]), random.choice([0, 999_999_999]))
+        items = [self._anything(depth - 1) for _ in range(random.randrange(4))]
+        return items if kind == 7 else {random.choice([f"k{at}", at]): item for at, item in enumerate(items)}
+
+    def _pack(self, value: Any) -> bytes:
+        if type(value) is Packed:
+            return value
+        if type(value) is dict:
+            pairs = self.random.sample(list(value.items()), len(value))
+            return self._header(len(pairs), 0x80, 16, {2: 0xDE, 4: 0xDF}) + b"".join(
+                self._pack(key) + self._pack(item) for key, item in pairs
+            )
+        if type(value) is list:
+            return self._header(len(value), 0x90, 16, {2: 0xDC, 4: 0xDD}) + b"".join(map(self._pack, value))
+        if type(value) is str:
+            return self._header(len(value.encode()), 0xA0, 32, {1: 0xD9, 2: 0xDA, 4: 0xDB}) + value.encode()
+        if type(value) is bytes:
+            return self._header(len(value), 0, 0, {1: 0xC4, 2: 0xC5, 4: 0xC6}) + value
+        return msgpack.packb(value)
+
+    def _header(self, length: int, fixed_tag: int, fixed_below: int, tags: dict[int, int]) -> bytes:
+        if length < fixed_below and self.random.random() < 0.8:
+            return bytes([fixed_tag + length])
+        width = self.random.choice([width for width in tags if length < 256**width])
+        return bytes([tags[width]]) + length.to_bytes(width)
+
+
+def fuzz(count: int, seed: int = 0) -> int:
+    """Return how many mutations the kernel accepted."""
+    random = Random(seed)
+    makers = [Maker(random, shape) for shape in SHAPES]
+    accepted = 0
+    while count > 0:
+        maker = random.choice(makers)
+        originals = [maker.event() for _ in range(20)]
+        values = [maker.mutated(*random.choices(originals, k=2)) for _ in range(min(count, 500))]
+        accepted += maker.check(values)
+        # Alone, a read past the event's end is one past the array's end, which a bounds check catches.
+        for value in values:
+            maker.codec._decode_known(np.frombuffer(bytearray(value), np.uint8), np.array([[0, len(value)]]))
+        count -= len(values)
+    return accepted
+
+
+if __name__ == "__main__":
+    print(fuzz(*map(int, sys.argv[1:])))
