@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import psutil
@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 from stream_cluster.clustering.identity import Change
 from stream_cluster.clustering.model import Labels, Model
 from stream_cluster.config import Config
-from stream_cluster.training.refit import RefitOutcome
+from stream_cluster.training.jobs import Reason, RefitOutcome
 
 LATENCY_BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0)
 SECONDS_KEPT = 120
-VERSIONS_KEPT = 40
+VERSIONS_KEPT = 60
 REFITS_KEPT = 40
-MAX_TEXT = 200
+MAX_ID_LENGTH = 200
 
 _MOST_SAMPLES = 1500
 _MOST_SAMPLED_VALUES = 1 << 20
@@ -75,27 +75,31 @@ class Version(NamedTuple):
 
 @dataclass(slots=True)
 class Refit:
-    """An attempt at a new model. `version` is None where it gave none."""
+    """An attempt at a new model. `version` is None where it gave none, and the figures where it fitted nothing."""
 
     finished: float
     result: RefitResult
     version: int | None
     reason: str
-    verdict: str | None
-    rows: int | None
-    seconds: float | None
-    iterations: int | None
-    converged: bool | None
-    sse: float | None
-    silhouette: float | None
+    verdict: str | None = None
+    rows: int | None = None
+    seconds: float | None = None
+    iterations: int | None = None
+    converged: bool | None = None
+    sse: float | None = None
+    silhouette: float | None = None
+
+    def take_figures(self, fit: Model | RefitOutcome) -> None:
+        self.rows, self.sse, self.silhouette = fit.rows, fit.sse, fit.silhouette
+        self.seconds, self.iterations, self.converged = fit.seconds, fit.iterations, fit.converged
 
 
 def id_text(event_id: object) -> str | None:
     """An event's id as people read it, cut to a length that is safe to keep."""
     if event_id is None:
         return None
-    text = event_id[:MAX_TEXT].hex() if isinstance(event_id, bytes) else str(event_id)
-    return text[:MAX_TEXT].encode(errors="replace").decode() + ("…" if len(text) > MAX_TEXT else "")
+    text = event_id[:MAX_ID_LENGTH].hex() if isinstance(event_id, bytes) else str(event_id)
+    return text[:MAX_ID_LENGTH].encode(errors="replace").decode() + ("…" if len(text) > MAX_ID_LENGTH else "")
 
 
 class RecentEvents:
@@ -225,11 +229,32 @@ class Telemetry:
         if previous is None or previous.features.dimensions != model.features.dimensions:
             self.recent.fit_to(model.features.dimensions)
         self.model = model
-        changes = tuple(model.identity.changes)
+        changes = model.identity.changes
         self.versions.append(Version(model.version, model.created, model.reason, model.ids, model.shares, changes))
         if not replayed:
             self.cluster_changes.update(change.kind for change in changes)
+        if model.reason in get_args(Reason):
+            self._refit_behind(model)
 
     def refit_finished(self, outcome: RefitOutcome) -> None:
-        """Record an attempt of this worker's trainer."""
+        """Record an attempt of this worker's trainer, before or after the model that it gave is seen."""
+        if outcome.model is not None:
+            refit = self._refit_behind(outcome.model)
+        else:
+            refit = Refit(time.time(), "failed" if outcome.has_failed else "kept", None, outcome.reason)
+            if outcome.sse is not None:
+                refit.take_figures(outcome)
+            self.refits.append(refit)
+        refit.verdict = outcome.verdict
+        self.refit_results[refit.result] += 1
         self.last_refit = time.time()
+
+    def _refit_behind(self, model: Model) -> Refit:
+        """The entry for the refit that gave this model, made if there is none."""
+        refit = next((refit for refit in self.refits if refit.version == model.version), None)
+        if refit is None:
+            refit = Refit(model.created, "published", model.version, model.reason)
+            refit.take_figures(model)
+            self.refits.append(refit)
+            self.last_refit = max(self.last_refit, model.created)
+        return refit

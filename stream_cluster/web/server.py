@@ -5,7 +5,6 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import msgspec
 from aiohttp import web
@@ -13,10 +12,10 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 
 from stream_cluster.errors import UsageError
 from stream_cluster.telemetry import Telemetry
+from stream_cluster.web.dashboard import Dashboard
 from stream_cluster.web.metrics import registry_of
+from stream_cluster.web.page import STATIC
 from stream_cluster.web.status import status_of
-
-STATIC = Path(__file__).parent / "static"
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -39,6 +38,8 @@ def _probe(passes: bool, good: str, bad: str) -> web.Response:
 
 
 def _application(telemetry: Telemetry) -> web.Application:
+    dashboard = Dashboard(telemetry)
+
     async def live(_: web.Request) -> web.Response:
         return _probe(telemetry.is_live(), "live", "stuck")
 
@@ -47,6 +48,13 @@ def _application(telemetry: Telemetry) -> web.Application:
 
     async def status(_: web.Request) -> web.Response:
         return _json(status_of(telemetry))
+
+    async def news(request: web.Request) -> web.Response:
+        try:
+            after = int(request.query.get("after", 0))
+        except ValueError:
+            raise web.HTTPBadRequest(text="after should be a whole number\n") from None
+        return _json(await dashboard.news(request.query.get("scene", ""), after))
 
     async def page(_: web.Request) -> web.FileResponse:
         return web.FileResponse(STATIC / "dashboard.html")
@@ -63,6 +71,7 @@ def _application(telemetry: Telemetry) -> web.Application:
             web.get("/ready", ready),
             web.get("/metrics", make_aiohttp_handler(registry_of(telemetry))),
             web.get("/api/status", status),
+            web.get("/api/dashboard", news),
             web.static("/static", STATIC),
         ]
     )

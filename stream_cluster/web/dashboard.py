@@ -1,0 +1,73 @@
+"""Answers the dashboard's polls. What grows with the model is built once for each version, off the event loop."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.model import Model
+from stream_cluster.telemetry import Sample, Telemetry, Version
+from stream_cluster.web.lineage import lineage_of
+from stream_cluster.web.profiles import profiles_of
+from stream_cluster.web.projection import Plane, plane_for
+from stream_cluster.web.status import history_of, status_of
+
+
+class _Scene(NamedTuple):
+    """All that is drawn of one version of the model."""
+
+    key: str
+    plane: Plane
+    encoded: msgspec.Raw
+
+
+class Dashboard:
+    def __init__(self, telemetry: Telemetry) -> None:
+        self._telemetry = telemetry
+        self._scene: _Scene | None = None
+        self._turn = asyncio.Lock()  # However many browsers ask, they take one thread between them.
+
+    async def news(self, known_scene: str, after: int) -> dict[str, Any]:
+        """What a page lacks that has the scene `known_scene` and the events up to the number `after`."""
+        seen = self._telemetry
+        async with self._turn:
+            news: dict[str, Any] = {"status": status_of(seen), "history": history_of(seen)}
+            if seen.model is None:
+                return news
+            # The start is in the key so that a page notices a restart, or another worker behind the same address.
+            key, samples = f"{seen.started}-{seen.model.version}", list(seen.recent.samples)
+            if self._scene is None or self._scene.key != key:
+                self._scene = await asyncio.to_thread(self._build, key, seen.model, list(seen.versions), samples)
+            if known_scene == key:
+                samples = [sample for sample in samples if sample.number > after]
+            else:
+                news["scene"] = self._scene.encoded
+            news["events"] = await asyncio.to_thread(_placed, samples, self._scene.plane) if samples else []
+            return news
+
+    def _build(self, key: str, model: Model, versions: Sequence[Version], samples: Sequence[Sample]) -> _Scene:
+        rows = _rows_of(samples, model)
+        # A row is judged by this model, since what was an outlier when it was labelled may now be a cluster.
+        plane = plane_for(model, rows[~model.predict(rows).outlier], self._scene.plane if self._scene else None)
+        scene = {
+            "key": key,
+            "plane": plane.summary(),
+            "clusters": profiles_of(model, plane),
+            "lineage": lineage_of(versions),
+        }
+        return _Scene(key, plane, msgspec.Raw(msgspec.json.encode(scene)))
+
+
+def _rows_of(samples: Sequence[Sample], model: Model) -> Floats:
+    return np.array([sample.row for sample in samples]).reshape(-1, model.features.dimensions)
+
+
+def _placed(samples: Sequence[Sample], plane: Plane) -> list[dict[str, Any]]:
+    places = plane.place(_rows_of(samples, plane.model)).tolist()
+    return [
+        {"key": sample.number, "id": sample.id, "cluster": sample.cluster, "outlier": sample.outlier, "x": x, "y": y}
+        for sample, (x, y) in zip(samples, places, strict=True)
+    ]
