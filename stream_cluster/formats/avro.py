@@ -47,7 +47,7 @@ class AvroSource(SchemaSource):
             for text in schema.references.values():
                 fastavro.parse_schema(_load(text), named)
             # In a record, whose bytes are just its field's, even a union carries the types that it names.
-            envelope = {"type": "record", "name": "stream_cluster.Envelope"}
+            envelope = {"type": "record", "name": "_StreamClusterWrapper"}
             parsed = fastavro.parse_schema(
                 envelope | {"fields": [{"name": "event", "type": _load(schema.text)}]}, named
             )

@@ -14,7 +14,7 @@ from stream_cluster.features import FeatureSpec
 from stream_cluster.formats.compiling import entry, inlined
 from stream_cluster.formats.hashing import GOLDEN, bucket_of, field_state
 from stream_cluster.formats.scanning import word_at
-from stream_cluster.memory import Bytes, Integers
+from stream_cluster.memory import Bytes, Integers, load_i64_le
 
 EVENT, NO_NODE = 0, -1
 
@@ -23,7 +23,7 @@ ROLES, COLUMN, HASH_STATE, FALSE_BUCKET, TRUE_BUCKET, SEEN = range(6)
 ID, NUMBER, VECTOR, CATEGORY, PARENT, ROOT, TOWARDS_ROOT = (1 << bit for bit in range(7))
 
 # Columns of the edges, a hash table with linear probing.
-_CHILD, _PARENT_AND_LENGTH, _FIRST_WORD, _KEY_START = range(4)
+_CHILD, _PARENT_AND_LENGTH, _FIRST_WORD, _LAST_WORD, _KEY_START = range(5)
 _EDGE_BITS = 40
 
 
@@ -52,33 +52,43 @@ class Layout:
         return np.dtype(self.dtype).itemsize if self.dtype else 0
 
 
-@entry
-def _first_slot(parent: int, data: Bytes, start: int, end: int) -> int:
-    state = (word_at(data, start, end) + parent) * GOLDEN
-    start += 8
-    while start < end:
-        state = (state ^ state >> 32 ^ word_at(data, start, end)) * GOLDEN
-        start += 8
-    return state >> _EDGE_BITS
+@inlined
+def _fingerprint(parent: int, data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
+    """A key's first slot, and then what an edge holds of it, which is all of a key of up to 16 bytes."""
+    first = word_at(data, start, end)
+    last = load_i64_le(data, end - 8) if end - start > 8 else 0
+    state, at = (first + parent) * GOLDEN + last, start + 8
+    while at < end - 8:
+        state, at = (state ^ state >> 32) * GOLDEN + load_i64_le(data, at), at + 8
+    return (state ^ state >> 32) * GOLDEN >> _EDGE_BITS, parent << 32 | end - start, first, last
 
 
 @inlined
 def child_of(parent: int, data: Bytes, start: int, end: int, edges: Integers, keys: Bytes) -> int:
     """The node to which the key between `start` and `end` leads, or NO_NODE."""
-    length, first_word = end - start, word_at(data, start, end)
-    slot = _first_slot(parent, data, start, end)
+    slot, sized, first, last = _fingerprint(parent, data, start, end)
     while True:
         edge = edges[np.uint64(slot & (len(edges) - 1))]
         child: int = edge[_CHILD]
-        if child == NO_NODE:
-            return child
-        if edge[_PARENT_AND_LENGTH] == parent << 32 | length and edge[_FIRST_WORD] == first_word:
-            key, same = edge[_KEY_START], 8
-            while same < length and word_at(data, start + same, end) == word_at(keys, key + same, key + length):
-                same += 8
-            if same >= length:
+        if edge[_PARENT_AND_LENGTH] == sized and edge[_FIRST_WORD] == first and edge[_LAST_WORD] == last:
+            at = start + 8
+            while at < end - 8 and load_i64_le(data, at) == load_i64_le(keys, edge[_KEY_START] + at - start):
+                at += 8
+            if at >= end - 8:
                 return child
+        elif child == NO_NODE:
+            return child
         slot += 1
+
+
+@entry
+def _add_edge(parent: int, child: int, keys: Bytes, start: int, end: int, edges: Integers) -> None:
+    slot, sized, first, last = _fingerprint(parent, keys, start, end)
+    while edges[slot % len(edges), _CHILD] != NO_NODE:
+        slot += 1
+    edge = edges[slot % len(edges)]
+    edge[_CHILD], edge[_KEY_START] = child, start
+    edge[_PARENT_AND_LENGTH], edge[_FIRST_WORD], edge[_LAST_WORD] = sized, first, last
 
 
 class Graph:
@@ -124,10 +134,6 @@ class Graph:
         table = np.full((8 << len(self._edges).bit_length(), _KEY_START + 1), NO_NODE, np.int64)
         start = 0
         for (parent, key), child in self._edges.items():
-            slot = _first_slot(parent, self.keys, start, start + len(key))
-            while table[slot % len(table), _CHILD] != NO_NODE:
-                slot += 1
-            first_word = int.from_bytes(key[:8].ljust(8, b"\0"), "little", signed=True)
-            table[slot % len(table)] = child, parent << 32 | len(key), first_word, start
+            _add_edge(parent, child, self.keys, start, start + len(key), table)
             start += len(key)
         return table

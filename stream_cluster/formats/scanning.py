@@ -185,17 +185,18 @@ def skip_nested(data: Bytes, at: int, end: int, depth: int, stack: Integers) -> 
 @inlined
 def read_integer(data: Bytes, at: int, end: int, tag: int) -> tuple[int, int]:
     """The integer at `at` and its end. One of 2**63 or more comes back negative, under the tag UINT64."""
-    if (tag < FIXMAP) | (tag >= NEGATIVE_FIXINT):
-        return (tag ^ 0x80) - 0x80, at + 1
-    width = 1 << (tag & 3)
-    if tag < UINT8 or tag > INT64 or width >= end - at:
+    # Widths change from one number to the next, so this is written to need no branch on them.
+    in_tag = (tag < FIXMAP) | (tag >= NEGATIVE_FIXINT)
+    width = 1 << (tag & 3 * (not in_tag))
+    after = at + width + (not in_tag)
+    if (not in_tag) & ((tag < UINT8) | (tag > INT64)) | (after > end):
         return 0, UNRECOGNISED
-    after = at + 1 + width
-    if width == 8:
-        return load_i64_be(data, at + 1), after
-    if width == 1:
-        value = load_u8(data, at + 1)
+    if after >= 8:
+        word = load_i64_be(data, after - 8)
     else:
-        value = load_u16_be(data, at + 1) if width == 2 else load_u32_be(data, at + 1)
-    sign = 1 << (8 * width - 1) if tag >= INT8 else 0
-    return (value ^ sign) - sign, after
+        word = 0
+        for position in range(after):
+            word = word << 8 | load_u8(data, position)
+    spare = 64 - 8 * width
+    signed = word << spare >> spare
+    return signed + ((signed < 0) & (tag & 0xFC == UINT8)) * (256 << (56 - spare)), after
