@@ -1,14 +1,20 @@
 """The course of a k-means fit: search a mini-batch for where the centres belong, then settle them on more rows."""
 
-from stream_cluster.clustering.arrays import Floats
-from stream_cluster.clustering.lloyd import Settled, settle
+from stream_cluster.clustering.arrays import Floats, Metric
+from stream_cluster.clustering.lloyd import settle
 from stream_cluster.clustering.problem import Problem, Solution
 from stream_cluster.clustering.seeding import first_centres
 from stream_cluster.clustering.summarising import mini_batch, summarise
 from stream_cluster.clustering.swapping import Search
+from stream_cluster.clustering.threads import row_work
 
 _SUMMARY_POINTS_PER_CLUSTER = 8
 _FEWEST_SUMMARY_POINTS = 128
+# In more dimensions than this, 8 points lose most of a cluster's shape, so the search goes on among real rows.
+_SUMMARY_DIMENSIONS = 3
+_SECOND_SEARCH_BATCHES = 3
+_SECOND_SEARCH_ROUNDS = 8
+_SECOND_SEARCH_WORK = 2_000_000_000  # Rounds times the work of a pass.
 
 
 def default_batch_size(k: int) -> int:
@@ -18,29 +24,47 @@ def default_batch_size(k: int) -> int:
 def best_of_starts(problem: Problem, batch_size: int, points: Floats, weights: Floats) -> Solution:
     """Fit `n_init` times on `points`, which stand for the problem's, and keep the best. The first uses its `start`."""
     options = problem.options
-    best: Settled | None = None
-    for attempt in range(options.n_init if problem.search or problem.start is None else 1):
-        centres = None if attempt else problem.start
-        if centres is None or problem.search or len(centres) != problem.k:
-            centres = _placed(problem, centres, *mini_batch(points, weights, batch_size, problem.k, problem.rng))
-        settled = settle(
-            points, weights, centres, options.metric, max_iter=options.max_iter, tol=options.tol, report=problem.report
-        )
-        if best is None or settled.cost < best.cost:
-            best = settled
-    assert best is not None
+    starts = [problem.start] + [None] * (options.n_init - 1 if problem.search else 0)
+    placings = (_placed(problem, start, batch_size, points, weights) for start in starts)
+    best = min(
+        (
+            settle(
+                points,
+                weights,
+                centres,
+                options.metric,
+                max_iter=options.max_iter,
+                tol=options.tol,
+                report=problem.report,
+            )
+            for centres in placings
+        ),
+        key=lambda settled: settled.cost,
+    )
     return Solution(best.centres, iterations=best.iterations, converged=best.converged)
 
 
-def _placed(problem: Problem, centres: Floats | None, batch: Floats, batch_weights: Floats) -> Floats:
+def _placed(problem: Problem, start: Floats | None, batch_size: int, points: Floats, weights: Floats) -> Floats:
     """`k` centres, near where they belong. Medians lie close enough to means for one search to serve both."""
-    k, rng, unit = problem.k, problem.rng, problem.options.metric == "cosine"
-    size = max(_SUMMARY_POINTS_PER_CLUSTER * k, _FEWEST_SUMMARY_POINTS)
-    rough = Search(*summarise(batch, batch_weights, size, rng), "cosine" if unit else "euclidean", rng)
-    if centres is None:
-        centres = first_centres(rough.points, rough.weights, k, problem.options.init, rng)
-    centres = rough.resize(centres, k)
-    if not problem.search:
+    k, rng, dimensions = problem.k, problem.rng, points.shape[1]
+    is_local = start is not None and not problem.search
+    if start is not None and is_local and len(start) == k:
+        return start
+    metric: Metric = "cosine" if problem.options.metric == "cosine" else "euclidean"
+    if dimensions > _SUMMARY_DIMENSIONS:
+        points, weights = mini_batch(points, weights, _SECOND_SEARCH_BATCHES * batch_size, k, rng)
+    summary_size = max(_SUMMARY_POINTS_PER_CLUSTER * k, _FEWEST_SUMMARY_POINTS)
+    summary = Search(*summarise(*mini_batch(points, weights, batch_size, k, rng), summary_size, rng), metric, rng)
+
+    if start is None:
+        start = first_centres(summary.points, summary.weights, k, problem.options.init, rng)
+    centres = summary.resize(start, k)
+    if is_local:
         return centres
-    centres = rough.improve(centres, swaps=(k + 1) // 2, patience=3, most_rounds=40)
+    centres = summary.improve(centres, swaps=(k + 1) // 2, patience=3, most_rounds=40)
+    rounds = min(_SECOND_SEARCH_ROUNDS, _SECOND_SEARCH_WORK // (len(points) * row_work(dimensions, k)))
+    if dimensions > _SUMMARY_DIMENSIONS and rounds:
+        centres = Search(points, weights, metric, rng).improve(
+            centres, swaps=max(k // 3, 1), patience=1, most_rounds=rounds
+        )
     return centres

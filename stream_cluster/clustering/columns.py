@@ -18,7 +18,7 @@ from stream_cluster.jit import kernel
 _SAMPLE_ROWS = 2048
 _TAIL = 0.02  # The share of rows on each side that is not bulk.
 _FAR_WIDTHS = 5
-_ABSURD = 9e18  # From int64's limit up, a value among ordinary ones is a sentinel however often it comes.
+ABSURD = 9e18  # From int64's limit up, a value among ordinary ones is a sentinel however often it comes.
 _ABSURD_RATIO = 1e9
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -82,7 +82,7 @@ def _find_bulk(columns: Floats, bulk: Floats) -> None:
         low = high = median = 0.0
         if start < stop:
             median = columns[column, (start + stop - 1) // 2]
-            absurd = max(_ABSURD, _ABSURD_RATIO * abs(median))
+            absurd = max(ABSURD, _ABSURD_RATIO * abs(median))
             while abs(columns[column, start]) > absurd and start < columns.shape[1] // 4:
                 start += 1
             while abs(columns[column, stop - 1]) > absurd and stop > 3 * columns.shape[1] // 4 + 1:

@@ -1,23 +1,22 @@
 """From rows to a model: scale them, run the algorithm, and describe the clusters that it found."""
 
-import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from stream_cluster.clustering.algorithms import solve
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.columns import Columns
 from stream_cluster.clustering.identity import Identity
-from stream_cluster.clustering.model import Example, Model
+from stream_cluster.clustering.model import Model
 from stream_cluster.clustering.nearest import squared_error
-from stream_cluster.clustering.outliers import most_typical, nearest_first, outlier_radii
+from stream_cluster.clustering.outliers import nearest_first, outlier_radii
 from stream_cluster.clustering.placing import place
 from stream_cluster.clustering.problem import Previous, Problem, Solution, Step
+from stream_cluster.clustering.profile import EventIds, overall_moments, typical_examples
 from stream_cluster.clustering.rows import as_rows, as_weights
 from stream_cluster.clustering.scaling import Scaler, with_logs
 from stream_cluster.clustering.silhouette import silhouette
@@ -28,9 +27,6 @@ from stream_cluster.limits import MAX_CLUSTERS
 
 __all__ = ["Posed", "Step", "fit_model", "pose", "warm_up"]
 
-_EXAMPLES = 3
-_LONGEST_EXAMPLE = 120
-_PROFILE_VALUES = 1 << 17
 _NEGLIGIBLE_WEIGHT = 1e-100
 
 
@@ -55,7 +51,7 @@ def fit_model(
     start: Model | None = None,
     search: bool = True,
     scaler: Scaler | None = None,
-    event_ids: Sequence[Any] | NDArray[Any] | None = None,
+    event_ids: EventIds | None = None,
     on_step: Callable[[Step], None] | None = None,
 ) -> Model:
     """Fit a model, with ids from 0. Equal arguments give equal bytes, on any number of cores.
@@ -77,7 +73,7 @@ def fit_model(
         solution = solve_auto(problem)
     else:
         solution = solve(problem)
-    return _described(solution, posed, seed, len(rows), event_ids)
+    return _described(solution, posed, int(seed), len(rows), event_ids)
 
 
 def pose(
@@ -97,7 +93,7 @@ def pose(
     if not len(rows):
         raise UsageError("there are no rows to fit")
     weights = as_weights(weights, len(rows))
-    rng = np.random.default_rng(seed % 2**64)
+    rng = np.random.default_rng(int(seed) % 2**64)
     columns = Columns.of(
         with_logs(rows, features.numeric * (options.scale == "log")),
         weights,
@@ -125,7 +121,8 @@ def pose(
     problem = Problem(points, weights, options.k if isinstance(options.k, int) else 0, options, rng, search=search)
     if start is not None:
         problem = _started(problem, start, scaler, rows, kept)
-    problem.require_room(min(problem.k, len(points)) * features.dimensions, "use fewer clusters or features")
+    # Beside its centre, a cluster takes the room of about 8 numbers, and so does a feature.
+    problem.require_room((problem.k + 8) * (features.dimensions + 8), "use fewer clusters or features")
     return Posed(problem, scaler, features, kept, len(wild))
 
 
@@ -155,9 +152,7 @@ def _reporter(on_step: Callable[[Step], None], scaler: Scaler) -> Callable[[Floa
     return report
 
 
-def _described(
-    solution: Solution, posed: Posed, seed: int, rows: int, event_ids: Sequence[Any] | NDArray[Any] | None
-) -> Model:
+def _described(solution: Solution, posed: Posed, seed: int, rows: int, event_ids: EventIds | None) -> Model:
     points, weights, options = posed.problem.points, posed.problem.weights, posed.problem.options
     if len(solution.centres) > MAX_CLUSTERS:
         raise UsageError(f"the fit found {len(solution.centres):,} clusters, past the limit of {MAX_CLUSTERS:,}")
@@ -169,63 +164,44 @@ def _described(
     k = len(solution.centres)
 
     order = nearest_first(distance)
-    radii = solution.radii
-    if radii is None and solution.reach is not None:
-        radii = np.full(k, solution.reach)
-    if radii is None:
-        radii = outlier_radii(cluster, distance, weights, k, options.outlier_quantile, order)
+    radii = _radii(solution, posed.problem, cluster, distance, order)
     if solution.prototypes is not None:
         # Many rows are prototypes themselves, so it is the nearness to the centre that makes one typical.
         offsets = solution.centres[cluster]
         offsets -= points
         order = nearest_first(np.einsum("ij,ij->i", offsets, offsets))
-    numbers = np.arange(len(points)) if posed.kept is None else posed.kept
-    names = range(rows) if event_ids is None else event_ids
-    examples = tuple(
-        tuple(_example(name) for point in typical if (name := names[numbers[point]]) is not None)
-        for typical in most_typical(cluster, order, k, _EXAMPLES)
-    )
-    mean, deviation = _overall(points, weights, posed.problem.rng)
+    mean, deviation = overall_moments(points, weights, posed.problem.rng)
+    scored_rows = 1000 if posed.problem.search else 150  # Local steps are taken often, and must stay cheap.
     found = {field.name: getattr(solution, field.name) for field in fields(Solution)}
+    found.update(radii=radii, warnings=(*solution.warnings, *_warnings(solution, posed)))
+    found["estimated"] = {name: float(value) for name, value in solution.estimated.items()}
     return Model(
-        **found | {"radii": radii, "warnings": (*solution.warnings, *_warnings(solution, posed))},
+        **found,
         identity=Identity.fresh(k),
         features=posed.features,
         options=options,
         seed=seed,
         scaler=posed.scaler,
         shares=mass / weights.sum(),
-        examples=examples,
+        examples=typical_examples(cluster, order, k, posed.kept, event_ids),
         overall_mean=mean,
         overall_deviation=deviation,
         rows=rows,
         sse=squared_error(distance, weights if solution.reach is None else weights * (cluster >= 0)),
-        silhouette=silhouette(points, weights, cluster, solution.centres, options.metric),
+        silhouette=silhouette(points, weights, cluster, solution.centres, options.metric, scored_rows),
     )
 
 
-def _overall(points: Floats, weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """The mean and deviation that clusters are compared with. A sample is enough for that."""
-    size = max(_PROFILE_VALUES // points.shape[1], 4096)
-    if len(points) > size:
-        sample = rng.integers(len(points), size=size)
-        points, weights = points.take(sample, axis=0), weights[sample]
-    offsets, shares = points - points[0], weights / weights.sum()
-    shift = np.einsum("i,ij->j", shares, offsets)
-    offsets -= shift
-    return points[0] + shift, np.sqrt(np.einsum("i,ij,ij->j", shares, offsets, offsets))
-
-
-def _example(event_id: object) -> Example:
-    """An event's id in a form that both msgpack and JSON hold, and of bounded size."""
-    if isinstance(event_id, np.generic):
-        event_id = event_id.item()
-    if type(event_id) is int and -(2**63) <= event_id < 2**64:
-        return event_id
-    if type(event_id) is float and math.isfinite(event_id):
-        return event_id
-    text = event_id.hex() if isinstance(event_id, bytes) else str(event_id)
-    return text[:_LONGEST_EXAMPLE].encode(errors="replace").decode()
+def _radii(solution: Solution, problem: Problem, cluster: Integers, distance: Floats, order: Integers) -> Floats:
+    k, quantile = len(solution.centres), problem.options.outlier_quantile
+    if solution.radii is not None:
+        return solution.radii
+    if solution.reach is not None:
+        return np.full(k, solution.reach, np.float64)
+    if problem.options.metric != "cosine":
+        return outlier_radii(cluster, distance, problem.weights, k, quantile, order)
+    # 1 - cos grows as the square of the angle. Rounding must not leave out the member that gave the radius.
+    return outlier_radii(cluster, np.sqrt(distance), problem.weights, k, quantile, order) ** 2 * (1 + 1e-15)
 
 
 def _warnings(solution: Solution, posed: Posed) -> list[str]:
@@ -242,7 +218,13 @@ def _warnings(solution: Solution, posed: Posed) -> list[str]:
 
 def warm_up(options: ModelConfig) -> None:
     """Compile what a fit with these options needs, or load it from the cache."""
-    small = {"k": "auto" if options.k == "auto" else 2, "k_min": 2, "k_max": 3, "n_init": 1, "batch_size": 150}
+    small: dict[str, object] = {
+        "k": "auto" if options.k == "auto" else 2,
+        "k_min": 2,
+        "k_max": 3,
+        "n_init": 1,
+        "batch_size": 150,
+    }
     small |= {"eps": None, "min_samples": None}
     rows = np.random.default_rng(0).normal(size=(200, 2)) + np.tile([[10, 0], [0, 10]], (100, 1))
     model = fit_model(rows, options.model_copy(update=small), seed=0)

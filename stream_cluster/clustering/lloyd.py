@@ -55,10 +55,12 @@ def settle(
         _assign_and_add(points[start:stop], weights[start:stop], targets, index[start:], gaps[start:], part)
         return part
 
+    if unit:
+        _to_directions(centres, points)
     cost, iterations, converged = math.inf, 0, False
     while iterations < max_iter and not converged:
         targets = targets_of(centres, manhattan)
-        tally, *others = in_chunks(tally_range, len(points), work)
+        tally, *others = in_chunks(tally_range, len(points), work, fewest_rows=256 + 8 * len(centres))
         for other in others:
             tally += other
         if report:
@@ -69,11 +71,17 @@ def settle(
             medians.move(centres, index, tally[:, MASS].copy())
         reseeded = has_empty and _reseed(points, weights, gaps.copy(), centres, tally, manhattan)
         if unit:
-            normalise(centres)
+            _to_directions(centres, points)
         iterations += 1
-        # A move's own gain is known at once, and the next assignment's is rarely more than a few times that.
-        converged = not reseeded and (before - cost <= tol * cost or 8 * gain <= tol * cost * (metric == "euclidean"))
+        # What a move to the means gains is known at once. If that is next to nothing, another pass is saved.
+        has_stalled = metric == "euclidean" and 8 * gain <= tol * cost
+        converged = not reseeded and (has_stalled or before - cost <= tol * cost)
     return Settled(centres, tally[:, MASS], tally[:, COST], cost, index, gaps, iterations, converged)
+
+
+def _to_directions(centres: Floats, points: Floats) -> None:
+    centres[~centres.any(axis=1)] = points[0]  # Members that cancel out leave every direction as good as another.
+    normalise(centres)
 
 
 def add_up(points: Floats, weights: Floats, near: Floats, index: Integers) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 """A fitted model: all that is needed to label rows, to explain the clusters and to refit from them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -56,7 +56,7 @@ class Model(Solution):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave what is cached out of a copy for another process."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     def ids(self) -> Integers:
@@ -77,16 +77,21 @@ class Model(Solution):
 
     @cached_property
     def _by_id(self) -> Labeller:
-        return Labeller(self, self.scaler, self.options.metric, self.ids, self.radii)
+        return self._labeller(self.ids)
 
     @cached_property
     def _by_position(self) -> Labeller:
-        return Labeller(self, self.scaler, self.options.metric, np.arange(len(self.centres)), self.radii)
+        return self._labeller(np.arange(len(self.centres)))
+
+    def _labeller(self, ids: Integers) -> Labeller:
+        scaler = self.scaler if self.features.missing == "mean" else replace(self.scaler, fill=None)
+        return Labeller(self, scaler, self.options.metric, ids, self.radii)
 
     @cached_property
     def deviations(self) -> Floats:
         """(clusters, features): how many standard deviations each centre lies from the mean of all rows."""
-        varies = self.overall_deviation > np.maximum(1e-15 * np.abs(self.overall_mean), 1 / LARGEST)
+        rounding = 1e-15 * np.abs(self.overall_mean + self.scaler.centre / self.scaler.spread)
+        varies = self.overall_deviation > np.maximum(rounding, 1 / LARGEST)
         return (self.centres - self.overall_mean) / np.where(varies, self.overall_deviation, np.inf)
 
     def distinctive(self, count: int = 5) -> tuple[Integers, Floats]:
@@ -172,6 +177,8 @@ class Model(Solution):
         clusters, dimensions = len(self.identity.ids), self.features.dimensions
         if not 1 <= clusters <= MAX_CLUSTERS:
             raise ValueError(f"it has {clusters:,} clusters, and the limit is {MAX_CLUSTERS:,}")
+        if self.radii is None:  # They are optional in a solution, and so to the decoder.
+            raise ValueError("it has no radii")
         anchors = len(self.anchors)
         shapes = {
             "centres": (clusters, dimensions),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers, Metric, Singles
+from stream_cluster.clustering.rows import as_rows
 from stream_cluster.clustering.simd import BEST, PANEL, RUNNER_UP, SIZE, TILE, fill_tile, gap, score_tile
 from stream_cluster.clustering.threads import in_chunks, row_work
 from stream_cluster.clustering.vectors import CHUNK
@@ -54,8 +55,10 @@ def squared_error(distances: Floats, weights: Floats) -> float:
 
 def nearest_gaps(points: Floats, centres: Floats, *, manhattan: bool = False) -> tuple[Integers, Floats]:
     """As `nearest`, with Euclidean distances left squared."""
-    points = np.ascontiguousarray(points, np.float64)
-    targets = targets_of(np.ascontiguousarray(centres, np.float64), manhattan)
+    points, centres = as_rows(points, centres.shape[1]), as_rows(centres)
+    if not len(centres):
+        raise ValueError("there is no centre to be nearest")
+    targets = targets_of(centres, manhattan)
     index, gaps = np.empty(len(points), np.int64), np.empty(len(points))
 
     def assign_range(start: int, stop: int) -> None:

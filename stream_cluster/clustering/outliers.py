@@ -1,4 +1,4 @@
-"""How far out a row may lie before it is an outlier, and which rows lie farthest in."""
+"""How far out a row may lie before it is an outlier."""
 
 from functools import cache
 from statistics import NormalDist
@@ -97,24 +97,4 @@ def _measure(
             radii[own] = distance[row]
             unsettled -= to_pass[own] < 0
             if unsettled == 0:
-                break
-
-
-def most_typical(cluster: Integers, order: Integers, k: int, count: int) -> list[list[int]]:
-    """Each cluster's first `count` rows in `order`."""
-    rows, found = np.empty((k, count), np.int64), np.zeros(k, np.int64)
-    _take_first(cluster, order, rows, found)
-    return [own[:size] for own, size in zip(rows.tolist(), found.tolist(), strict=True)]
-
-
-@kernel
-def _take_first(cluster: Integers, order: Integers, rows: Integers, found: Integers) -> None:
-    wanted = rows.size
-    for row in order:
-        own = cluster[row]
-        if own >= 0 and found[own] < rows.shape[1]:
-            rows[own, found[own]] = row
-            found[own] += 1
-            wanted -= 1
-            if wanted == 0:
                 break

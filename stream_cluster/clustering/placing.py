@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers, Metric
+from stream_cluster.clustering.columns import ABSURD
 from stream_cluster.clustering.identity import NOISE
 from stream_cluster.clustering.nearest import Targets, assign, nearest, targets_of, workspace
 from stream_cluster.clustering.problem import Solution
 from stream_cluster.clustering.rows import as_rows, refuse_non_finite
-from stream_cluster.clustering.scaling import Scaler, scale_rows, with_logs
-from stream_cluster.clustering.simd import TILE, squared_length
+from stream_cluster.clustering.scaling import Scaler, normalise, scale_rows, with_logs
+from stream_cluster.clustering.simd import TILE
 from stream_cluster.clustering.threads import in_chunks, row_work
 from stream_cluster.jit import kernel
 
@@ -55,40 +56,44 @@ class Labeller:
         self._row_work = row_work(self._dimensions, len(self._ids))
 
     def label(self, rows: ArrayLike) -> Labels:
-        rows = as_rows(rows, self._dimensions)
-        count = len(rows)
+        # An array of another type is converted a chunk at a time, which keeps it in the cache.
+        is_table = type(rows) is np.ndarray and rows.shape[1:] == (self._dimensions,)
+        table = np.asarray(rows) if is_table else as_rows(rows, self._dimensions)
+        count = len(table)
         labels = Labels(np.empty(count, np.int64), np.empty(count), np.empty(count, np.bool_))
-        label_range = self._label_by_distance
+        label_part = self._label_by_distance
         if self._gaussians is not None:
-            labels.probability, label_range = np.empty(count), self._label_by_density
-        if not all(in_chunks(lambda start, stop: label_range(rows, labels, start, stop), count, self._row_work)):
-            refuse_non_finite(rows, nan_is_filled=self._scaler.fill is not None)
+            labels.probability, label_part = np.empty(count), self._label_by_density
+
+        def label_range(start: int, stop: int) -> bool:
+            return label_part(as_rows(table[start:stop]), labels, slice(start, stop))
+
+        if not all(in_chunks(label_range, count, self._row_work)):
+            refuse_non_finite(as_rows(table), nan_is_filled=self._scaler.fill is not None)
         return labels
 
-    def _label_by_distance(self, rows: Floats, labels: Labels, start: int, stop: int) -> bool:
+    def _label_by_distance(self, rows: Floats, labels: Labels, part: slice) -> bool:
         scaler = self._scaler
         return _label_rows(
-            with_logs(rows[start:stop], scaler.logged),
+            with_logs(rows, scaler.logged),
             scaler.table,
             scaler.unit,
             self._targets,
             self._ids,
             self._radii,
             self._reach,
-            labels.cluster[start:stop],
-            labels.distance[start:stop],
-            labels.outlier[start:stop],
+            labels.cluster[part],
+            labels.distance[part],
+            labels.outlier[part],
         )
 
-    def _label_by_density(self, rows: Floats, labels: Labels, start: int, stop: int) -> bool:
+    def _label_by_density(self, rows: Floats, labels: Labels, part: slice) -> bool:
         assert self._gaussians is not None and labels.probability is not None
-        component, distance, probability = self._gaussians.assign(
-            self._scaler.transform(rows[start:stop]), self._centres
-        )
-        labels.cluster[start:stop] = self._ids[component]
-        labels.distance[start:stop] = distance
-        labels.outlier[start:stop] = distance > self._radii[component]
-        labels.probability[start:stop] = probability
+        component, distance, probability = self._gaussians.assign(self._scaler.transform(rows), self._centres)
+        labels.cluster[part] = self._ids[component]
+        labels.distance[part] = distance
+        labels.outlier[part] = distance > self._radii[component]
+        labels.probability[part] = probability
         return not np.isnan(distance).any()
 
 
@@ -113,18 +118,21 @@ def _label_rows(
     for first in range(0, len(rows), block):
         count = min(block, len(rows) - first)
         points, index, gaps = scratch[:count], cluster[first:], distance[first:]
-        scale_rows(rows[first : first + count], scaling, unit, points)
+        scale_rows(rows[first : first + count], scaling, points)
+        lengths = normalise(points) if unit else gaps
         assign(points, targets, room, index, gaps)
         if unit:
             for row in range(count):
                 # A row of zeros has no direction: it is at right angles to everything.
-                gaps[row] = 1.0 if gaps[row] > 0.99 and squared_length(points, row) == 0 else 0.5 * gaps[row]
+                gaps[row] = 1.0 if lengths[row] == 0 else 0.5 * gaps[row]
         elif not targets.manhattan:
             for row in range(count):
                 gaps[row] = math.sqrt(gaps[row])
         for row in range(count):
-            target, length = np.uint64(index[row]), gaps[row]
-            all_finite &= length == length
-            index[row] = NOISE if length > reach else ids[target]
-            outlier[np.uint64(first + row)] = (length > radii[target]) | (length > reach)
+            target, apart = np.uint64(index[row]), gaps[row]
+            all_finite &= apart == apart
+            index[row] = NOISE if apart > reach else ids[target]
+            # A sentinel gives a row a direction too, which may happen to be an ordinary one.
+            is_absurd = unit and lengths[row] > ABSURD
+            outlier[np.uint64(first + row)] = (apart > radii[target]) | (apart > reach) | is_absurd
     return all_finite

@@ -13,7 +13,7 @@ _FLOAT64 = np.dtype(np.float64)
 
 def as_rows(rows: ArrayLike, dimensions: int | None = None) -> Floats:
     """The rows as the one type of array that kernels are compiled for, copied only if need be."""
-    if not (type(rows) is np.ndarray and rows.dtype is _FLOAT64 and rows.flags.carray):
+    if not (type(rows) is np.ndarray and rows.dtype == _FLOAT64 and rows.flags.carray):
         rows = _converted(rows)
     if rows.ndim != 2:
         raise UsageError(f"the rows should be a table with a row for each event, not an array of shape {rows.shape}")

@@ -10,7 +10,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.columns import Columns
 from stream_cluster.clustering.rows import as_rows
-from stream_cluster.clustering.simd import multiply_row, scale_row, squared_length
+from stream_cluster.clustering.simd import scale_row, squared_length
 from stream_cluster.clustering.threads import in_chunks, row_work
 from stream_cluster.config import ModelConfig
 from stream_cluster.features import FeatureSpec
@@ -21,7 +21,7 @@ _LIMITS = np.finfo(np.float64)
 
 @dataclass(frozen=True, eq=False)
 class Scaler:
-    """Takes a signed log1p of the first `logged` columns, then `(value - centre) / spread`, then, if `unit`, length 1."""
+    """A signed log1p of the first `logged` columns, then `(value - centre) / spread`, then, if `unit`, length 1."""
 
     centre: Floats
     spread: Floats
@@ -38,8 +38,9 @@ class Scaler:
             varies = deviation > np.maximum(2 * _LIMITS.eps * np.abs(mean), _LIMITS.tiny)
             centre[: features.numeric] = mean
             spread[: features.numeric] = np.where(varies, deviation, 1)
-        fill = columns.mean if features.missing == "mean" else None
-        return cls(centre, spread, fill, features.numeric * (options.scale == "log"), options.metric == "cosine")
+        return cls(
+            centre, spread, columns.mean, features.numeric * (options.scale == "log"), options.metric == "cosine"
+        )
 
     def check(self, dimensions: int) -> None:
         """Raise ValueError unless this can scale rows of that width."""
@@ -54,7 +55,9 @@ class Scaler:
         points = np.empty_like(rows)
 
         def scale_range(start: int, stop: int) -> None:
-            scale_rows(with_logs(rows[start:stop], self.logged), self.table, self.unit, points[start:stop])
+            scale_rows(with_logs(rows[start:stop], self.logged), self.table, points[start:stop])
+            if self.unit:
+                normalise(points[start:stop])
 
         in_chunks(scale_range, len(rows), row_work(rows.shape[1]))
         return points
@@ -85,26 +88,27 @@ def with_logs(rows: Floats, logged: int) -> Floats:
 
 
 @kernel
-def scale_rows(rows: Floats, table: Floats, unit: bool, points: Floats) -> None:
-    """Overwrite the first `len(rows)` points. A value that is neither finite nor filled in comes out as NaN."""
+def scale_rows(rows: Floats, table: Floats, points: Floats) -> None:
+    """Overwrite `points`, of the same shape. A value that is neither finite nor filled in comes out as NaN."""
     for row in range(len(rows)):
         scale_row(rows, row, table, points, row)
-    if unit:
-        normalise(points[: len(rows)])
 
 
 @kernel
-def normalise(points: Floats) -> None:
-    """Bring each point to length 1, in place. One that is all zeros stays so."""
+def normalise(points: Floats) -> Floats:
+    """Bring each point to length 1, in place, and return the lengths, where not tiny. A point of zeros stays so."""
+    lengths = np.empty(len(points))
     for point in range(len(points)):
         length = squared_length(points, point)
-        while length < 1e-290:  # The squares have underflowed.
-            peak = 0.0
+        if length < 1e-200:  # The squares may have underflowed.
             for feature in range(points.shape[1]):
-                peak = max(peak, abs(points[point, feature]))
-            if peak == 0:
-                length = 1.0
-            else:
-                multiply_row(points, point, 1e100)
-                length = squared_length(points, point)
-        multiply_row(points, point, 1 / math.sqrt(length))
+                points[point, feature] *= 1e200
+            length = squared_length(points, point)
+        lengths[point] = length
+    for point in range(len(points)):
+        lengths[point] = math.sqrt(lengths[point])
+    for point in range(len(points)):
+        factor = 1 / max(lengths[point], 1e-150)
+        for feature in range(points.shape[1]):
+            points[point, feature] *= factor
+    return lengths

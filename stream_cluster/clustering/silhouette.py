@@ -12,24 +12,25 @@ from stream_cluster.clustering.arrays import Floats, Integers, Metric
 from stream_cluster.clustering.simd import gap
 from stream_cluster.jit import kernel
 
-_SCORED_ROWS = 1000
 _FEWEST_SCORED = 4  # In each cluster.
 _FEWEST_PEERS = 32  # A scored row is compared with this many members of a cluster.
 _RIVALS = 3  # How many other clusters it is compared with: those with the nearest centres.
 
 
-def silhouette(points: Floats, weights: Floats, cluster: Integers, centres: Floats, metric: Metric) -> float:
-    """From -1 to 1, and 0 for a single cluster. Noise, cluster -1, is left out."""
+def silhouette(
+    points: Floats, weights: Floats, cluster: Integers, centres: Floats, metric: Metric, rows: int = 1000
+) -> float:
+    """From -1 to 1, and 0 for a single cluster. Noise, cluster -1, is left out. About so many `rows` are scored."""
     k, shifted = len(centres), cluster + 1
     sizes = np.bincount(shifted, minlength=k + 1)[1:]
     if np.count_nonzero(sizes) < 2:
         return 0.0
     mass = np.bincount(shifted, weights, k + 1)[1:]
     shares = mass / mass.sum()
-    scored = np.minimum(sizes, np.maximum(_SCORED_ROWS * shares, _FEWEST_SCORED).astype(np.int64))
-    if sizes.sum() <= _SCORED_ROWS:
+    scored = np.minimum(sizes, np.maximum(rows * shares, _FEWEST_SCORED).astype(np.int64))
+    if sizes.sum() <= rows:
         scored = sizes
-    peers = max(_FEWEST_PEERS, _FEWEST_PEERS * _SCORED_ROWS // int(scored.sum()))
+    peers = max(_FEWEST_PEERS, _FEWEST_PEERS * rows // int(scored.sum()))
     edges = np.zeros(k + 1, np.int64)
     np.minimum(sizes, np.maximum(scored, 4 * peers)).cumsum(out=edges[1:])
     pool, scores = np.empty(edges[-1], np.int64), np.zeros(k)

@@ -42,15 +42,6 @@ def scale_row(code: Vectors, rows: Array, row: Any, scaling: Array, points: Arra
 
 
 @vector_code()
-def multiply_row(code: Vectors, points: Array, point: Any, factor: Any) -> None:
-    def chunk(start: Any, mask: Any) -> None:
-        address = points.at(point, start)
-        code.write(code.fmul(code.read(address, mask=mask), code.splat(factor, CHUNK)), address, mask)
-
-    code.along_row(points.shape[1], chunk)
-
-
-@vector_code()
 def add_difference(
     code: Vectors, sums: Array, centres: Array, centre: Any, points: Array, point: Any, weight: Any
 ) -> None:

@@ -39,12 +39,12 @@ def summarise(points: Floats, weights: Floats, size: int, rng: np.random.Generat
 def mini_batch(points: Floats, weights: Floats, size: int, k: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """At most `size` of the points, weighted so that any centres cost about as much on them as on all.
 
-    Half of the chance of being drawn goes by the cost under `k` rough centres, so an outlying group that is too small
+    Half of the chance of being drawn goes by the cost under some rough centres, so an outlying group that is too small
     to be hit by luck is still seen.
     """
     if len(points) <= size:
         return points, weights
-    rough = summarise(*_sample(points, weights, weights, 8 * k, rng), k, rng)[0]
+    rough = summarise(*_sample(points, weights, weights, 16 * k, rng), 2 * k, rng)[0]
     odds = nearest_gaps(points, rough)[1]
     odds += odds.mean() or 1.0
     odds *= weights

@@ -15,6 +15,10 @@ from stream_cluster.jit import kernel
 
 _WORTHWHILE = 2e-4  # A swap that lowers the cost by a smaller share counts as a failure.
 _STEPS_AFTER_SPLIT = 3
+# In many dimensions, a centre that is put on a member attracts no other. One that is put just beside the old centre
+# takes half of its cluster.
+_SPLIT_STEP = 0.1
+_OUTLYING = 4  # A member with so many times its cluster's mean gap may be of a small group, and gets the centre itself.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +43,9 @@ class Search:
         for _ in range(most_rounds):
             if patience == 0 or best.cost == 0 or len(centres) == 1:
                 break
-            trial = self.settle(self._merged(self._split(best, swaps), len(centres)))
+            # A small, distant group adds too little to its cluster's cost to be drawn, so the farthest point is tried too.
+            grown = np.concatenate([self._split(best, swaps), self.points[None, best.gaps.argmax()]])
+            trial = self.settle(self._merged(grown, len(centres)))
             if not trial.cost < best.cost * (1 - _WORTHWHILE):
                 patience -= swaps == 1
                 swaps = max(1, swaps // 2)
@@ -48,12 +54,15 @@ class Search:
         return best.centres
 
     def _split(self, settled: Settled, count: int) -> Floats:
-        """Add a centre to each of `count` costly clusters, at a member that is drawn by its cost."""
+        """Add a centre to each of `count` costly clusters, toward a member that is drawn by its cost."""
         luck = self.rng.random(len(settled.centres) + len(self.points))
         members = np.zeros(len(settled.centres), np.int64)
         _draw_members(settled.index, self.weights * settled.gaps, luck[len(members) :], members)
         costliest = np.argsort(-settled.costs * (1 + luck[: len(members)]), kind="stable")[:count]
-        return np.concatenate([settled.centres, self.points[members[costliest]]])
+        old, toward = settled.centres[costliest], members[costliest]
+        is_outlying = settled.gaps[toward] * settled.mass[costliest] > _OUTLYING * settled.costs[costliest]
+        step = np.where(is_outlying, 1.0, _SPLIT_STEP)[:, None]
+        return np.concatenate([settled.centres, old + step * (self.points[toward] - old)])
 
     def _merged(self, centres: Floats, k: int) -> Floats:
         settled = self.settle(centres, _STEPS_AFTER_SPLIT)

@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 # Work is counted in multiply-adds of the scoring kernel.
 _CHUNK_WORK = 50_000_000  # Enough to repay starting a thread.
-_MOST_CHUNKS = 64
+_MOST_CHUNKS = 256
 
 
 def in_chunks(

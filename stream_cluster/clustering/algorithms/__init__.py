@@ -1,12 +1,17 @@
 """One module for each value of `model.algorithm`, each with a `fit(problem) -> Solution`."""
 
 from importlib import import_module
+from types import ModuleType
 
 from stream_cluster.clustering.problem import Problem, Solution
+from stream_cluster.config import ModelConfig
+
+
+def module_of(options: ModelConfig) -> ModuleType:
+    """The algorithm that the options name. Only that one is imported."""
+    return import_module(f"{__name__}.{options.algorithm.replace('-', '_')}")
 
 
 def solve(problem: Problem) -> Solution:
-    """Run the algorithm that the problem's options name. Only that one is imported."""
-    algorithm = import_module(f"{__name__}.{problem.options.algorithm.replace('-', '_')}")
-    solution: Solution = algorithm.fit(problem)
+    solution: Solution = module_of(problem.options).fit(problem)
     return solution

@@ -10,7 +10,7 @@ A swap search on a summary finds where the centres belong, and Lloyd's steps on 
 from stream_cluster.clustering.centre_fitting import best_of_starts, default_batch_size
 from stream_cluster.clustering.problem import Problem, Solution
 
-_BATCH_GROWTH = 4
+_BATCH_GROWTH = 2
 
 
 def fit(problem: Problem) -> Solution:

@@ -18,6 +18,6 @@ _BATCHES_TO_SETTLE_ON = 50
 
 def fit(problem: Problem) -> Solution:
     size = problem.options.batch_size or default_batch_size(problem.k)
-    settling_rows = max(_BATCHES_TO_SETTLE_ON * size, problem.k)
+    settling_rows = max(_BATCHES_TO_SETTLE_ON * size, default_batch_size(problem.k))
     points, weights = mini_batch(problem.points, problem.weights, settling_rows, problem.k, problem.rng)
     return best_of_starts(problem, size, points, weights)

@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+
+from stream_cluster.clustering.model import Model
+from stream_cluster.errors import UsageError
+from stream_cluster.features import FeatureSpec
+from tests.support.blobs import blobs, fitted, same_partition
+
+
+def test_z_scores_worked_out_on_paper():
+    scaler = fitted([[1, 10], [3, 50]], k=1).scaler
+    np.testing.assert_allclose(scaler.transform([[1, 10], [5, 30]]), [[-1, -1], [3, 0]], atol=1e-12)
+
+
+def test_the_log_keeps_the_sign():
+    rows = np.array([[-(np.e - 1)], [np.e - 1]])
+    scaler = fitted(rows, k=1, scale="log").scaler
+    np.testing.assert_allclose(scaler.transform([[0], [1 - np.e**3]]), [[0], [-3]], atol=1e-12)
+    np.testing.assert_allclose(scaler.inverse(scaler.transform(rows)), rows)
+
+
+@pytest.mark.parametrize("scale", ["standard", "log", "none"])
+@pytest.mark.parametrize("offset", [1e4, 1.7e9])
+def test_a_large_offset_costs_no_precision(scale, offset):
+    truth = np.arange(900) % 3
+    rows = offset + 5.0 * truth[:, None] + np.random.default_rng(0).normal(0, 0.2, (900, 2))
+    model = fitted(rows, k=3, scale=scale)
+    assert same_partition(model.predict(rows).cluster, truth)
+    assert sorted(model.centroids[:, 0] - offset) == pytest.approx([0, 5, 10], abs=0.05)
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e200, 1e306])
+def test_z_scores_work_at_any_magnitude(factor):
+    rows, _ = blobs(300, 3, 3)
+    plain, magnified = (fitted(each, k=3).predict(each) for each in (rows, rows * factor))
+    np.testing.assert_allclose(magnified.distance, plain.distance)
+
+
+@pytest.mark.parametrize("values", [[0.0], [1.7e9], [0.3, 0.1 + 0.2]])
+def test_a_constant_column_changes_nothing(values):
+    rows, _ = blobs(300, 3, 4)
+    wider = np.column_stack([rows, np.resize(values, 300)])
+    model = fitted(wider, k=4)
+    np.testing.assert_allclose(model.predict(wider).distance, fitted(rows, k=4).predict(rows).distance)
+    assert model.centroids[:, 3] == pytest.approx(values[0])
+    assert not model.deviations[:, 3].any()
+
+
+@pytest.mark.parametrize("scale", ["standard", "log"])
+def test_hash_buckets_stay_counts(scale):
+    rows = np.column_stack([np.arange(100.0), np.arange(100) == 0, np.arange(100) > 0])
+    model = fitted(rows, k=2, scale=scale, features=FeatureSpec(1, categorical=("city",), hash_buckets=2))
+    np.testing.assert_array_equal(model.scaler.transform(rows)[:, 1:], rows[:, 1:])
+    assert not model.warnings
+
+
+@pytest.mark.parametrize("scale", ["standard", "none"])
+def test_nan_is_filled_with_the_mean_when_asked(scale):
+    rows = [[1, np.nan, np.nan], [3, 10, np.nan], [np.nan, 20, np.nan]]
+    model = fitted(rows, k=1, scale=scale, features=FeatureSpec(3, missing="mean"))
+    assert model.centroids[0] == pytest.approx([2, 15, 0])
+    assert model.predict([[np.nan] * 3]).distance == pytest.approx([0], abs=1e-12)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("count", [10, 5000])
+def test_a_value_that_is_not_finite_is_named_and_poisons_nothing(value, count):
+    rows, _ = blobs(count, 3, 2)
+    rows[7, 1] = value
+    with pytest.raises(UsageError, match=f"row 7 has {value} in column 1"):
+        fitted(rows, k=2)
+
+
+@pytest.mark.parametrize("scale", ["standard", "none"])
+@pytest.mark.parametrize("value", [1e30, -1.7e308, -9999, 2**31 - 1])
+@pytest.mark.parametrize(("count", "wild"), [(30, 1), (300, 4), (20_000, 100)])
+def test_sentinels_move_neither_the_scaler_nor_a_centroid(scale, value, count, wild):
+    rows, _ = blobs(count, 3, 3)
+    clean = fitted(rows[wild:], k=3, scale=scale)
+    rows[:wild, 1] = value
+    model = Model.from_bytes(fitted(rows, k=3, scale=scale).to_bytes())
+    np.testing.assert_allclose(model.scaler.spread, clean.scaler.spread)
+    np.testing.assert_allclose(np.sort(model.centroids, axis=0), np.sort(clean.centroids, axis=0))
+    assert model.predict(rows[:wild]).outlier.all()
+    assert f"left {wild} row" in model.warnings[0]
+
+
+def test_scattered_junk_is_left_out_while_a_small_distant_cluster_is_kept():
+    rng = np.random.default_rng(0)
+    rows, truth = blobs(10_000, 3, 3, spread=50)
+    rows[:10] = rng.uniform(-1e6, 1e6, (10, 3))
+    rows[10:30], truth[10:30] = rng.normal(size=(20, 3)) + np.array([5000, 0, 0]), 3
+    labels = fitted(rows, k=4).predict(rows)
+    assert labels.outlier[:10].all()
+    assert not labels.outlier[10:30].any()
+    assert same_partition(labels.cluster[10:], truth[10:])
+
+
+@pytest.mark.parametrize("count", [10, 1000])
+def test_an_absurd_value_is_left_out_even_of_a_tenth_of_the_rows_or_a_constant_column(count):
+    rows = np.column_stack([blobs(count, 2, 2)[0], np.zeros(count)])
+    rows[: count // 10, 0] = rows[-1, 2] = 1e30
+    assert np.abs(fitted(rows, k=2).centroids).max() < 100
+
+
+def test_a_rare_flag_and_a_long_tail_are_not_wild():
+    rng = np.random.default_rng(0)
+    assert not fitted(np.column_stack([rng.exponential(size=5000), rng.random(5000) < 0.005]), k=3).warnings
+
+
+def test_a_given_scaler_is_kept():
+    rows, _ = blobs(100, 2, 2)
+    first = fitted(rows, k=2)
+    assert fitted(rows * 3, k=2, scaler=first.scaler).scaler is first.scaler
