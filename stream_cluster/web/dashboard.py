@@ -10,6 +10,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model import Model
 from stream_cluster.telemetry import Sample, Telemetry, Version
+from stream_cluster.web.encoding import to_json
 from stream_cluster.web.lineage import lineage_of
 from stream_cluster.web.profiles import profiles_of
 from stream_cluster.web.projection import Plane, plane_for
@@ -58,7 +59,7 @@ class Dashboard:
             "clusters": profiles_of(model, plane),
             "lineage": lineage_of(versions),
         }
-        return _Scene(key, plane, msgspec.Raw(msgspec.json.encode(scene)))
+        return _Scene(key, plane, msgspec.Raw(to_json(scene)))
 
 
 def _rows_of(samples: Sequence[Sample], model: Model) -> Floats:

@@ -9,9 +9,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-import msgspec
-
 from stream_cluster.errors import UsageError
+from stream_cluster.web.encoding import to_json
 
 STATIC = Path(__file__).parent / "static"
 
@@ -29,7 +28,7 @@ def write_page(path: str | PathLike[str], title: str, data: dict[str, Any]) -> N
         style=style,
         style_hash=_hash_of(style),
         # Without a "<", no text in the data can end the element that holds it.
-        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+        data=to_json(data).decode().replace("<", "\\u003c"),
     )
     try:
         Path(path).write_text(page, encoding="utf-8", errors="replace")

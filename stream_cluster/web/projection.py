@@ -26,7 +26,7 @@ class Plane:
     def place(self, rows: Floats) -> Floats:
         """The places (n, 2) of rows in the input's units."""
         points = self.model.scaler.transform(rows)
-        if self.basis is not None:
+        if self.basis is not None and self.origin is not None:
             return (points - self.origin) @ self.basis
         filled = np.where(np.isnan(rows), self.model.scaler.inverse(points), rows)
         return np.pad(filled, ((0, 0), (0, 2 - rows.shape[1])))

@@ -43,9 +43,9 @@ def write_fit_report(
         "plane": plane.summary(),
         "clusters": profiles_of(model, plane),
         "points": {
-            "places": plane.place(sample).tolist(),
-            "clusters": labels.cluster.tolist(),
-            "outliers": labels.outlier.tolist(),
+            "places": plane.place(sample),
+            "clusters": labels.cluster,
+            "outliers": labels.outlier,
         },
         "steps": _figures_of(steps),
         "frames": _frames_of(steps, model, sample, plane),
@@ -73,7 +73,7 @@ def _figures_of(steps: Sequence[Step]) -> list[dict[str, float | None]]:
     counts = [0, *(len(step.centres) for step in steps)]
     return [
         {
-            "sse": float(step.sse),
+            "sse": step.sse,
             "movement": step.movement if len(step.centres) == had else None,
             "seconds": step.seconds,
         }
@@ -87,9 +87,9 @@ def _dendrogram_of(model: Model) -> dict[str, Any] | None:
         return None
     return {
         "linkage": model.options.linkage,
-        "merges": tree.merges[:, :3].tolist(),
-        "shares": tree.leaf_shares.tolist(),
-        "clusters": model.ids[tree.leaf_clusters].tolist(),
+        "merges": tree.merges[:, :3],
+        "shares": tree.leaf_shares,
+        "clusters": model.ids[tree.leaf_clusters],
     }
 
 
@@ -111,9 +111,9 @@ def _frames_of(steps: Sequence[Step], model: Model, sample: Floats, plane: Plane
         frames.append(
             {
                 "iteration": index + 1,
-                "ids": ids.tolist(),
-                "places": plane.place(steps[index].centres).tolist(),
-                "clusters": ids[nearest(points, centres, model.options.metric)[0]].tolist(),
+                "ids": ids,
+                "places": plane.place(steps[index].centres),
+                "clusters": ids[nearest(points, centres, model.options.metric)[0]],
             }
         )
         later, later_ids, unused_id = centres, ids, unused_id + dropped

@@ -6,13 +6,13 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import msgspec
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from stream_cluster.errors import UsageError
 from stream_cluster.telemetry import Telemetry
 from stream_cluster.web.dashboard import Dashboard
+from stream_cluster.web.encoding import to_json
 from stream_cluster.web.metrics import registry_of
 from stream_cluster.web.page import STATIC
 from stream_cluster.web.status import status_of
@@ -30,7 +30,7 @@ _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def _json(value: object) -> web.Response:
-    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
+    return web.Response(body=to_json(value), content_type="application/json")
 
 
 def _probe(passes: bool, good: str, bad: str) -> web.Response:

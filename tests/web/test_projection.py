@@ -29,10 +29,11 @@ def test_clusters_that_lie_in_a_plane_keep_their_distances(offset):
 
 @pytest.mark.parametrize("scale", ["none", "standard"])
 def test_a_row_keeps_its_place_while_clusters_drift(scale):
-    rows = around([[0, 0], [10, 0], [0, 10], [10, 10]], seed=0)
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(20, 20)))[0]
+    rows = around([[0, 0], [10, 0], [0, 10], [10, 10]], seed=0) @ turn
     first = plane = plane_for(fit(rows, k=4, scale=scale), rows)
     for step in range(1, 6):
-        newer = around([[0, 0], [10 + step, 0], [0, 10], [10, 10 - step / 2]], seed=step)
+        newer = around([[0, 0], [10 + step, 0], [0, 10], [10, 10 - step / 2]], seed=step) @ turn
         plane = plane_for(fit(newer, k=4, scale=scale), newer, plane)
     assert plane.number == first.number
     np.testing.assert_array_equal(plane.place(rows), first.place(rows))

@@ -15,13 +15,14 @@ const FIRST_COLOURS = [
   [0.54, 0.09, 205],
   [0.8, 0.16, 130],
 ];
-const GOLDEN_ANGLE = 137.508;
-const LIGHTNESS_CYCLE = [0.72, 0.58, 0.79, 0.65, 0.54];
+// Later ids take irrational steps in hue and in lightness, so that ids which are close never look alike.
+const HUE_STEP = 137.508;
+const LIGHTNESS_STEP = 0.754878;
 const NOISE = [0.62, 0.01, 260];
 
 function coordinatesOf(id) {
   if (id < 0) return NOISE;
-  return FIRST_COLOURS[id] ?? [LIGHTNESS_CYCLE[id % LIGHTNESS_CYCLE.length], 0.13, (id * GOLDEN_ANGLE) % 360];
+  return FIRST_COLOURS[id] ?? [0.54 + 0.27 * ((id * LIGHTNESS_STEP) % 1), 0.13, (id * HUE_STEP) % 360];
 }
 
 export function colourOf(id) {
@@ -31,5 +32,5 @@ export function colourOf(id) {
 /** A colour for text that sits on `colourOf(id)`. */
 export function inkOn(id) {
   const [lightness, , hue] = coordinatesOf(id);
-  return lightness > 0.66 ? `oklch(0.22 0.04 ${hue})` : "white";
+  return lightness > 0.645 ? `oklch(0.22 0.04 ${hue})` : "white";
 }

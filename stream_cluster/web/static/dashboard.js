@@ -62,7 +62,7 @@ const showIdentity = onChange((name, topics, isTrainer, model) => {
 const showRefits = onChange((refits) => show(byId("refits"), refitsOf(refits)));
 const showDeadLetters = onChange((...counts) => show(byId("dead-letters"), deadLettersOf(...counts)));
 const showWait = onChange((waitingFor) => {
-  const detail = waitingFor ? `Waiting for ${waitingFor}.` : "Events appear here once the first one is fitted.";
+  const detail = waitingFor ? `Waiting for ${waitingFor}.` : "Events appear here once there is a model to label them.";
   show(byId("wait"), html("div", { class: "orbit" }, html("i"), html("i"), html("i")), emptyState("No model yet", detail));
 });
 

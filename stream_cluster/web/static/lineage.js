@@ -5,7 +5,7 @@ import { emptyState, html, svg } from "./dom.js";
 import { moment, percent, plural } from "./format.js";
 import { badge, nameOf } from "./profiles.js";
 
-const LANE_HEIGHT = 30;
+const LANE_HEIGHT = 28;
 const LANES_LEFT = 44;
 const AXIS_HEIGHT = 38;
 
@@ -68,7 +68,7 @@ export function timelineOf({ versions, lanes }, width) {
   const floor = lanes.length * LANE_HEIGHT;
   const rowOf = new Map(lanes.map((lane, row) => [lane.id, (row + 0.5) * LANE_HEIGHT]));
   const largest = Math.max(...lanes.flatMap((lane) => lane.shares));
-  const halfWidth = (share) => 1.25 + (6.5 * share) / largest;
+  const halfWidth = (share) => 1 + (5.5 * share) / largest;
   const labelEvery = Math.ceil(104 / column);
   const axis = versions.map(
     ({ version, created }, index) =>

@@ -111,7 +111,6 @@ export class ClusterMap {
     return {
       ...box,
       frame,
-      equalUnits,
       x: linear(frame.x, [box.left, box.right]),
       y: linear(frame.y, [box.bottom, box.top]),
       selected: this.#selected,
@@ -141,7 +140,7 @@ export class ClusterMap {
       Math.min((now - appearsAt) / FADE_IN_MS, 1) * (this.#fadesOldPoints ? 0.85 - (newest - index) / 2400 : 0.65);
     paintAxes(context, this.#view, this.#plane.axes);
     paintPoints(context, this.#view, this.#points, opacityOf);
-    paintCentres(context, this.#view, this.#centres);
+    paintCentres(context, this.#view, this.#centres, this.#points);
   }
 
   #nearest({ offsetX, offsetY }) {

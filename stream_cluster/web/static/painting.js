@@ -1,12 +1,14 @@
 // Paints the map's layers on a canvas. `view` holds the plot's box, its scales and the theme's colours.
 
-import { colourOf, inkOn } from "./colours.js";
+import { colourOf } from "./colours.js";
 import { resolved } from "./format.js";
 import { clamp, ticksOf } from "./scales.js";
 
 const MOST_NUMBERED = 40;
 const MOST_NAMED = 16;
 const DIMMED = 0.14;
+const TIGHT = 13; // The mean distance of a cluster's points from its centre, in pixels.
+const LIFT = 30;
 
 /** Where something is drawn. What lies outside the frame sits on its edge. */
 export function pixelOf(view, { x, y }) {
@@ -32,7 +34,7 @@ export function paintAxes(context, view, [across, up]) {
   Object.assign(context, { globalAlpha: 1, lineWidth: 1, strokeStyle: theme.grid, fillStyle: theme.faint });
   Object.assign(context, { font: `11px ${theme.font}`, textBaseline: "middle", textAlign: "center" });
   context.beginPath();
-  const xTicks = ticksOf(view.frame.x, (right - left) / 100);
+  const xTicks = ticksOf(view.frame.x, (right - left) / 80);
   for (const value of xTicks.values) {
     const x = Math.round(view.x(value)) + 0.5;
     context.moveTo(x, top);
@@ -40,7 +42,7 @@ export function paintAxes(context, view, [across, up]) {
     if (across.measured) context.fillText(resolved(value, xTicks.step), x, bottom + 12);
   }
   context.textAlign = "right";
-  const yTicks = ticksOf(view.frame.y, (bottom - top) / (view.equalUnits ? 100 : 80));
+  const yTicks = ticksOf(view.frame.y, (bottom - top) / 80);
   for (const value of up ? yTicks.values : []) {
     const y = Math.round(view.y(value)) + 0.5;
     context.moveTo(left, y);
@@ -87,34 +89,59 @@ function paintTrail(context, view, centre) {
   });
 }
 
-function paintCentre(context, view, centre, { numbered, named }) {
-  const [x, y] = pixelOf(view, centre.shown);
+/** How far to raise each centre's marker, where the cluster is so tight that the marker would hide its points. */
+function liftsOf(view, points, centres) {
+  const tallies = new Map(centres.map((centre) => [centre.id, { at: pixelOf(view, centre.shown), sum: 0, members: 0 }]));
+  for (const point of points) {
+    const tally = tallies.get(point.cluster);
+    if (!tally || point.outlier) continue;
+    const [x, y] = pixelOf(view, point.shown);
+    tally.sum += Math.hypot(x - tally.at[0], y - tally.at[1]);
+    tally.members += 1;
+  }
+  const liftOf = ({ sum, members }) => (members ? LIFT * clamp((TIGHT - sum / members) / 3, 0, 1) : 0);
+  return new Map([...tallies].map(([id, tally]) => [id, liftOf(tally)]));
+}
+
+function paintCentre(context, view, centre, { numbered, named, lift }) {
+  const [x, place] = pixelOf(view, centre.shown);
+  const y = numbered ? place - lift * (place - view.top < 2 * LIFT ? -1 : 1) : place;
   const radius = numbered ? Math.max(11, 3.4 * String(centre.id).length + 3) : view.crowded ? 1.5 : 3.5;
-  context.globalAlpha = Math.max(emphasisOf(view, centre.id), 0.3);
-  Object.assign(context, { fillStyle: colourOf(centre.id), lineWidth: numbered ? 2.5 : 1 });
-  context.strokeStyle = numbered ? view.theme.ground : view.theme.ink;
-  circle(context, [x, y], radius);
-  context.fill();
-  if (numbered || !view.crowded) context.stroke();
-  if (!numbered) return;
-  Object.assign(context, { strokeStyle: view.theme.ink, lineWidth: 1 });
-  circle(context, [x, y], radius + 1.5);
+  context.globalAlpha = Math.max(emphasisOf(view, centre.id), numbered ? 0.5 : DIMMED);
+  if (!numbered) {
+    Object.assign(context, { fillStyle: colourOf(centre.id), strokeStyle: view.theme.ink, lineWidth: 1 });
+    circle(context, [x, y], radius);
+    context.fill();
+    if (!view.crowded) context.stroke();
+    return;
+  }
+  Object.assign(context, { strokeStyle: view.theme.muted, lineWidth: 1 });
+  context.beginPath();
+  context.moveTo(x, place);
+  context.lineTo(x, y);
   context.stroke();
-  Object.assign(context, { fillStyle: inkOn(centre.id), font: `600 11px ${view.theme.font}`, textAlign: "center" });
+  // A disc of the ground's colour stands out from the thick of its own points.
+  Object.assign(context, { fillStyle: view.theme.ground, strokeStyle: colourOf(centre.id), lineWidth: 2.5 });
+  circle(context, [x, y], radius + 2.5);
+  context.fill();
+  circle(context, [x, y], radius - 0.5);
+  context.stroke();
+  Object.assign(context, { fillStyle: view.theme.ink, font: `650 11px ${view.theme.font}`, textAlign: "center" });
   context.fillText(centre.id, x, y + 0.5);
   if (!named || !centre.name) return;
   Object.assign(context, { fillStyle: view.theme.ink, font: `600 12px ${view.theme.font}` });
   const name = shortened(centre.name, 24);
   const half = context.measureText(name).width / 2;
-  haloedText(context, view, name, clamp(x, view.left + half, view.right - half), y - radius - 12);
+  haloedText(context, view, name, clamp(x, view.left + half, view.right - half), Math.max(y - radius - 12, view.top + 8));
 }
 
-export function paintCentres(context, view, centres) {
+export function paintCentres(context, view, centres, points) {
+  const lifts = liftsOf(view, points, centres);
   const isRoomy = view.right - view.left > 480;
   const numbered = centres.length <= (isRoomy ? MOST_NUMBERED : MOST_NAMED);
   const named = isRoomy && centres.length <= MOST_NAMED;
   if (!view.crowded) centres.forEach((centre) => paintTrail(context, view, centre));
-  centres.forEach((centre) => paintCentre(context, view, centre, { numbered, named }));
+  centres.forEach((centre) => paintCentre(context, view, centre, { numbered, named, lift: lifts.get(centre.id) }));
   const selected = centres.find((centre) => centre.id === view.selected);
-  if (selected) paintCentre(context, view, selected, { numbered: true, named: true });
+  if (selected) paintCentre(context, view, selected, { numbered: true, named: true, lift: lifts.get(selected.id) });
 }

@@ -24,6 +24,8 @@ export function gistOf({ traits }) {
 
 function traitRow({ feature, value, deviations, spread }, fullBar) {
   const size = Math.abs(deviations) / fullBar / 2;
+  const unit = 10 ** Math.floor(Math.log10(spread / 50));
+  const rounded = unit > 0 ? Math.round(value / unit) * unit + 0 : value;
   const bar = { "--start": deviations < 0 ? 0.5 - size : 0.5, "--size": size };
   const meaning = `${score(Math.abs(deviations))} standard deviations ${deviations < 0 ? "below" : "above"} the mean`;
   return html(
@@ -31,7 +33,7 @@ function traitRow({ feature, value, deviations, spread }, fullBar) {
     {},
     html("span", { class: "clipped", title: feature }, feature),
     html("span", { class: "diverging", role: "img", "aria-label": meaning, title: meaning, ...bar }),
-    html("span", { class: "number" }, resolved(value, spread / 10)),
+    html("span", { class: "number" }, resolved(rounded, spread / 10)),
   );
 }
 

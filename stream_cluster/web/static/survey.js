@@ -30,11 +30,11 @@ export function surveyReport(survey) {
   const rows = ks.map((k, index) => [
     [k, k === recommended && html("span", { class: "tag chosen" }, "recommended"), k === elbow && html("span", { class: "tag" }, "elbow")],
     quantity(sse[index]),
-    score(silhouette[index]),
+    [html("span", { class: "bar", "--size": Math.max(silhouette[index], 0) }), score(silhouette[index])],
   ]);
   return [
     html("dl", { class: "tiles three" }, tiles.map(tile)),
     surveyCurves(survey),
-    panel({ title: "Every k", span: "full" }, table(["k", "SSE", "Silhouette"], rows)),
+    panel({ title: "Every k", span: "full" }, html("div", { class: "scrolling" }, table(["k", "SSE", "Silhouette"], rows))),
   ];
 }

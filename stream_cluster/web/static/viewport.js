@@ -2,7 +2,7 @@
 
 import { extentOf } from "./scales.js";
 
-const ROOM = 0.1;
+const ROOM = 0.12;
 const LOOSEST_FIT = 1.6;
 
 function rangeAlong(axis, current, points, centres) {
