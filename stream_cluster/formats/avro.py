@@ -1,11 +1,13 @@
 """Avro events and labels, through fastavro."""
 
 import json
+from decimal import Decimal
 from io import BytesIO
 from typing import Any
 
 import fastavro
 import msgspec
+from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException
 from msgspec import UNSET
 
@@ -36,6 +38,9 @@ LABEL_SCHEMA = {
 }
 _PARSED_LABEL_SCHEMA = fastavro.parse_schema(LABEL_SCHEMA)
 _NULL = ("null", None)
+
+_DECIMAL = "stream-cluster-decimal"  # A logical type of its own leaves other users of the library as they were.
+_MAX_DECIMAL_BYTES = 512
 
 
 class AvroSource(SchemaSource):
@@ -72,11 +77,21 @@ def _load(text: str) -> Any:
     """A schema whose dates, times and UUIDs stay the numbers and texts that they are stored as."""
 
     def plain(part: dict[str, Any]) -> dict[str, Any]:
-        if part.get("logicalType") != "decimal":
-            part.pop("logicalType", None)
+        if part.pop("logicalType", None) == "decimal":
+            part["logicalType"] = _DECIMAL
         return part
 
     return json.loads(text, object_hook=plain)
+
+
+def _read_decimal(data: bytes, schema: dict[str, Any], _: object) -> Decimal:
+    """As the library's own, which would spend minutes on a megabyte of digits."""
+    if len(data) > _MAX_DECIMAL_BYTES:
+        raise ValueError(f"a decimal is past the limit of {_MAX_DECIMAL_BYTES} bytes")
+    return Decimal(f"{int.from_bytes(data, signed=True)}E{-schema.get('scale', 0)}")
+
+
+LOGICAL_READERS.update(dict.fromkeys([f"bytes-{_DECIMAL}", f"fixed-{_DECIMAL}"], _read_decimal))
 
 
 def _refuse_endless_arrays(part: Any, named: dict[str, Any]) -> None:

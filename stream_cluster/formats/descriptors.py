@@ -104,7 +104,13 @@ async def _compile(
         for text_name, text in texts.items():
             _write_inside(folder, text_name, text)
         given.write_bytes(FileDescriptorSet(file=compiled.values()).SerializeToString())
-        arguments = [f"-I{folder}", f"--descriptor_set_in={given}", f"-o{made}", "--include_imports", folder / name]
+        arguments = [
+            f"-I{folder}",
+            f"--descriptor_set_in={given}",
+            f"-o{made}",
+            "--include_imports",
+            str(folder / name),
+        ]
         protoc = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "grpc_tools.protoc", *arguments),
             stdin=asyncio.subprocess.DEVNULL,

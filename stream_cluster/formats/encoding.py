@@ -132,8 +132,8 @@ def encode_block(
             spans[event, 0] = spans[event, 1] = -1
             continue
         id_start = id_spans[event, 0]
-        id_size = id_spans[event, 1] - id_start
-        event_size = event_spans[event, 1] - event_spans[event, 0] if include_event else 0
+        id_size: int = id_spans[event, 1] - id_start
+        event_size: int = event_spans[event, 1] - event_spans[event, 0] if include_event else 0
         if at + _ROOM + id_size + event_size > len(out):
             return len(out) + _ROOM * (len(status) - event) + id_size + event_size
         start = at

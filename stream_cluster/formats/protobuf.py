@@ -118,7 +118,7 @@ class _Converters:
         convert = self._of_value(field, None if field.is_repeated else paths)
         if field.is_repeated:
             return (lambda message: list(map(convert, get(message)))) if convert else lambda message: get(message)[:]
-        present = (lambda message: convert(get(message))) if convert else get
+        present: _Convert = (lambda message: convert(get(message))) if convert else get
         # A plain proto3 field leaves its zero off the wire, and that zero is a value like any other.
         if not field.has_presence or field.has_default_value:
             return present

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from operator import call, itemgetter
 from typing import Any
 
 import numpy as np
@@ -85,10 +86,9 @@ class SchemaSource(TranscodedSource):
             message = f"schema {schema_id} can't be used as {self.name} (input.format): {str(error)[:300]}"
             raise Rejected("schema", message) from None
 
-    @property
-    def _parse_quickly(self) -> Reader:
-        readers = self._readers
-        return lambda value: readers[value[:PREFIX_SIZE]](value)
+    def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
+        readers: Iterator[Any] = map(self._readers.get, map(itemgetter(slice(PREFIX_SIZE)), values))
+        return map(call, readers, values)
 
     def _parse(self, value: bytes) -> Any:
         prefix = value[:PREFIX_SIZE]

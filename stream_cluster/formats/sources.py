@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import msgpack
@@ -85,13 +85,12 @@ class TranscodedSource(Source):
     def __init__(self) -> None:
         self._split = Splitter(MAX_PARSED_BYTES)
 
-    @property
-    def _parse_quickly(self) -> Callable[[bytes], Any]:
-        """Like `parse`, but free to fail, in any way, on what is unusual."""
-        return self._parse
+    @abstractmethod
+    def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
+        """A `map` like that of `parse`, but free to fail, in any way, on what is unusual."""
 
     def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
-        packed, spans = join_present(each_or_empty(map(_pack, map(self._parse_quickly, self._split(data, values)))))
+        packed, spans = join_present(each_or_empty(map(_pack, self._parse_each(self._split(data, values)))))
         spans[values[:, 0] < 0] = -1
         return packed, spans
 
@@ -103,9 +102,8 @@ class JsonSource(TranscodedSource):
         super().__init__()
         self._has_registry = has_registry
 
-    @property
-    def _parse_quickly(self) -> Callable[[bytes], Any]:
-        return _parse_json
+    def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
+        return map(_parse_json, values)
 
     def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
         if self._has_registry:
@@ -138,4 +136,4 @@ def prefixed(data: Bytes, values: Integers) -> Integers:
     """The indexes of the values that begin with Confluent's prefix."""
     starts = values[:, 0]
     long_enough = np.flatnonzero((starts >= 0) & (values[:, 1] - starts >= PREFIX_SIZE))
-    return long_enough[data[starts[long_enough]] == 0]
+    return np.compress(data[starts[long_enough]] == 0, long_enough)

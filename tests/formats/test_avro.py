@@ -84,6 +84,15 @@ async def test_damaged_events_are_rejected_one_by_one(registry, connect):
         assert words in events.rejections[index].message
 
 
+async def test_a_decimal_of_endless_digits_is_refused(registry, connect):
+    prefix = registry.add(json.dumps(record("E", a={"type": "bytes", "logicalType": "decimal", "precision": 9})))
+    events = await fetch_and_decode(
+        connect("avro", features=["a"]), prefix + b"\2\7", prefix + b"\x80\x10" + bytes(1024)
+    )
+    assert events.rows[0].tolist() == [7]
+    assert "limit of 512 bytes" in events.rejections[1].message
+
+
 @pytest.mark.parametrize("items", ["null", record("Nothing", a="null"), {"type": "null"}])
 async def test_a_few_bytes_cannot_claim_billions_of_items(registry, connect, items):
     prefix = registry.add(json.dumps(record("E", a=["null", {"type": "array", "items": items}])))
