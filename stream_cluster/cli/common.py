@@ -2,14 +2,17 @@
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
     from stream_cluster.config import Config
+
+Result = TypeVar("Result")
 
 DEFAULT_CONFIG = Path("stream-cluster.toml")
 
@@ -44,6 +47,55 @@ def with_config(command: Callable[..., None]) -> Callable[..., None]:
     return configured
 
 
-def print_json(result: object, *, indent: int | None = 2) -> None:
-    """Print to stdout. Bytes, which JSON lacks, come out in hexadecimal."""
-    click.echo(json.dumps(result, indent=indent, default=lambda v: v.hex() if isinstance(v, bytes) else str(v)))
+def until_signalled(job: Callable[[], Awaitable[None]]) -> None:
+    """Run a job that ends only when told to: SIGTERM or Ctrl-C cancels it, and that is no failure."""
+    import asyncio
+    import signal
+
+    from stream_cluster.tasks import first_of
+
+    async def run() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await first_of(job(), stop.wait())
+
+    asyncio.run(run())
+
+
+def on_cluster(config: "Config", job: Callable[..., Awaitable[Result]], *arguments: object) -> Result:
+    """Run `job(cluster, config, *arguments)` to its end."""
+    import asyncio
+
+    from stream_cluster.kafka.cluster import Cluster
+
+    async def run() -> Result:
+        with Cluster(config.kafka) as cluster:
+            return await job(cluster, config, *arguments)
+
+    return asyncio.run(run())
+
+
+def _plain(value: object) -> object:
+    """What JSON lacks, as the nearest thing that it has: bytes in hexadecimal, and null for NaN."""
+    match value:
+        case dict():
+            return {key if isinstance(key, str) else str(_plain(key)): _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case float():
+            return value if math.isfinite(value) else None
+        case bytes():
+            return value.hex()
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def to_json(result: object, *, indent: int | None = None) -> str:
+    try:
+        return json.dumps(result, indent=indent, allow_nan=False)
+    except (TypeError, ValueError):
+        return json.dumps(_plain(result), indent=indent)
+
+
+def print_json(result: object) -> None:
+    click.echo(to_json(result, indent=2))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
@@ -38,7 +38,7 @@ class HttpConfig(Section):
 class Config(BaseSettings):
     """Every setting. `Config.load` reads them as the commands do; `Config(**tables)` takes only what it is given."""
 
-    model_config = SettingsConfigDict(**Section.model_config)
+    model_config = cast("SettingsConfigDict", Section.model_config)
 
     name: TopicName | None = None
     """The consumer group, and the prefix of the topics that the worker writes. Default: `<input.topic>.clusters`."""

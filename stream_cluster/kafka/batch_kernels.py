@@ -155,7 +155,7 @@ def _write_varint(out: Bytes, at: int, number: int) -> int:
 
 @kernel(_nrt=False, forceinline=True)
 def _size(spans: Integers, row: int) -> int:
-    return NULL if spans[row, START] == NULL else spans[row, END] - spans[row, START]  # type: ignore[no-any-return]
+    return NULL if spans[row, START] == NULL else spans[row, END] - spans[row, START]
 
 
 @kernel(_nrt=False, forceinline=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
@@ -143,9 +144,8 @@ class Cluster:
         if self._topic_codes.get(topic) not in (None, 0, UNKNOWN_TOPIC):
             with suppress(Unavailable):
                 check(self._topic_codes[topic], f"Describe on topic {topic}")
-        if topic in self._missing_since and self._refreshed_at - self._missing_since[topic] > _MISSING_AFTER_S:
-            if self.is_reachable:
-                raise TopicMissing(topic)
+        if self.is_reachable and self._refreshed_at - self._missing_since.get(topic, math.inf) > _MISSING_AFTER_S:
+            raise TopicMissing(topic)
         return self._leaders.get(topic, {}).get(partition, NO_LEADER)
 
     def by_leader(self, topic: str, partitions: Iterable[int]) -> dict[int, list[int]]:

@@ -48,6 +48,6 @@ def _expand_snappy(packed: Bytes, out: Bytes) -> int:
 
 
 def _expand_snappy_block(block: Bytes, out: Bytes) -> int:
-    if cramjam.snappy.decompress_raw_len(block) > len(out):
+    if cramjam.snappy.decompress_raw_len(block.data) > len(out):
         raise TooLarge
-    return int(cramjam.snappy.decompress_raw_into(block, out))
+    return int(cramjam.snappy.decompress_raw_into(block.data, out.data))

@@ -5,7 +5,18 @@ from typing import Any
 from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.commit import OffsetCommitResponse_v3
 from aiokafka.protocol.group import HeartbeatResponse_v1
-from aiokafka.protocol.types import Array, Boolean, CompactArray, CompactString, Int16, Int32, Int64, Schema, String
+from aiokafka.protocol.types import (
+    Array,
+    Boolean,
+    Bytes,
+    CompactArray,
+    CompactString,
+    Int16,
+    Int32,
+    Int64,
+    Schema,
+    String,
+)
 
 _TEXT, _COMPACT_TEXT = String("utf-8"), CompactString("utf-8")
 
@@ -28,7 +39,7 @@ def _flexible_topics(partition: Any) -> CompactArray:
     return CompactArray(_flexible(topic=_COMPACT_TEXT, partitions=CompactArray(partition)))
 
 
-# Tells which operations this client may perform on each topic, so that `check` need not try a write.
+# These two tell which operations this client may perform, so that `check` need not try a write.
 Metadata = _request(
     "Metadata",
     key=3,
@@ -59,6 +70,27 @@ Metadata = _request(
             )
         ),
         cluster_operations=Int32,
+    ),
+)
+
+DescribeGroups = _request(
+    "DescribeGroups",
+    key=15,
+    version=3,
+    schema=_fixed(groups=Array(_TEXT), group_operations=Boolean),
+    answer=_fixed(
+        throttle_time_ms=Int32,
+        groups=Array(
+            _fixed(
+                error_code=Int16,
+                group=_TEXT,
+                state=_TEXT,
+                protocol_type=_TEXT,
+                protocol=_TEXT,
+                members=Array(_fixed(member=_TEXT, client=_TEXT, host=_TEXT, metadata=Bytes, assignment=Bytes)),
+                operations=Int32,
+            )
+        ),
     ),
 )
 

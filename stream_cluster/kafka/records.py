@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
-from aiokafka.record.util import decode_varint, encode_varint
+from aiokafka.record.util import decode_varint_py as decode_varint  # The compiled one checks no bounds.
+from aiokafka.record.util import encode_varint
 
 from stream_cluster.memory import Bytes, Integers
 
@@ -54,6 +56,7 @@ class Records:
         return self.values.items([index])[0]
 
 
+@lru_cache(maxsize=1024)
 def varint(number: int) -> bytes:
     encoded = bytearray()
     encode_varint(number, encoded.append)

@@ -24,7 +24,7 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         try:
             found = pkgutil.resolve_name(name)
-            self._provider = found() if inspect.isclass(found) else found
+            self._provider: Any = found() if inspect.isclass(found) else found
             self._token = self._provider.token
         except Exception as error:
             raise UsageError(f"kafka.sasl_oauth_token_provider: can't use {name}: {error}") from None

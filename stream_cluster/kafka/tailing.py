@@ -29,10 +29,14 @@ async def read_all(cluster: Cluster, topic: str) -> AsyncIterator[Records]:
         yield records
 
 
-async def read_topic(config: KafkaConfig, topic: str, *, from_beginning: bool, follow: bool) -> AsyncIterator[Records]:
+async def read_topic(
+    config: KafkaConfig, topic: str, *, from_beginning: bool, follow: bool
+) -> AsyncGenerator[Records, None]:
     """`read_from` either end of a topic, on a connection of its own."""
     with Cluster(config) as cluster:
-        partitions = await topics.existing_partitions(cluster, topic)
+        # All of a topic that was just made is new.
+        from_beginning |= await topics.wait_for(cluster, topic)
+        partitions = cluster.known_partitions(topic)
         starts = await topics.offsets_at(
             cluster, topic, partitions, topics.EARLIEST if from_beginning else topics.LATEST
         )

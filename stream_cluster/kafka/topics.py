@@ -1,6 +1,7 @@
 """Describes, creates and trims topics."""
 
 import asyncio
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -9,11 +10,14 @@ from aiokafka.protocol.offset import OffsetRequest_v3
 
 from stream_cluster.errors import Unavailable
 from stream_cluster.kafka.cluster import Cluster
-from stream_cluster.kafka.failures import TOPIC_ALREADY_EXISTS, TopicMissing, check
+from stream_cluster.kafka.failures import TOPIC_ALREADY_EXISTS, check
+
+log = logging.getLogger(__name__)
 
 LATEST, EARLIEST = -1, -2
 READ_COMMITTED = 1
 
+_POLL_S = 0.25
 _TOPIC_RESOURCE = 2
 _BROKER_DEFAULT = -1
 _ADMIN_TIMEOUT_MS = 10_000
@@ -60,17 +64,21 @@ async def describe(cluster: Cluster, name: str) -> Topic | None:
     return await cluster.persist(attempt)
 
 
-async def existing_partitions(cluster: Cluster, name: str) -> list[int]:
-    if not (partitions := await cluster.partitions(name)):
-        raise TopicMissing(name)
-    return partitions
+async def wait_for(cluster: Cluster, name: str) -> bool:
+    """Return once the topic exists, and say whether it had to be waited for."""
+    if await cluster.partitions(name):
+        return False
+    log.warning("waiting for the topic %s to be created", name)
+    while not await cluster.partitions(name):
+        await asyncio.sleep(_POLL_S)
+    return True
 
 
 async def create(
     cluster: Cluster, name: str, partitions: int | None, settings: Mapping[str, str], *, dry_run: bool = False
 ) -> None:
     """Create the topic with the broker's replication factor, unless someone else just has, and wait to see it."""
-    wanted = (name, partitions or _BROKER_DEFAULT, _BROKER_DEFAULT, [], list(settings.items()))
+    wanted = (name, partitions or _BROKER_DEFAULT, _BROKER_DEFAULT, (), list(settings.items()))
 
     async def request() -> None:
         controller = cluster.address(cluster.controller, "the controller")

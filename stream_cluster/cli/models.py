@@ -1,0 +1,194 @@
+"""`models`: the history in the models topic, and changes to it."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stream_cluster.cli.common import json_option, on_cluster, print_json, to_json, until_signalled, with_config
+from stream_cluster.errors import StreamClusterError
+
+if TYPE_CHECKING:
+    from stream_cluster.clustering.model import Model
+    from stream_cluster.config import Config
+
+_version_argument = click.argument("version", type=click.IntRange(min=1), required=False)
+
+
+@click.group()
+def models() -> None:
+    """Show the models, and export, import, roll back, pin or refit them."""
+
+
+def _find(config: "Config", version: int | None) -> "Model":
+    from stream_cluster.worker.control import find_model
+
+    return on_cluster(config, find_model, version)
+
+
+def _amend(config: "Config", as_json: bool, successor: Callable[["Model", float], "Model"]) -> None:
+    from stream_cluster.worker.control import amend
+
+    _announce(on_cluster(config, amend, successor), as_json)
+
+
+def _announce(model: "Model", as_json: bool) -> None:
+    if as_json:
+        return print_json(model.summary())
+    pin = "pinned: no refit replaces it until `stream-cluster models unpin`" if model.pinned else "not pinned"
+    click.echo(f"Model {model.version} is in force, and {pin}.")
+
+
+def _history_line(model: "Model") -> str:
+    from collections import Counter
+
+    from stream_cluster.logs import printable
+
+    created = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(model.created))
+    changes = [f"{count} {kind}" for kind, count in Counter(change.kind for change in model.identity.changes).items()]
+    figures = f"{len(model.ids):>8} {model.rows:>9,} {model.silhouette:>10.2f}"
+    notes = ", ".join(["pinned"] * model.pinned + changes)
+    return printable(f"{model.version:>7}  {created}  {model.reason:<9} {figures}  {notes}".rstrip())
+
+
+@models.command("list")
+@click.option("--follow", is_flag=True, help="Keep printing new models; with --json, one on each line.")
+@json_option
+@with_config
+def list_(config: "Config", follow: bool, as_json: bool) -> None:
+    """List the models, oldest first."""
+    from stream_cluster.kafka.cluster import Cluster
+    from stream_cluster.kafka.topics import wait_for
+    from stream_cluster.worker.control import read_models
+
+    lines: list[str] = []
+
+    def show(model: "Model") -> None:
+        if not as_json and not lines:
+            click.echo(f"version  {'created':<19}  {'reason':<9} clusters      rows silhouette  changes")
+        lines[:] = [*([] if follow else lines), to_json(model.summary()) if as_json else _history_line(model)]
+        if follow or not as_json:
+            click.echo(lines[-1])
+
+    async def keep_showing() -> None:
+        with Cluster(config.kafka) as cluster:
+            await wait_for(cluster, config.models_topic)
+            cluster.patience_s = None
+            await (await read_models(cluster, config, show)).follow()
+
+    if follow:
+        return until_signalled(keep_showing)
+    on_cluster(config, read_models, show)
+    if as_json:
+        click.echo("[" + ",\n ".join(lines) + "]")
+    elif not lines:
+        click.echo(f"There is no model in {config.models_topic} yet.")
+
+
+@models.command()
+@_version_argument
+@json_option
+@with_config
+def show(config: "Config", version: int | None, as_json: bool) -> None:
+    """Explain each cluster of a model. Default: the one in force."""
+    from stream_cluster.cli.describing import print_model
+
+    model = _find(config, version)
+    print_json(model.summary()) if as_json else print_model(model)
+
+
+@models.command()
+@click.argument("cluster", metavar="ID", type=int)
+@click.argument("text")
+@json_option
+@with_config
+def name(config: "Config", cluster: int, text: str, as_json: bool) -> None:
+    """Give a cluster a name that stays with it. An empty TEXT removes it."""
+    from stream_cluster.training.succession import with_name
+
+    _amend(config, as_json, lambda head, now: with_name(head, cluster, text, now))
+
+
+@models.command()
+@_version_argument
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), required=True, metavar="FILE", help="Where to write it."
+)
+@with_config
+def export(config: "Config", version: int | None, output: Path) -> None:
+    """Write a model to a file. Default: the one in force."""
+    model = _find(config, version)
+    model.save(output)
+    click.echo(f"Wrote model {model.version} to {output}.", err=True)
+
+
+@models.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@json_option
+@with_config
+def import_(config: "Config", file: Path, as_json: bool) -> None:
+    """Put a model file in force, pinned."""
+    from stream_cluster.clustering.model import Model
+    from stream_cluster.worker.control import import_model
+
+    _announce(on_cluster(config, import_model, Model.load(file)), as_json)
+
+
+@models.command()
+@click.argument("version", type=click.IntRange(min=1))
+@json_option
+@with_config
+def rollback(config: "Config", version: int, as_json: bool) -> None:
+    """Put an earlier model in force again, as a new, pinned version."""
+    from stream_cluster.training.succession import rolled_back
+
+    old = _find(config, version)
+    _amend(config, as_json, lambda head, now: rolled_back(head, old, now))
+
+
+@models.command()
+@json_option
+@with_config
+def pin(config: "Config", as_json: bool) -> None:
+    """Keep the model in force: no refit replaces it."""
+    from stream_cluster.training.succession import with_pin
+
+    _amend(config, as_json, lambda head, now: with_pin(head, True, now))
+
+
+@models.command()
+@json_option
+@with_config
+def unpin(config: "Config", as_json: bool) -> None:
+    """Let refits replace the model in force again."""
+    from stream_cluster.training.succession import with_pin
+
+    _amend(config, as_json, lambda head, now: with_pin(head, False, now))
+
+
+@models.command()
+@click.option("--fresh", is_flag=True, help="Start the ids afresh, after the models topic was lost.")
+@click.option(
+    "--timeout", type=click.FloatRange(min=0), default=60, show_default=True, help="Seconds to wait for the trainer."
+)
+@json_option
+@with_config
+def refit(config: "Config", fresh: bool, timeout: float, as_json: bool) -> None:
+    """Have the running trainer refit now, and report what came of it."""
+    from stream_cluster.worker import control
+
+    if fresh:
+        on_cluster(config, control.start_afresh)
+        version, verdict, failed = None, "the ids start afresh with the next model: start the workers", False
+    else:
+        answer = on_cluster(config, control.request_refit, timeout)
+        version, verdict, failed = answer.version, answer.verdict, answer.failed
+    if failed:
+        raise StreamClusterError(verdict)
+    if as_json:
+        return print_json({"published": version is not None, "version": version, "verdict": verdict})
+    from stream_cluster.logs import printable
+
+    click.echo(printable(f"Published model {version}: {verdict}" if version else f"No new model: {verdict}"))

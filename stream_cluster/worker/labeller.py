@@ -1,0 +1,115 @@
+"""Labels the partitions of each assignment, starting over from the committed offsets whenever it must."""
+
+import asyncio
+import logging
+import time
+import uuid
+from contextlib import aclosing
+
+from stream_cluster.config import Config
+from stream_cluster.errors import StreamClusterError
+from stream_cluster.kafka import offsets, topics
+from stream_cluster.kafka.batch_reader import CorruptBatch
+from stream_cluster.kafka.cluster import Cluster
+from stream_cluster.kafka.failures import BatchRejected, StartOver
+from stream_cluster.kafka.fetcher import Fetcher
+from stream_cluster.kafka.offsets import Assignment, Commit
+from stream_cluster.kafka.producer import Producer
+from stream_cluster.kafka.transactions import TransactionalProducer
+from stream_cluster.logs import Throttle
+from stream_cluster.telemetry import Telemetry
+from stream_cluster.worker.delivery import AtLeastOnce, ExactlyOnce
+from stream_cluster.worker.labelling import Labelling
+from stream_cluster.worker.ledger import Stamp
+from stream_cluster.worker.models_topic import ModelsTopic
+from stream_cluster.worker.provisioning import provide_outputs
+from stream_cluster.worker.session import Session
+
+log = logging.getLogger(__name__)
+
+_MAX_REPEATS = 5  # A batch that is refused or corrupt this often in a row will stay so.
+_STUCK_AFTER_S = 120
+_MIN_TRANSACTION_TIMEOUT_S = 10
+
+
+def open_producer(cluster: Cluster, config: Config, role: str) -> Producer:
+    """A producer that keeps the configured guarantee. `role` sets its transactional id apart within the group."""
+    if config.output.delivery == "at-least-once":
+        return Producer(cluster)
+    timeout_s = max(config.kafka.session_timeout, _MIN_TRANSACTION_TIMEOUT_S)
+    return TransactionalProducer(cluster, f"{config.group}.{role}", timeout_s)
+
+
+class Labeller:
+    def __init__(self, cluster: Cluster, config: Config, models: ModelsTopic, telemetry: Telemetry) -> None:
+        self._cluster, self._config, self._models, self._telemetry = cluster, config, models, telemetry
+        self._role = config.kafka.group_instance_id or uuid.uuid4().hex
+        self._session: Session | None = None
+        self._repeats = 0
+        self._warnings = Throttle(log)
+
+    def is_live(self) -> bool:
+        """False if labelling neither goes on nor waits for Kafka or the registry."""
+        session = self._session
+        return not session or time.monotonic() - max(session.turned_at, self._cluster.waited_at) < _STUCK_AFTER_S
+
+    async def work(self, assignment: Assignment) -> None:
+        while assignment.partitions:
+            try:
+                await self._run_session(assignment)
+            except (StartOver, CorruptBatch) as error:
+                self._repeats += isinstance(error, BatchRejected | CorruptBatch)
+                if self._repeats >= _MAX_REPEATS:
+                    raise StreamClusterError(str(error)) from None
+                self._warnings.log(logging.WARNING, str(error), f"{error}; going on from the committed offsets")
+                await asyncio.sleep(0.5)
+
+    async def _run_session(self, assignment: Assignment) -> None:
+        cluster, config = self._cluster, self._config
+        outputs = await provide_outputs(cluster, config)
+        # The producer comes first: it ends a predecessor's transaction, which may still move the offsets.
+        async with open_producer(cluster, config, self._role) as producer:
+            starts = await self._claim(assignment)
+            await self._models.until(lambda: self._models.head)
+            guarantee = ExactlyOnce if isinstance(producer, TransactionalProducer) else AtLeastOnce
+            delivery = guarantee(cluster, assignment, producer, starts)
+            async with (
+                aclosing(Labelling(cluster, config)) as labelling,
+                Fetcher(cluster, assignment.topic, starts, on_reset=self._on_reset) as fetcher,
+            ):
+                assert self._models.head
+                await labelling.adopt(self._models.head)
+                session = Session(config, self._telemetry, self._models, labelling, fetcher, delivery, outputs)
+                self._session = session
+                try:
+                    await session.run()
+                finally:
+                    self._session, self._telemetry.lag = None, {}
+                    self._repeats *= not session.has_written
+
+    async def _claim(self, assignment: Assignment) -> dict[int, int]:
+        """Find where each partition starts, and commit that.
+
+        The commit proves that the assignment still holds, and pins `input.start = "latest"` across restarts.
+        """
+        cluster, group, topic = self._cluster, assignment.group, assignment.topic
+        every_partition = cluster.known_partitions(topic)
+        everyones = await offsets.committed(cluster, group, topic, every_partition)
+        await self._models.refuse_if_lost(Stamp.among(commit.note for commit in everyones.values()))
+        own = await offsets.committed(cluster, group, topic, assignment.partitions, stable=True)
+        starts = {partition: commit.offset for partition, commit in own.items()}
+        if self._config.input.start == "latest" and not (everyones or own):
+            # For the whole group at once, so that a partition with no commit is one that was added later.
+            starts = await topics.offsets_at(cluster, topic, every_partition, topics.LATEST)
+        starts |= await topics.offsets_at(cluster, topic, set(assignment.partitions) - starts.keys(), topics.EARLIEST)
+        note = Stamp.note(self._models.head)
+        await offsets.commit(cluster, assignment, {each: Commit(start, note) for each, start in starts.items()})
+        return {partition: starts[partition] for partition in assignment.partitions}
+
+    def _on_reset(self, partition: int, position: int, earliest: int) -> None:
+        facts = {"partition": partition, "offset": position, "earliest": earliest}
+        if earliest > position:
+            log.warning("%s events expired before they were read", f"{earliest - position:,}", extra=facts)
+            self._telemetry.skipped(earliest - position)
+        else:
+            log.warning("the input ends before the committed offset, so it is read again from its start", extra=facts)

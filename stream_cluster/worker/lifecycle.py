@@ -1,0 +1,124 @@
+"""Starts a worker's parts in order, runs them side by side, and stops them in order."""
+
+import asyncio
+import logging
+
+from stream_cluster.clustering.model import Model
+from stream_cluster.config import Config
+from stream_cluster.kafka import topics
+from stream_cluster.kafka.cluster import Cluster
+from stream_cluster.kafka.group import Membership
+from stream_cluster.kafka.offsets import Assignment
+from stream_cluster.tasks import Alarm, cancel, first_of
+from stream_cluster.telemetry import Telemetry
+from stream_cluster.web.server import serving
+from stream_cluster.worker.labeller import Labeller
+from stream_cluster.worker.labelling import stream_features
+from stream_cluster.worker.models_topic import ModelsTopic
+from stream_cluster.worker.reloading import LiveConfig
+from stream_cluster.worker.trainer import Trainer
+from stream_cluster.worker.warm_up import warm_up_codec, warm_up_transport
+
+log = logging.getLogger(__name__)
+
+_STATE_INTERVAL_S = 0.5
+
+
+class Worker:
+    """Labels the input topic, and trains while it holds partition 0.
+
+    `await Worker(config).run()` goes on until it is cancelled. It then finishes the writes in flight, commits and
+    leaves the group. A failure that waiting can't mend raises `StreamClusterError`.
+    """
+
+    def __init__(self, config: Config) -> None:
+        config.model.require_k()
+        self.config = config
+        self.telemetry = Telemetry(config)
+        self.url: str | None = None
+
+    async def run(self) -> None:
+        config = self.config
+        with Cluster(config.kafka, patience_s=None) as cluster:
+            async with serving(self.telemetry, config.http.host, config.http.port) as url:
+                self.url = url
+                log.info("serving the dashboard", extra={"url": url, "port": int(url.rstrip("/").rpartition(":")[2])})
+                await _Run(cluster, config, self.telemetry).run()
+
+
+class _Run:
+    """The parts of one run."""
+
+    def __init__(self, cluster: Cluster, config: Config, telemetry: Telemetry) -> None:
+        self._cluster, self._config, self._telemetry = cluster, config, telemetry
+        self._live_config = LiveConfig(config, telemetry.config_rejected)
+        self._models = ModelsTopic(cluster, config, self._on_model)
+        self._labeller = Labeller(cluster, config, self._models, telemetry)
+        self._membership = Membership(cluster, config, self._work)
+        self._training: asyncio.Future[None] | None = None
+        self._is_replaying = True
+        self._alarm = Alarm()
+        telemetry.is_live = self._labeller.is_live
+
+    async def run(self) -> None:
+        try:
+            await first_of(self._alarm.raised(), self._serve(), self._live_config.watch(), self._report_state())
+        finally:
+            self._telemetry.ready = False
+            await cancel(self._training)
+
+    async def _serve(self) -> None:
+        config, models = self._config, self._models
+        await self._wait_for_input()
+        # Before the group is joined, so that a first compilation holds up no other member.
+        await asyncio.to_thread(warm_up_transport)
+        await asyncio.to_thread(warm_up_codec, config)
+        await models.provide()
+        await models.catch_up()
+        self._is_replaying = False
+        await models.refuse_if_lost(await models.stamps())
+        if models.head:
+            stream_features(config, models.head)
+            self._on_model(models.head, is_new=False)
+        await first_of(models.follow(), self._membership.serve())
+
+    async def _wait_for_input(self) -> None:
+        topic = self._config.input.require_topic()
+        self._telemetry.waiting_for = f"the topic {topic}"
+        await topics.wait_for(self._cluster, topic)
+        self._telemetry.waiting_for = "the first model"
+
+    def _on_model(self, model: Model, *, is_new: bool = True) -> None:
+        if is_new:
+            self._telemetry.model_seen(model, replayed=self._is_replaying)
+        if not self._is_replaying:
+            self._telemetry.waiting_for = None
+            facts = {
+                "version": model.version,
+                "clusters": len(model.ids),
+                "reason": model.reason,
+                "pinned": model.pinned,
+            }
+            log.info("labelling with a model", extra=facts)
+
+    async def _work(self, assignment: Assignment) -> None:
+        is_trainer = 0 in assignment.partitions
+        log.info("joined the group", extra={"partitions": assignment.partitions, "trainer": is_trainer})
+        self._telemetry.partitions, self._telemetry.is_trainer = assignment.partitions, is_trainer
+        self._telemetry.ready = True
+        # The trainer outlives a rebalance that leaves it partition 0, and so keeps its window.
+        if is_trainer and not self._training:
+            trainer = Trainer(self._cluster, self._live_config, self._models, self._telemetry)
+            self._training = self._alarm.watch(trainer.run())
+        elif not is_trainer:
+            training, self._training = self._training, None
+            await cancel(training)
+            if not self._models.head:
+                log.info("waiting for the first model, from the worker that holds partition 0")
+        await self._labeller.work(assignment)
+
+    async def _report_state(self) -> None:
+        while True:
+            self._telemetry.connected = self._cluster.is_reachable
+            self._telemetry.ready = self._membership.is_member
+            await asyncio.sleep(_STATE_INTERVAL_S)

@@ -1,0 +1,117 @@
+"""Lists the dead letters, and labels those that now decode.
+
+A small topic records which events were labelled this way. So each is labelled once, those that still fail stay open
+for a later retry, and the dead-letter topic is never written to.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from stream_cluster.config import Config
+from stream_cluster.formats.events import Rejection
+from stream_cluster.kafka.cluster import Cluster
+from stream_cluster.kafka.outbox import Outbox
+from stream_cluster.kafka.records import NO_HEADERS, Column, Records, pack_headers
+from stream_cluster.kafka.tailing import read_all
+from stream_cluster.kafka.transactions import TransactionalProducer
+from stream_cluster.worker import provisioning
+from stream_cluster.worker.control import find_model
+from stream_cluster.worker.dead_letters import DeadLetter
+from stream_cluster.worker.labeller import open_producer
+from stream_cluster.worker.labelling import Labelling, block_records
+
+_CUT_SHORT = Rejection("too_large", "it was cut short; the original is in the input topic")
+_EXAMPLES = 3
+
+
+@dataclass(slots=True)
+class Cause:
+    kind: str
+    count: int
+    examples: list[dict[str, object]]
+
+
+class Tally:
+    """Dead letters by cause."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._examples: defaultdict[str, list[dict[str, object]]] = defaultdict(list)
+
+    def add(self, letter: DeadLetter, kind: str, message: str) -> None:
+        self._counts[kind] += 1
+        if len(examples := self._examples[kind]) < _EXAMPLES:
+            examples.append({"partition": letter.partition, "offset": letter.offset, "message": message})
+
+    def causes(self) -> list[Cause]:
+        return [Cause(kind, count, self._examples[kind]) for kind, count in self._counts.most_common()]
+
+
+def retried_blueprint(config: Config) -> provisioning.Blueprint:
+    return provisioning.Blueprint(f"{config.dead_letter_topic}.retried", 1, provisioning.KEPT_FOR_EVER)
+
+
+async def _open_letters(cluster: Cluster, config: Config) -> AsyncIterator[tuple[Records, dict[int, DeadLetter]]]:
+    """Each block of the dead-letter topic, with its letters that are neither retried nor repeats of an earlier one."""
+    seen: defaultdict[int, set[int]] = defaultdict(set)
+    async for records in read_all(cluster, retried_blueprint(config).name):
+        for value in filter(None, records.values.items()):
+            for partition, offset in msgspec.msgpack.decode(value, type=list[tuple[int, int]]):
+                seen[partition].add(offset)
+    async for records in read_all(cluster, config.dead_letter_topic):
+        letters = {}
+        for row, packed in enumerate(records.headers.items()):
+            letter = DeadLetter.read(packed or NO_HEADERS)
+            if letter and letter.topic == config.input.topic and letter.offset not in seen[letter.partition]:
+                seen[letter.partition].add(letter.offset)
+                letters[row] = letter
+        yield records, letters
+
+
+async def list_dead_letters(cluster: Cluster, config: Config) -> list[Cause]:
+    tally = Tally()
+    async for _, letters in _open_letters(cluster, config):
+        for letter in letters.values():
+            tally.add(letter, letter.kind, letter.message)
+    return tally.causes()
+
+
+async def retry_dead_letters(cluster: Cluster, config: Config) -> tuple[int, list[Cause]]:
+    """Return how many were labelled, and why the others were not."""
+    model, tally, labelled = await find_model(cluster, config, None), Tally(), 0
+    labels = Outbox((await provisioning.provide_outputs(cluster, config))[0])
+    receipts = Outbox(await provisioning.provide(cluster, config, retried_blueprint(config)))
+    async with open_producer(cluster, config, "retry") as producer, aclosing(Labelling(cluster, config)) as labelling:
+        await labelling.adopt(model)
+        async for records, letters in _open_letters(cluster, config):
+            for row in [row for row, letter in letters.items() if letter.is_cut_short]:
+                tally.add(letters.pop(row), _CUT_SHORT.kind, _CUT_SHORT.message)
+            rows, step = list(letters), block_records(model.features)
+            for chosen in (rows[start : start + step] for start in range(0, len(rows), step)):
+                events = _as_events(records, chosen, [letters[row] for row in chosen])
+                block = await labelling.label(events, labels)
+                for index, rejection in block.rejections.items():
+                    tally.add(letters[chosen[index]], rejection.kind, rejection.message)
+                if done := np.column_stack([events.partitions, events.offsets])[block.written].tolist():
+                    await producer.send(labels)
+                    receipts.add_values([msgspec.msgpack.encode(done)], 0)
+                    await producer.send(receipts)
+                    if isinstance(producer, TransactionalProducer):
+                        await producer.commit()
+                    labelled += len(done)
+    return labelled, tally.causes()
+
+
+def _as_events(records: Records, chosen: list[int], letters: list[DeadLetter]) -> Records:
+    """The dead letters as the events that they were."""
+    keys, values = (Column(column.data, column.spans[chosen]) for column in (records.keys, records.values))
+    headers = Column.of([pack_headers(letter.own_headers) for letter in letters])
+    partitions, offsets, timestamps = np.array(
+        [(each.partition, each.offset, each.timestamp) for each in letters]
+    ).T.copy()
+    return Records(keys, values, headers, partitions, offsets, timestamps)

@@ -1,0 +1,47 @@
+"""Compiles kernels ahead of their use. `python -m stream_cluster.worker.warm_up` fills the cache for an image."""
+
+import numpy as np
+
+from stream_cluster.config import Config
+from stream_cluster.features import FeatureSpec
+from stream_cluster.formats.codec import Codec
+from stream_cluster.kafka.batch_reader import BatchReader, Fetched
+from stream_cluster.kafka.outbox import Outbox
+from stream_cluster.kafka.topics import Topic
+
+
+def warm_up_transport() -> None:
+    """Write a batch and read it back."""
+    outbox = Outbox(Topic("warm-up", 1, {}))
+    outbox.add_values([b"value"], 0)
+    batch = outbox.batches()[0]
+    batch.seal(0, 0, 0, transactional=False)
+    fetched = Fetched(batch.topic, np.array(batch.data))
+    fetched.add(0, 0, 0, len(batch.data))
+    list(BatchReader().blocks(fetched))
+
+
+def warm_up_codec(config: Config) -> None:
+    features = FeatureSpec.of_input(config.input, vector_length=1)
+    assert features
+    Codec(config, features).warm_up()
+
+
+def _warm_up_everything() -> None:
+    from stream_cluster.clustering.fitting import warm_up
+    from stream_cluster.config import ModelConfig
+
+    warm_up_transport()
+    for input_format in ("msgpack", "json"):
+        warm_up_codec(Config.load(overrides=["input.topic=warm-up", f"input.format={input_format}"]))
+    for metric in ("euclidean", "cosine", "manhattan"):
+        warm_up(ModelConfig.of(k=2, metric=metric))
+        warm_up(ModelConfig.of(algorithm="dbscan", metric=metric))
+    for init in ("random", "density", "grid"):
+        warm_up(ModelConfig.of(k="auto", init=init))
+    for algorithm in ("kmeans", "gmm", "hierarchical"):
+        warm_up(ModelConfig.of(k=2, algorithm=algorithm))
+
+
+if __name__ == "__main__":
+    _warm_up_everything()
