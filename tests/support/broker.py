@@ -60,7 +60,7 @@ class Judge:
         """Create a topic with the broker's replication factor, and wait until every partition has a leader."""
         settings = {key: str(value) for key, value in _dotted(config).items()}
         self.admin.create_topics([NewTopic(topic, partitions, config=settings)])[topic].result()
-        _patiently(lambda: self._end_offsets(topic, range(partitions)))
+        _patiently(lambda: self._end_offsets(topic, partitions))
 
     def delete(self, *topics: str) -> None:
         for deletion in self.admin.delete_topics(list(topics)).values():
@@ -113,7 +113,7 @@ class Judge:
 
     def size(self, topic: str) -> int:
         """The sum of the topic's end offsets, which counts transaction markers too. 0 if there is no such topic."""
-        return _patiently(lambda: sum(self._end_offsets(topic, self.partitions(topic))))
+        return _patiently(lambda: sum(self._end_offsets(topic)))
 
     def committed(self, group: str, topic: str) -> dict[int, int]:
         """The group's committed offset for each partition that has one."""
@@ -121,7 +121,11 @@ class Judge:
         answer = _patiently(lambda: self.admin.list_consumer_group_offsets(request)[group].result())
         return {at.partition: at.offset for at in answer.topic_partitions if at.topic == topic and at.offset >= 0}
 
-    def _end_offsets(self, topic: str, partitions: range | list[int]) -> list[int]:
+    def _end_offsets(self, topic: str, expected_partitions: int = 0) -> list[int]:
+        # Asking for the partitions also refreshes librdkafka's cache, which may still hold a new topic as missing.
+        partitions = self.partitions(topic)
+        if len(partitions) < expected_partitions:
+            raise KafkaException(KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART))
         request = {TopicPartition(topic, partition): OffsetSpec.latest() for partition in partitions}
         answers = self.admin.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED) if request else {}
         return [answer.result().offset for answer in answers.values()]
