@@ -72,7 +72,8 @@ def survey_summary(survey: "KSurvey") -> dict[str, Any]:
         {"k": int(k), "sse": float(sse), "silhouette": float(silhouette)}
         for k, sse, silhouette in zip(survey.ks, survey.sse, survey.silhouette, strict=True)
     ]
-    return {"recommended": survey.recommended, "elbow": survey.elbow, "candidates": candidates}
+    verdict = {"recommended": survey.recommended, "elbow": survey.elbow, "warnings": list(survey.warnings)}
+    return verdict | {"candidates": candidates}
 
 
 def print_survey(survey: "KSurvey") -> None:
@@ -86,6 +87,8 @@ def print_survey(survey: "KSurvey") -> None:
         row = f"{k:4}  {_number(candidate['sse']):>{width}}  {silhouette:6.3f} {bar:{_BAR_WIDTH}} {', '.join(marks)}"
         _line(row.rstrip(), bold=k == survey.recommended)
     click.echo()
+    for warning in survey.warnings:
+        _line(f"Warning: {warning}", fg="yellow")
     _line(f"Recommended: -k {survey.recommended}")
 
 

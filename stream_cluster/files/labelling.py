@@ -4,13 +4,13 @@ import gzip
 import io
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from stream_cluster.clustering.model import Labels, Model
-from stream_cluster.errors import UsageError
 from stream_cluster.files.extraction import Rows, as_text, event_ids
 from stream_cluster.files.numbers import is_number
 from stream_cluster.files.reader import Reader
@@ -31,6 +31,7 @@ _SCHEMA = {
 
 
 def predicted(reader: Reader, model: Model) -> Iterator[bytes]:
+    model = replace(model, features=reader.selection.features)  # They may differ in `missing`.
     added = _added_columns(model.options.algorithm)
     yield _header(reader.header, added)
     for _, lines in reader.read(lambda rows: _lines(rows, _label_frame(model.predict(rows.usable_values())), added)):
@@ -60,8 +61,6 @@ def replayed(reader: Reader, replay: "Replay", algorithm: str) -> Iterator[bytes
         yield from finished_blocks(replay.feed(values, ids) if len(values) else [])
     reader.require_usable_rows()
     yield from finished_blocks(replay.finish())
-    if waiting:
-        raise UsageError(f"{reader.tally.usable:,} rows are too few for a first model: lower refit.min_events")
 
 
 def compressed(lines: Iterable[bytes]) -> Iterator[bytes]:

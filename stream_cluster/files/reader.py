@@ -24,7 +24,7 @@ from stream_cluster.files.table import Block, Piece, ReadOptions
 Result = TypeVar("Result")
 
 _SAMPLE_ROWS = 10_000
-_ROWS_NAMED = 100
+_ROWS_NAMED = 1000
 _MOST_THREADS = 16  # Past this the one thread that reads and writes sets the pace, and more only hold more blocks.
 
 

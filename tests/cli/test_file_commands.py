@@ -109,6 +109,13 @@ def test_predict_keeps_every_row_and_cell_in_order(fitted):
     assert [row["outlier"] == "true" for row in good] == labels.outlier.tolist()
 
 
+def test_predict_can_fill_in_what_the_fit_would_have_rejected(fitted):
+    mean_age = np.mean([row[2] for row in ROWS])
+    Path("in.csv").write_text(as_csv([FEATURES, ["", 60_000, 200], [mean_age, 60_000, 200]]))
+    filled, given = records(run(*PREDICT, "--set=input.missing=mean").stdout)
+    assert float(filled["distance"]) == pytest.approx(float(given["distance"]))
+
+
 def test_formulas_stay_text_and_numbers_stay_numbers(fitted):
     formulas = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", "\t=1", "-A1"]
     numbers = ["-5", "-1.5e3", "+7", "-12,5", "-1.234,5", "a=b"]
@@ -235,6 +242,7 @@ def test_a_closed_pipe_is_quiet(fitted):
     assert [line.split()[0] for line in said.splitlines()] == ["Features", "Left"]
 
 
+@pytest.mark.timeout(60)
 def test_stdin_streams_with_a_progress_bar_and_sigterm_leaves_no_file(fitted):
     screen, terminal = pty.openpty()
     arguments = [*COMMAND, "predict", "-", "--model", "m.model", "-o", "out.csv"]
@@ -242,7 +250,7 @@ def test_stdin_streams_with_a_progress_bar_and_sigterm_leaves_no_file(fitted):
         arguments, stdin=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}
     ) as process:
         os.close(terminal)
-        process.stdin.write(as_csv([HEADER, *ROWS * 250]).encode())
+        process.stdin.write(as_csv([HEADER, *ROWS * 400]).encode())
         process.stdin.flush()
         shown = b""
         while b"Labelling" not in shown:
