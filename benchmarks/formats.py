@@ -123,6 +123,8 @@ def cases(registry: FakeRegistry) -> Iterator[Case]:
     as_json = events(vector, write=lambda event: json.dumps(event).encode())
     parse_json = parser(msgspec.json, features=list[float])
     yield Case("JSON", as_json, parse_json, vectors, 16, {"format": "json"})
+    with_extras = events(lambda row: vector(row) | extras, write=lambda event: json.dumps(event).encode())
+    yield Case("JSON, ten extra fields", with_extras, parse_json, vectors, 16, {"format": "json"})
 
     def half_bad(values: list[bytes]) -> list[bytes]:
         return [value[:-9] if index % 2 else value for index, value in enumerate(values)]

@@ -84,7 +84,7 @@ def _load(text: str) -> Any:
     return json.loads(text, object_hook=plain)
 
 
-def _read_decimal(data: bytes, schema: dict[str, Any], _: object) -> Decimal:
+def _read_decimal(data: bytes, schema: Any, _: object) -> Decimal:
     """As the library's own, which would spend minutes on a megabyte of digits."""
     if len(data) > _MAX_DECIMAL_BYTES:
         raise ValueError(f"a decimal is past the limit of {_MAX_DECIMAL_BYTES} bytes")

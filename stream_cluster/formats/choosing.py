@@ -3,27 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stream_cluster.config import Config, InputConfig, RegistryConfig
+from stream_cluster.config import Config, RegistryConfig
 from stream_cluster.errors import UsageError
-from stream_cluster.formats.sinks import JsonSink, MsgpackSink, Sink
-from stream_cluster.formats.sources import JsonSource, MsgpackSource, Source
+from stream_cluster.formats.json import JsonSink, JsonSource
+from stream_cluster.formats.paths import Paths
+from stream_cluster.formats.sinks import MsgpackSink, Sink
+from stream_cluster.formats.sources import MsgpackSource, Source
 
 
-def source_for(source: InputConfig, *, whole_event: bool) -> Source:
-    """Unless `whole_event` is set, it may leave out the fields that the config does not name."""
-    if source.format == "protobuf":
+def source_for(name: str, registry: RegistryConfig, paths: Paths = None) -> Source:
+    """Given `paths`, it may leave the event's other fields out."""
+    if name == "protobuf":
         with _needs_extra("protobuf"):
             from stream_cluster.formats.protobuf import ProtobufSource
-        return ProtobufSource(source, whole_event)
-    return whole_source(source.format, source.schema_registry)
-
-
-def whole_source(name: str, registry: RegistryConfig) -> Source:
+        return ProtobufSource(registry, paths)
     if name == "avro":
         with _needs_extra("avro"):
             from stream_cluster.formats.avro import AvroSource
         return AvroSource(registry)
-    return JsonSource(registry.url is not None) if name == "json" else MsgpackSource()
+    return JsonSource(registry.url is not None, paths) if name == "json" else MsgpackSource()
 
 
 def sink_for(config: Config) -> Sink:

@@ -15,6 +15,7 @@ from stream_cluster.formats.decoding import PASSED_ON, decode_block
 from stream_cluster.formats.encoding import LARGEST_DISTANCE, encode_block
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Events, Parsed, Rejected
 from stream_cluster.formats.layout import Graph, Layout
+from stream_cluster.formats.paths import wanted_paths
 from stream_cluster.formats.sinks import Label
 from stream_cluster.limits import MAX_NESTING
 from stream_cluster.memory import Bytes, Integers
@@ -43,7 +44,8 @@ class Codec:
 
     def __init__(self, config: Config, features: FeatureSpec) -> None:
         self._include_event = config.output.include_event
-        self._source = source_for(config.input, whole_event=self._include_event)
+        paths = None if self._include_event else wanted_paths(config.input)
+        self._source = source_for(config.input.format, config.input.schema_registry, paths)
         self._sink = sink_for(config)
         self._layout = layout = Layout.of(config.input, features)
         graph = Graph(layout)

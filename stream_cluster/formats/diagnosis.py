@@ -8,7 +8,8 @@ from typing import Any
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.events import Rejected, Rejection
 from stream_cluster.formats.fields import ABSENT, find, find_root
-from stream_cluster.formats.sources import PREFIX_SIZE, JsonSource, MsgpackSource, Source
+from stream_cluster.formats.json import JsonSource
+from stream_cluster.formats.sources import PREFIX_SIZE, MsgpackSource, Source
 
 _LOOKED_AT = 50
 _SUGGESTED_FIELDS = 8

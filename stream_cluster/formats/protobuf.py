@@ -10,27 +10,24 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor, FileDescript
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
-from stream_cluster.config import InputConfig
+from stream_cluster.config import RegistryConfig
 from stream_cluster.formats.descriptors import file_descriptor
+from stream_cluster.formats.paths import Paths, by_key
 from stream_cluster.formats.registry import Schema
 from stream_cluster.formats.schemas import Reader, SchemaSource
 from stream_cluster.formats.sources import PREFIX_SIZE
 from stream_cluster.limits import MAX_NESTING
 
 _Convert = Callable[[Any], Any]
-_Paths = frozenset[str] | None  # The dotted paths wanted from a message; None for all of it.
 
 
 class ProtobufSource(SchemaSource):
     name = "Protobuf"
     _serialized = True
 
-    def __init__(self, source: InputConfig, whole_event: bool) -> None:
-        super().__init__(source.schema_registry)
-        features = (source.features,) if isinstance(source.features, str) else source.features
-        above = f"{source.root}." if source.root else ""
-        paths = frozenset(above + path for path in (source.id, *features, *source.categorical))
-        self._paths = None if whole_event else paths
+    def __init__(self, settings: RegistryConfig, paths: Paths) -> None:
+        super().__init__(settings)
+        self._paths = paths
 
     async def _reader_for(self, schema: Schema) -> Reader:
         file, converters = await file_descriptor(schema), _Converters()
@@ -88,9 +85,9 @@ class _Converters:
     """
 
     def __init__(self) -> None:
-        self._made: dict[tuple[str, _Paths], _Convert] = {}
+        self._made: dict[tuple[str, Paths], _Convert] = {}
 
-    def of_message(self, descriptor: Descriptor, paths: _Paths) -> _Convert:
+    def of_message(self, descriptor: Descriptor, paths: Paths) -> _Convert:
         if descriptor.file.name == "google/protobuf/wrappers.proto":
             return attrgetter("value")
         key = descriptor.full_name, paths
@@ -104,13 +101,13 @@ class _Converters:
                 return plain
 
             self._made[key] = convert  # Before its fields, since a message may hold its own kind.
+            wanted = dict.fromkeys(descriptor.fields_by_name) if paths is None else by_key(paths)
             for field in descriptor.fields:
-                inner = _within(paths, field.name)
-                if inner is None or inner:
-                    getters.append((field.name, self._getter(field, inner)))
+                if field.name in wanted:
+                    getters.append((field.name, self._getter(field, wanted[field.name])))
         return self._made[key]
 
-    def _getter(self, field: FieldDescriptor, paths: _Paths) -> _Convert:
+    def _getter(self, field: FieldDescriptor, paths: Paths) -> _Convert:
         name, get = field.name, attrgetter(field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:
             of_entry = self._of_value(field.message_type.fields_by_name["value"], None) or _same
@@ -124,17 +121,11 @@ class _Converters:
             return present
         return lambda message: present(message) if message.HasField(name) else None
 
-    def _of_value(self, field: FieldDescriptor, paths: _Paths) -> _Convert | None:
+    def _of_value(self, field: FieldDescriptor, paths: Paths) -> _Convert | None:
         if field.enum_type:
             names = {value.number: value.name for value in reversed(field.enum_type.values)}
             return lambda number: names.get(number, number)
         return self.of_message(field.message_type, paths) if field.message_type else None
-
-
-def _within(paths: _Paths, name: str) -> _Paths:
-    if paths is None or name in paths:
-        return None
-    return frozenset(path.removeprefix(f"{name}.") for path in paths if path.startswith(f"{name}."))
 
 
 def _same(value: Any) -> Any:

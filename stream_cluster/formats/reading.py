@@ -7,14 +7,14 @@ import msgspec
 from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
 from stream_cluster.formats.blocks import join
-from stream_cluster.formats.choosing import whole_source
+from stream_cluster.formats.choosing import source_for
 from stream_cluster.formats.events import Rejected
 
 
 class LabelReader:
     def __init__(self, config: Config) -> None:
         self._format = config.labels_format
-        self._source = whole_source(self._format, config.input.schema_registry)
+        self._source = source_for(self._format, config.input.schema_registry)
 
     async def read(self, value: bytes) -> dict[str, Any]:
         """The label, with the same keys in every format. Raises `UsageError` if the value is no label."""

@@ -30,7 +30,6 @@ _UNWRITABLE = (TypeError, ValueError, OverflowError, msgspec.MsgspecError)
 
 _unpack_label = msgspec.msgpack.Decoder(Label).decode
 _unpack_labels = msgspec.msgpack.Decoder(list[Label]).decode
-_json = msgspec.json.Encoder()
 
 
 class Sink(ABC):
@@ -104,17 +103,3 @@ class TranscodedSink(Sink):
         with suppress(OverflowError):
             label = _unpack_label(_pack_label(label))
         return self._write_plain(label)
-
-
-class JsonSink(TranscodedSink):
-    name = "JSON"
-
-    def _write_plain(self, label: Label) -> bytes:
-        return _json.encode(label)
-
-    def _write_all(self, labels: list[Label]) -> tuple[Bytes, Integers]:
-        out = np.frombuffer(bytearray(_json.encode_lines(labels)), np.uint8)
-        spans = np.zeros((len(labels), 2), np.int64)
-        spans[:, 1] = np.flatnonzero(out == ord("\n"))  # Within a label it is always escaped.
-        spans[1:, 0] = spans[:-1, 1] + 1
-        return out, spans

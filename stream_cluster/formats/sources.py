@@ -1,6 +1,5 @@
 """The input formats. Each parses one value with its library, and gives a whole block to the kernel as msgpack."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
@@ -22,8 +21,6 @@ MAX_PARSED_BYTES = 4 * MIB
 # The library sets room aside for an array before it has seen the items, so a long value is first checked to be whole.
 _TRUSTED_SIZE = 1024
 _step_over = msgspec.msgpack.Decoder(msgspec.Raw).decode
-_parse_json = msgspec.json.Decoder().decode
-_parse_lenient_json = json.JSONDecoder().decode
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -93,43 +90,6 @@ class TranscodedSource(Source):
         packed, spans = join_present(each_or_empty(map(_pack, self._parse_each(self._split(data, values)))))
         spans[values[:, 0] < 0] = -1
         return packed, spans
-
-
-class JsonSource(TranscodedSource):
-    """With a registry a value may carry its prefix. JSON describes itself, so the schema is never fetched."""
-
-    def __init__(self, has_registry: bool) -> None:
-        super().__init__()
-        self._has_registry = has_registry
-
-    def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
-        return map(_parse_json, values)
-
-    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
-        if self._has_registry:
-            values = values.copy()
-            values[prefixed(data, values), 0] += PREFIX_SIZE
-        return super().as_msgpack(data, values)
-
-    def _parse(self, value: bytes) -> Any:
-        if self._has_registry and value[0] == 0:
-            value = value[PREFIX_SIZE:]
-        try:
-            try:
-                return _parse_json(value)
-            except msgspec.DecodeError as error:
-                # Python's own encoder writes NaN and Infinity, which are no JSON; and 1e999 is, but is no float.
-                if not (isinstance(error, msgspec.ValidationError) or b"NaN" in value or b"Infinity" in value):
-                    raise
-            event = _parse_lenient_json(value.decode())
-            if b"\\u" in value:
-                msgspec.json.encode(event)  # Refuses half a surrogate pair.
-            return event
-        except UnicodeError:
-            cause = "a string is not UTF-8"
-        except (ValueError, msgspec.DecodeError) as error:
-            cause = str(error).removeprefix("JSON is malformed: ")
-        raise Rejected("malformed", f"the event is not valid JSON: {cause}")
 
 
 def prefixed(data: Bytes, values: Integers) -> Integers:

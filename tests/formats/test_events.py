@@ -241,6 +241,17 @@ def test_json_with_huge_integers_or_nan_where_it_does_no_harm():
     assert (events.id(0), events.id(1)) == ("123456789012345678901234567890", "a")
 
 
+def test_brackets_in_json_text_are_not_nesting():
+    text = '"\\' + "[{" * 40 + "\\"
+    shallow, deep = (json.dumps({"a": text, "b": nested(depth), "c": "]" * 40, **GOOD}).encode() for depth in (31, 32))
+    events = decode(codec_of(2, format="json"), shallow, deep)
+    assert (events.status.tolist(), events.parsed) == ([OK, REJECTED], {})
+
+
+def test_field_names_that_json_must_escape(read):
+    assert read({'a"b': 1, "é": {"\\": 2}}, features=['a"b', "é.\\"]).rows.tolist() == [[1, 2]]
+
+
 def test_json_from_a_registry_has_a_prefix():
     codec = codec_of(2, format="json", schema_registry={"url": "http://127.0.0.1:1"})
     events = decode(codec, b"\0\0\0\0\7[1,2]", b"[3,4]", b"\0\0\0\0\7[5,NaN]", b"\0\0", b"\0\0\0\0\7", None)
