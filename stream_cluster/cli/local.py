@@ -2,17 +2,18 @@
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_cluster.cli.common import with_config
-from stream_cluster.errors import UsageError
+from stream_cluster.cli.common import json_option, print_json, with_config
+from stream_cluster.errors import StreamClusterError, UsageError
 
 if TYPE_CHECKING:
     from stream_cluster.config import Config
+    from stream_cluster.local.broker import LocalKafka
 
 
 @contextmanager
@@ -26,10 +27,15 @@ def _local_extra() -> Iterator[None]:
         ) from None
 
 
+def _on_stop_signals(handler: Callable[[int, Any], object]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)
+
+
 @contextmanager
 def _until_stopped() -> Iterator[None]:
     """Make Ctrl-C and SIGTERM an ordinary way out."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _on_stop_signals(signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         yield
 
@@ -56,5 +62,51 @@ def broker(config: "Config", port: int) -> None:
 
 
 @click.command()
-def demo() -> None:
-    """See it work: a local Kafka, a drifting stream, a worker and its dashboard."""
+@click.option(
+    "--seconds",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="End the stream after this long. Default: at Ctrl-C.",
+)
+@json_option
+@with_config
+def demo(config: "Config", seconds: int | None, as_json: bool) -> None:
+    """See it work: a local Kafka, a drifting stream, a worker and its dashboard.
+
+    Within a minute one cluster drifts, one splits and one appears. The demo ends with a summary that is read back from
+    the labels topic. It has its own Kafka and events, and follows your seed and your model, refit and http settings.
+    """
+    with _until_stopped(), _local_extra():
+        from stream_cluster.local.broker import local_kafka
+        from stream_cluster.local.demo.settings import BROKER_PROPERTIES, demo_config
+
+        click.echo("The first start downloads Kafka and compiles kernels. Later ones take seconds.", err=True)
+        with local_kafka(properties=BROKER_PROPERTIES) as kafka:
+            summary = _run_demo(demo_config(config, kafka.bootstrap), kafka, seconds)
+
+        from stream_cluster.local.demo.view import print_summary
+
+        (print_json if as_json else print_summary)(summary)
+        if 0 < summary["labelled"] < summary["sent"]:
+            raise StreamClusterError(f"{summary['sent'] - summary['labelled']:,} events were left without a label")
+
+
+def _run_demo(config: "Config", kafka: "LocalKafka", seconds: int | None) -> dict[str, Any]:
+    import asyncio
+    import logging
+
+    from stream_cluster.local.demo.running import Demo
+    from stream_cluster.local.demo.view import showing_progress
+
+    if "level" not in config.log.model_fields_set:
+        logging.getLogger("stream_cluster").setLevel(logging.WARNING)  # The progress display tells the rest.
+
+    with showing_progress() as progress:
+        running = Demo(config, kafka, progress)
+
+        def finish(*_: object) -> None:
+            _on_stop_signals(signal.default_int_handler)  # A second Ctrl-C does not wait for the last labels.
+            running.stop()
+
+        _on_stop_signals(finish)
+        return asyncio.run(running.run(seconds))

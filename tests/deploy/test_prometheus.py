@@ -3,16 +3,16 @@
 import json
 import re
 import subprocess
-import sys
+from contextlib import closing
 from urllib.parse import urlencode
 
-import msgpack
 import pytest
 import yaml
 
 from stream_cluster.local.ports import free_ports
 from tests.support.deploy import DEPLOY, get, output_of, running, wait_for
 from tests.support.programs import require_program
+from tests.support.workers import Deployment, blobs, events
 
 
 def queries():
@@ -23,29 +23,25 @@ def queries():
 
 
 @pytest.fixture
-def worker(kafka, topic):
-    """The address of a worker that has labelled some events and dead-lettered one."""
+def worker(kafka, topic, tmp_path):
+    """A worker that has labelled 100 events and dead-lettered one."""
     kafka.create(topic)
-    producer = kafka.producer()
-    for value in [*(msgpack.packb([n % 2 * 10 + n / 100]) for n in range(100)), b"\xc1"]:
-        producer.produce(topic, value)
-    producer.flush()
-    [port] = free_ports(1)
-    settings = [f"kafka.bootstrap_servers={kafka.bootstrap}", f"input.topic={topic}", "model.k=2", f"http.port={port}"]
-    with running(sys.executable, "-m", "stream_cluster", "run", *(f"--set={s}" for s in settings)) as process:
-        wait_for(lambda: kafka.committed(f"{topic}.clusters", topic) == {0: 101}, process)
-        yield f"127.0.0.1:{port}"
+    with closing(Deployment(kafka, topic, tmp_path)) as deployment:
+        deployment.send([*events(blobs(100)[0]), b"\xc1"])
+        worker = deployment.start()
+        deployment.until_caught_up()
+        yield worker
 
 
 def test_prometheus_scrapes_a_worker_and_every_query_finds_its_metrics(request, tmp_path):
     prometheus, promtool = require_program("prometheus"), require_program("promtool")
     worker = request.getfixturevalue("worker")
-    output_of(promtool, "check", "metrics", input=get(f"http://{worker}/metrics"))
+    output_of(promtool, "check", "metrics", input=worker.get("/metrics"))
 
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "200ms", "evaluation_interval": "200ms"}
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [worker]}]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [worker.url.removeprefix("http://")]}]
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_ports(1)[0]}"
 
@@ -58,10 +54,10 @@ def test_prometheus_scrapes_a_worker_and_every_query_finds_its_metrics(request, 
     options = ("--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}")
     with running(prometheus, *options, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
         wait_for(lambda: value_of("count_over_time(stream_cluster_events_total[1m]) > 2"), process)
-        wait_for(lambda: value_of("absent(ALERTS)"), process, timeout_s=10)
 
         assert value_of("stream_cluster_events_total") == [100]
         assert value_of("stream_cluster_dead_letters_total") == [1]
+        assert value_of('ALERTS{alertstate="firing"}') == []
         assert {rule["health"] for rule in ask("rules")["groups"][0]["rules"]} == {"ok"}
         for query in queries():
             ask("query", query=query)
