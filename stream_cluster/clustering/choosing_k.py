@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +30,7 @@ EVERY_K_UP_TO = 72  # Past this, k rises by STRIDE, and only the gaps beside the
 STRIDE = 1.1
 
 ELBOW_WEIGHT = 0.05  # In units of silhouette, as are the next two.
-THRIFT = 0.02  # The charge for doubling k, which settles it where the rows have no clusters.
+THRIFT = 0.008  # The charge for doubling k, which settles it where the rows have no clusters.
 LOYALTY = 0.05  # By how much another k must be better to displace that of the model in force.
 CLEARLY_APART = 2.2  # Of `Trial.separation`; above what chance gives to a single cluster of any shape.
 STILL_APART = 1.85  # The bar for the model in force, and for there being any clusters at all.
@@ -89,7 +90,7 @@ def _survey(problem: Problem, on_progress: Progress | None) -> KSurvey:
         if on_progress:
             on_progress(done, len(planned))
     tried = set(planned)
-    while gaps := _gaps_beside(trials, _best(trials, options, in_force)) - tried:
+    while gaps := _gaps_beside(trials, _promising(trials, options, in_force)) - tried:
         tried |= gaps
         by_k = {trial.k: trial for trial in [*(try_k(sample, k) for k in sorted(gaps)), *trials]}
         trials = [by_k[k] for k in sorted(by_k)]
@@ -122,13 +123,16 @@ def _plan(options: ModelConfig, rows: int, in_force: int | None) -> list[int]:
     return sorted({k for k in ks if k <= most})
 
 
-def _gaps_beside(trials: list[Trial], best: int) -> set[int]:
-    """The ks halfway from the best to the trials on either side of it."""
-    ks = [trial.k for trial in trials]
-    if best not in ks:
-        return set()
-    index = ks.index(best)
-    return {(best + k) // 2 for k in ks[max(0, index - 1) : index + 2]} - set(ks)
+def _promising(trials: list[Trial], options: ModelConfig, in_force: int | None) -> set[int]:
+    """The best k so far, and the best of those that were tried in strides, which may lie beside a better one."""
+    strided = [trial for trial in trials if EVERY_K_UP_TO <= trial.k <= options.k_max]
+    return {_best(trials, options, in_force), max(strided or trials[:1], key=lambda trial: trial.silhouette).k}
+
+
+def _gaps_beside(trials: list[Trial], promising: set[int]) -> set[int]:
+    """The ks halfway from each promising one to the trials on either side of it."""
+    pairs = pairwise(trial.k for trial in trials)
+    return {(low + high) // 2 for low, high in pairs if high - low > 1 and promising & {low, high}}
 
 
 def _allowed(trials: list[Trial], options: ModelConfig) -> list[int]:

@@ -12,6 +12,7 @@ from stream_cluster.clustering.silhouette import silhouette
 
 LOOK_AHEAD = 3  # An elbow is judged against this many of the following trials.
 SLIGHT_FALL = 0.01  # A fall in log SSE that chance could give.
+SLIGHT_SHARE = 0.2  # Or, where that is less, this much of one cluster's part in the SSE.
 LEAST_ROWS = 5  # Fewer are strays, not a cluster.
 LEAST_SHARE = 0.001
 
@@ -43,7 +44,8 @@ def sharpness(trials: list[Trial]) -> Floats:
     """
     sse = np.minimum.accumulate([trial.sse for trial in trials])
     log_sse = np.log(sse / (sse[0] or 1.0) + 1e-12)
-    falls = -np.diff(log_sse) / np.diff([trial.k for trial in trials]) + SLIGHT_FALL
+    ks = np.array([trial.k for trial in trials])
+    falls = -np.diff(log_sse) / np.diff(ks) + np.minimum(SLIGHT_FALL, SLIGHT_SHARE / ks[1:])
     # Past the last trial, the SSE goes on falling as it did, unless it has nowhere left to fall.
     after = np.append(falls[1:], SLIGHT_FALL if sse[-1] == 0 else falls[-1:])
     following = [after[index : index + LOOK_AHEAD].max() for index in range(len(falls))]

@@ -3,11 +3,16 @@
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers, Metric
-from stream_cluster.clustering.sweeps import measure_from
+from stream_cluster.clustering.nearest import nearest
+from stream_cluster.clustering.sweeps import from_chord, measure_from
 from stream_cluster.limits import MAX_MODEL_BYTES
 
 MOST_PROTOTYPES = 4096
 MOST_FLOATS = MAX_MODEL_BYTES // 8 // 3  # The rest of a model is left for centres and remembered clusters.
+
+
+def most_prototypes(dimensions: int) -> int:
+    return min(MOST_PROTOTYPES, MOST_FLOATS // dimensions)
 
 
 def choose_prototypes(
@@ -27,7 +32,7 @@ def choose_prototypes(
     """
     anchors = np.arange(len(points)) if anchors is None else anchors
     picks = anchors[np.unique(cluster, return_index=True)[1]].tolist()
-    most = max(len(picks), min(MOST_PROTOTYPES, MOST_FLOATS // points.shape[1]))
+    most = max(len(picks), most_prototypes(points.shape[1]))
     columns, distances = points.T.copy(), np.empty(len(points))
     gap, label = np.full(len(points), np.inf), np.empty_like(cluster)
     unserved = np.ones(len(points), bool)
@@ -45,6 +50,17 @@ def choose_prototypes(
             break
         picks.append(anchors[needs.argmax()])
     return np.array(picks, np.int64)
+
+
+def gaps_to_others(points: Floats, picks: Integers, metric: Metric) -> Floats:
+    """Each point's distance to the nearest prototype but itself, which is what a new point like it would have."""
+    gaps = nearest(points, points[picks], metric)[1]
+    columns, distances = points[picks].T.copy(), np.empty(len(picks))
+    for position, pick in enumerate(picks if len(picks) > 1 else ()):
+        measure_from(points[pick], columns, len(picks), metric == "manhattan", distances)
+        distances[position] = np.inf
+        gaps[pick] = from_chord(distances.min(), metric)
+    return gaps
 
 
 def cluster_means(points: Floats, weights: Floats, cluster: Integers, metric: Metric) -> Floats:

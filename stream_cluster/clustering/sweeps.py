@@ -1,9 +1,23 @@
-"""Passes that measure from one point to all the others, in memory that grows only with the number of points."""
+"""Passes that measure from one point to all the others, in memory that grows only with the number of points.
+
+Under cosine they measure chords: the Euclidean distances between unit vectors.
+"""
+
+import math
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.arrays import Floats, Integers, Metric
 from stream_cluster.jit import kernel
+
+
+def to_chord(distance: float, metric: Metric) -> float:
+    """Between unit vectors, a cosine distance is half the square of the Euclidean one."""
+    return math.sqrt(2 * distance) if metric == "cosine" else distance
+
+
+def from_chord(chord: float, metric: Metric) -> float:
+    return chord * chord / 2 if metric == "cosine" else chord
 
 
 @kernel

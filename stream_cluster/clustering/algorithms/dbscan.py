@@ -8,7 +8,7 @@ the exact clusters for every `eps` at once. That is also what lets `eps` be chos
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
@@ -17,8 +17,8 @@ from stream_cluster.clustering.arrays import Floats, Integers, Metric
 from stream_cluster.clustering.drawing import draw
 from stream_cluster.clustering.nearest import nearest
 from stream_cluster.clustering.problem import Problem, Solution
-from stream_cluster.clustering.prototypes import choose_prototypes, cluster_means
-from stream_cluster.clustering.sweeps import walk_spanning_tree
+from stream_cluster.clustering.prototypes import choose_prototypes, cluster_means, gaps_to_others, most_prototypes
+from stream_cluster.clustering.sweeps import from_chord, to_chord, walk_spanning_tree
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MAX_CLUSTERS
 
@@ -26,12 +26,16 @@ MOST_WORK = 1e10  # Rows squared times (features + 2): 50,000 rows of 2 features
 MOST_NEIGHBOURS = 5e6  # Rows times min_samples.
 MOST_TREE_FEATURES = 8  # Past this, a k-d tree is slower than comparing every pair.
 LEAST_PROTOTYPES = 512
+COVER = 0.75  # A core point this share of eps from a prototype is not kept itself, which speeds up labelling.
 
 SMALLEST_EPS = 1e-12
 LEAST_TELLING_SHARE = 0.005  # Smaller clusters are kept, but have no say in the estimate of eps.
 LEVELS = 96  # The values of eps that an estimate tries.
 CLEAR_CONTRAST = 1.5  # Clusters count if they last while the density that makes a core point falls by this factor.
 LOYALTY = 3.0  # How much longer another number of clusters must last to displace that of the model in force.
+
+NO_GAPS = "DBSCAN found no clear gap in the rows, so they are one cluster: lower model.eps to part them"
+ONLY_NOISE = "DBSCAN found only noise: raise model.eps, lower model.min_samples, or leave both to be estimated"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,24 +63,25 @@ def fit(problem: Problem) -> Solution:
     density = _measure_density(rows, min_samples, metric)
     if options.eps is None:
         in_force = problem.previous.solution.estimated.get("eps", 0.0) if problem.previous else 0.0
-        eps = _estimate_eps(density, None if problem.start is None else len(problem.start), _to_chord(in_force, metric))
+        eps = _estimate_eps(density, None if problem.start is None else len(problem.start), to_chord(in_force, metric))
         cluster = density.clusters_at(eps, _smallest_cluster(density))
     else:
-        eps = _to_chord(options.eps, metric)
+        eps = to_chord(options.eps, metric)
         cluster = density.clusters_at(eps)
 
-    estimated = {"eps": _from_chord(eps, metric)} if options.eps is None else {}
+    estimated = {"eps": from_chord(eps, metric)} if options.eps is None else {}
     if options.min_samples is None:
         estimated["min_samples"] = 1 + round((min_samples - 1) * len(problem.points) / len(rows))
     if cluster.max() < 0:
-        return _all_noise(problem, estimated)
+        return replace(_all_noise(problem), estimated=estimated, warnings=(ONLY_NOISE,))
     if cluster.max() >= MAX_CLUSTERS:
         raise UsageError(
             f"DBSCAN found {cluster.max() + 1:,} clusters, past the limit of {MAX_CLUSTERS:,}: "
             "raise model.eps or model.min_samples"
         )
     problem.require_room(2 * (cluster.max() + 1) * rows.shape[1], "raise model.eps or model.min_samples")
-    return _describe(density, cluster, eps, metric, estimated)
+    warnings = (NO_GAPS,) if cluster.max() == 0 and options.eps is None and len(density.points) > 1 else ()
+    return replace(_describe(density, cluster, eps, metric), estimated=estimated, warnings=warnings)
 
 
 def _sample(problem: Problem) -> tuple[Floats, int]:
@@ -155,11 +160,9 @@ def _estimate_eps(density: _Density, clusters_in_force: int | None, eps_in_force
     return eps_in_force if low <= eps_in_force <= high else float(chosen)
 
 
-def _describe(
-    density: _Density, cluster: Integers, eps: float, metric: Metric, estimated: dict[str, float]
-) -> Solution:
+def _describe(density: _Density, cluster: Integers, eps: float, metric: Metric) -> Solution:
     """Hand each border point to its nearest core point, and keep enough core points to label them all."""
-    points, reach = density.points, _from_chord(eps, metric)
+    points, reach = density.points, from_chord(eps, metric)
     cores, others = np.flatnonzero(cluster >= 0), np.flatnonzero(cluster < 0)
     closest, distance = nearest(points[others], points[cores], metric)
     is_border = distance <= reach
@@ -167,28 +170,19 @@ def _describe(
     anchors = np.concatenate([np.arange(len(cores)), closest[is_border]])
     owners = cluster[cores][anchors]
 
-    picks = choose_prototypes(points[members], owners, metric, least=LEAST_PROTOTYPES, anchors=anchors, reach=eps)
+    picks = choose_prototypes(
+        points[members], owners, metric, least=LEAST_PROTOTYPES, anchors=anchors, reach=COVER * eps
+    )
     prototypes = points[members[picks]]
-    # Where the model has too little room to keep every member within eps, widen the reach to leave as much noise.
-    gaps = np.sort(nearest(points, prototypes, metric)[1])
-    reach = max(reach, float(gaps[len(members) - 1]))
+    if len(picks) >= most_prototypes(points.shape[1]):
+        # Too little room for the core points: widen the reach until it leaves the same share of noise.
+        gaps = gaps_to_others(points, members[picks], metric)
+        reach = max(reach, float(np.quantile(gaps, (len(members) - 1) / len(points))))
     centres = cluster_means(points[members], density.counts[members].astype(np.float64), owners, metric)
-    return Solution(centres, prototypes=prototypes, owners=owners[picks], reach=reach, estimated=estimated)
+    return Solution(centres, prototypes=prototypes, owners=owners[picks], reach=reach)
 
 
-def _all_noise(problem: Problem, estimated: dict[str, float]) -> Solution:
+def _all_noise(problem: Problem) -> Solution:
     """A model needs a cluster, so this has one that nothing reaches."""
     centre = problem.points.mean(axis=0, keepdims=True)
-    warning = "DBSCAN found only noise: raise model.eps, lower model.min_samples, or leave both to be estimated"
-    return Solution(
-        centre, prototypes=centre, owners=np.zeros(1, np.int64), reach=0.0, warnings=(warning,), estimated=estimated
-    )
-
-
-def _to_chord(distance: float, metric: Metric) -> float:
-    """Between unit vectors, a cosine distance is half the square of the Euclidean one."""
-    return math.sqrt(2 * distance) if metric == "cosine" else distance
-
-
-def _from_chord(chord: float, metric: Metric) -> float:
-    return chord * chord / 2 if metric == "cosine" else chord
+    return Solution(centre, prototypes=centre, owners=np.zeros(1, np.int64), reach=0.0)

@@ -108,10 +108,16 @@ def _starts(problem: Problem) -> Iterator[tuple[Floats, Integers]]:
             if not problem.search:
                 return
     centres = minibatch_kmeans.fit(replace(problem, report=None)).centres
-    yield centres, nearest(problem.points, centres)[0]
+    yield _occupied(problem.points, centres)
     for _ in range(problem.options.n_init - 1 if problem.search else 0):
         centres = pick_centres(problem.points, problem.weights, len(centres), "random", problem.rng)
-        yield centres, nearest(problem.points, centres)[0]
+        yield _occupied(problem.points, centres)
+
+
+def _occupied(points: Floats, centres: Floats) -> tuple[Floats, Integers]:
+    """The centres that are nearest to some point, and each point's."""
+    used, cluster = np.unique(nearest(points, centres)[0], return_inverse=True)
+    return centres[used], cluster
 
 
 def _sample(problem: Problem, cluster: Integers) -> tuple[Integers, Floats]:

@@ -7,15 +7,15 @@ import math
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import pdist
 
-from stream_cluster.clustering.arrays import Floats, Integers, Metric
+from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.dendrogram import Dendrogram
 from stream_cluster.clustering.drawing import draw
 from stream_cluster.clustering.nearest import nearest
 from stream_cluster.clustering.outliers import outlier_radii
 from stream_cluster.clustering.problem import Problem, Solution
-from stream_cluster.clustering.prototypes import choose_prototypes, cluster_means
+from stream_cluster.clustering.prototypes import choose_prototypes, cluster_means, gaps_to_others
 
 MOST_ROWS = 6000  # SciPy holds two copies of the distances between all pairs: 288 MB.
 MOST_WORK = 1e10  # Rows squared times features.
@@ -41,7 +41,7 @@ def fit(problem: Problem) -> Solution:
 
     centres = cluster_means(points, weights, cluster, metric)
     picks = choose_prototypes(points, cluster, metric, least=min(LEAST_PROTOTYPES, len(points) // 4))
-    gaps = _gaps_to_others(points, picks, metric)
+    gaps = gaps_to_others(points, picks, metric)
     return Solution(
         centres,
         prototypes=points[picks],
@@ -80,17 +80,13 @@ def _sample(problem: Problem, k: int) -> tuple[Floats, Floats]:
 def _grow(points: Floats, problem: Problem) -> Floats:
     if len(points) == 1:
         return np.empty((0, 4))
-    tree: Floats = linkage(_distances(problem.options.metric, points), problem.options.linkage)
-    return tree
-
-
-def _distances(metric: Metric, *point_sets: Floats) -> Floats:
-    """Within one set, condensed, or between two. SciPy's own cosine would be NaN for a zero vector."""
-    name = {"euclidean": "euclidean", "manhattan": "cityblock", "cosine": "sqeuclidean"}[metric]
-    distances: Floats = (pdist if len(point_sets) == 1 else cdist)(*point_sets, name)
+    metric = problem.options.metric
+    # SciPy's own cosine would lose the digits of small angles.
+    distances = pdist(points, {"euclidean": "euclidean", "manhattan": "cityblock", "cosine": "sqeuclidean"}[metric])
     if metric == "cosine":
         distances /= 2
-    return distances
+    tree: Floats = linkage(distances, problem.options.linkage)
+    return tree
 
 
 def _smallest_branch(problem: Problem, rows: int) -> int:
@@ -129,16 +125,6 @@ def _branches(tree: Floats, splits: Integers) -> Integers:
     for merge in np.flatnonzero(~is_parted[rows:])[::-1]:
         branch[children[merge]] = branch[rows + merge]
     return branch[:rows]
-
-
-def _gaps_to_others(points: Floats, picks: Integers, metric: Metric) -> Floats:
-    """Each point's distance to the nearest prototype but itself, which is what a new point like it would have."""
-    gaps = nearest(points, points[picks], metric)[1]
-    if len(picks) > 1:
-        between = _distances(metric, points[picks], points[picks])
-        np.fill_diagonal(between, np.inf)
-        gaps[picks] = between.min(axis=1)
-    return gaps
 
 
 def _top_of(tree: Floats, cluster: Integers, weights: Floats, most_leaves: int) -> Dendrogram:
