@@ -1,8 +1,12 @@
 """The course of a k-means fit: search a mini-batch for where the centres belong, then settle them on more rows."""
 
+from functools import partial
+
 from stream_cluster.clustering.arrays import Floats, Metric
 from stream_cluster.clustering.lloyd import settle
+from stream_cluster.clustering.nearest import nearest, squared_error
 from stream_cluster.clustering.problem import Problem, Solution
+from stream_cluster.clustering.scaling import normalise
 from stream_cluster.clustering.seeding import first_centres
 from stream_cluster.clustering.summarising import mini_batch, summarise
 from stream_cluster.clustering.swapping import Search
@@ -51,20 +55,31 @@ def _placed(problem: Problem, start: Floats | None, batch_size: int, points: Flo
     if start is not None and is_local and len(start) == k:
         return start
     metric: Metric = "cosine" if problem.options.metric == "cosine" else "euclidean"
+    report = partial(_report, problem, points, weights)
     if dimensions > _SUMMARY_DIMENSIONS:
         points, weights = mini_batch(points, weights, _SECOND_SEARCH_BATCHES * batch_size, k, rng)
     summary_size = max(_SUMMARY_POINTS_PER_CLUSTER * k, _FEWEST_SUMMARY_POINTS)
-    summary = Search(*summarise(*mini_batch(points, weights, batch_size, k, rng), summary_size, rng), metric, rng)
+    summary = Search(
+        *summarise(*mini_batch(points, weights, batch_size, k, rng), summary_size, rng), metric, rng, report
+    )
 
     if start is None:
         start = first_centres(summary.points, summary.weights, k, problem.options.init, rng)
     centres = summary.resize(start, k)
     if is_local:
         return centres
+    report(centres)
     centres = summary.improve(centres, swaps=(k + 1) // 2, patience=3, most_rounds=40)
     rounds = min(_SECOND_SEARCH_ROUNDS, _SECOND_SEARCH_WORK // (len(points) * row_work(dimensions, k)))
     if dimensions > _SUMMARY_DIMENSIONS and rounds:
-        centres = Search(points, weights, metric, rng).improve(
-            centres, swaps=max(k // 3, 1), patience=1, most_rounds=rounds
-        )
+        batch = Search(points, weights, metric, rng, report)
+        centres = batch.improve(centres, swaps=max(k // 3, 1), patience=1, most_rounds=rounds)
     return centres
+
+
+def _report(problem: Problem, points: Floats, weights: Floats, centres: Floats) -> None:
+    """Show a watcher a stage of the search, with an SSE that compares with those of the steps that follow."""
+    if problem.report:
+        if problem.options.metric == "cosine":
+            normalise(centres := centres.copy())
+        problem.report(centres, squared_error(nearest(points, centres, problem.options.metric)[1], weights))

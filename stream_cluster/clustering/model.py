@@ -193,6 +193,7 @@ class Model(Solution):
             if (array := getattr(self, name)) is not None and array.shape != shape:
                 raise ValueError(f"its {name} have the shape {array.shape}, not {shape}")
         numbers = [self.sse, self.silhouette, self.created, self.seconds, self.reach or 0, *self.estimated.values()]
+        numbers += [example for own in self.examples for example in own if isinstance(example, float)]
         positions = (self.centres, self.anchors, self.overall_mean)
         faults = {
             "prototypes and owners go together": (self.prototypes is None) != (self.owners is None),

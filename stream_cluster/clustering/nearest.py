@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers, Metric, Singles
 from stream_cluster.clustering.rows import as_rows
-from stream_cluster.clustering.simd import BEST, PANEL, RUNNER_UP, SIZE, TILE, fill_tile, gap, score_tile
+from stream_cluster.clustering.simd import BEST, PANEL, RUNNER_UP, SIZE, TILE, fill_tile, gap, score_lane, score_tile
 from stream_cluster.clustering.threads import in_chunks, row_work
 from stream_cluster.clustering.vectors import CHUNK
 from stream_cluster.jit import kernel
@@ -122,15 +122,25 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
 
     for first in range(0, len(points), TILE):
         count = min(TILE, len(points) - first)
-        is_scored = count > 1  # For one row, a tile is more work than measuring every centre.
-        if is_scored:
-            fill_tile(tile, points, first, origin, zoom)
+        is_few = 8 * count <= TILE
+        fill_tile(tile, points, first, CHUNK if is_few else TILE, origin, zoom)
+        if is_few:
+            for lane in range(count):
+                score_lane(tile, lane, panels, manhattan, scores)
+                best, size = np.float32(math.inf), np.float32(0)
+                for centre in range(len(centres)):
+                    best = min(best, scores[centre, lane])
+                for feature in range(dimensions):
+                    size += abs(tile[feature, lane]) if manhattan else tile[feature, lane] ** 2
+                # With no winner named, the row is treated as a close call.
+                ranking[BEST, lane], ranking[RUNNER_UP, lane], ranking[SIZE, lane] = best, best, size
+        else:
             score_tile(tile, panels, manhattan, scores, ranking, winners)
         for lane in range(count):
             row = first + lane
             best, size = ranking[BEST, lane], ranking[SIZE, lane]
             margin = error * (size + best if manhattan else 8 * size + 3 * best) + _UNDERFLOW
-            is_sound = is_scored and size < _OVERFLOW
+            is_sound = size < _OVERFLOW
             winner, least = 0, math.nan
             if is_sound and ranking[RUNNER_UP, lane] > best + margin:
                 winner = winners[lane]

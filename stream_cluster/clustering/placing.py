@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from stream_cluster.clustering.problem import Solution
 from stream_cluster.clustering.rows import as_rows, refuse_non_finite
 from stream_cluster.clustering.scaling import Scaler, normalise, scale_rows, with_logs
 from stream_cluster.clustering.simd import TILE
-from stream_cluster.clustering.threads import in_chunks, row_work
+from stream_cluster.clustering.threads import in_chunks, is_small, row_work
 from stream_cluster.jit import kernel
 
 _BLOCK_VALUES = 2048  # Rows are scaled a block at a time, so that they are still in the cache when they are assigned.
@@ -48,10 +49,12 @@ class Labeller:
     def __init__(self, solution: Solution, scaler: Scaler, metric: Metric, ids: Integers, radii: Floats) -> None:
         self._scaler = scaler
         self._gaussians, self._centres = solution.gaussians, solution.centres
-        self._targets = targets_of(solution.anchors, metric == "manhattan")
         self._ids = ids if solution.owners is None else ids[solution.owners]
         self._radii = radii if solution.owners is None else radii[solution.owners]
-        self._reach = math.inf if solution.reach is None else solution.reach
+        reach = math.inf if solution.reach is None else float(solution.reach)
+        # Numba finds the type of a plain tuple far sooner than that of a named one.
+        targets = tuple(targets_of(as_rows(solution.anchors), metric == "manhattan"))
+        self._layout = (scaler.table, scaler.unit, targets, self._ids, self._radii, reach)
         self._dimensions = solution.centres.shape[1]
         self._row_work = row_work(self._dimensions, len(self._ids))
 
@@ -60,41 +63,36 @@ class Labeller:
         is_table = type(rows) is np.ndarray and rows.shape[1:] == (self._dimensions,)
         table = np.asarray(rows) if is_table else as_rows(rows, self._dimensions)
         count = len(table)
-        labels = Labels(np.empty(count, np.int64), np.empty(count), np.empty(count, np.bool_))
-        label_part = self._label_by_distance
-        if self._gaussians is not None:
-            labels.probability, label_part = np.empty(count), self._label_by_density
+        probability = None if self._gaussians is None else np.empty(count)
+        labels = Labels(np.empty(count, np.int64), np.empty(count), np.empty(count, np.bool_), probability)
+        if is_small(count, self._row_work):
+            all_finite = self._fill(as_rows(table), labels)
+        else:
 
-        def label_range(start: int, stop: int) -> bool:
-            return label_part(as_rows(table[start:stop]), labels, slice(start, stop))
+            def fill_range(start: int, stop: int) -> bool:
+                return self._fill(as_rows(table[start:stop]), _view(labels, slice(start, stop)))
 
-        if not all(in_chunks(label_range, count, self._row_work)):
+            all_finite = all(in_chunks(fill_range, count, self._row_work))
+        if not all_finite:
             refuse_non_finite(as_rows(table), nan_is_filled=self._scaler.fill is not None)
         return labels
 
-    def _label_by_distance(self, rows: Floats, labels: Labels, part: slice) -> bool:
-        scaler = self._scaler
-        return _label_rows(
-            with_logs(rows, scaler.logged),
-            scaler.table,
-            scaler.unit,
-            self._targets,
-            self._ids,
-            self._radii,
-            self._reach,
-            labels.cluster[part],
-            labels.distance[part],
-            labels.outlier[part],
-        )
-
-    def _label_by_density(self, rows: Floats, labels: Labels, part: slice) -> bool:
-        assert self._gaussians is not None and labels.probability is not None
+    def _fill(self, rows: Floats, labels: Labels) -> bool:
+        """Write the rows' labels, and say whether every row was finite."""
+        if self._gaussians is None or labels.probability is None:
+            logged = with_logs(rows, self._scaler.logged)
+            return _label_rows(logged, *self._layout, labels.cluster, labels.distance, labels.outlier)
         component, distance, probability = self._gaussians.assign(self._scaler.transform(rows), self._centres)
-        labels.cluster[part] = self._ids[component]
-        labels.distance[part] = distance
-        labels.outlier[part] = distance > self._radii[component]
-        labels.probability[part] = probability
+        labels.cluster[:] = self._ids[component]
+        labels.distance[:] = distance
+        labels.outlier[:] = distance > self._radii[component]
+        labels.probability[:] = probability
         return not np.isnan(distance).any()
+
+
+def _view(labels: Labels, part: slice) -> Labels:
+    probability = None if labels.probability is None else labels.probability[part]
+    return Labels(labels.cluster[part], labels.distance[part], labels.outlier[part], probability)
 
 
 @kernel
@@ -102,7 +100,7 @@ def _label_rows(
     rows: Floats,
     scaling: Floats,
     unit: bool,
-    targets: Targets,
+    target_fields: tuple[Any, ...],
     ids: Integers,
     radii: Floats,
     reach: float,
@@ -111,6 +109,7 @@ def _label_rows(
     outlier: Flags,
 ) -> bool:
     """Overwrite the last three, and say whether every row was finite. `ids` and `radii` go by the targets."""
+    targets = Targets(*target_fields)
     block = TILE * max(1, _BLOCK_VALUES // (TILE * rows.shape[1]))
     scratch = np.empty((min(block, len(rows)), rows.shape[1]))
     room = workspace(targets)

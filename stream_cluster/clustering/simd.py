@@ -18,6 +18,7 @@ _, _, _CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()
 # The scores of TILE rows against PANEL centres fill half of the CPU's vector registers.
 TILE = 32 if "+avx512f" in _CPU_FEATURES else 8
 PANEL = 8
+_PANELS_AT_ONCE = 8  # Against a single row: enough independent sums to keep the multipliers busy.
 
 LARGEST = 1e150  # Scaled values are clipped to this, so that a sum of their squares stays finite.
 BEST, RUNNER_UP, SIZE = range(3)  # Rows of a tile's `ranking`.
@@ -86,10 +87,7 @@ def squared_gap(code: Vectors, left: Array, row: Any, right: Array, other: Any) 
 def gap(code: Vectors, left: Array, row: Any, right: Array, other: Any, manhattan: Any) -> Any:
     """The Manhattan distance from `left[row]` to `right[other]`, or else the squared Euclidean."""
     result = code.variable(DOUBLE(0))
-    with code.if_else(manhattan) as branches:
-        for branch, is_manhattan in zip(branches, (True, False), strict=True):
-            with branch:
-                code.store(_gap(code, left, row, right, other, manhattan=is_manhattan), result)
+    code.either(manhattan, lambda known: code.store(_gap(code, left, row, right, other, manhattan=known), result))
     return code.load(result)
 
 
@@ -104,15 +102,14 @@ def squared_length(code: Vectors, points: Array, point: Any) -> Any:
 
 
 @vector_code()
-def fill_tile(code: Vectors, tile: Array, points: Array, first: Any, origin: Array, zoom: Any) -> None:
+def fill_tile(code: Vectors, tile: Array, points: Array, first: Any, lanes: Any, origin: Array, zoom: Any) -> None:
     """Set `tile[feature, lane]`, float32, to `(points[first + lane, feature] - origin[feature]) * zoom`.
 
-    Lanes past the last point repeat it. `tile` has a row for each feature, padded to whole chunks.
+    Fills so many `lanes`, a multiple of CHUNK; those past the last point repeat it.
+    `tile` has a row for each feature, padded to whole chunks.
     """
-    last = code.plus(points.shape[0], -1)
-    with code.loop(TILE, CHUNK) as lane:
-        wanted = [code.plus(code.add(first, lane), step) for step in range(CHUNK)]
-        rows = [code.select(code.icmp_signed("<", row, last), row, last) for row in wanted]
+    with code.loop(lanes, CHUNK) as lane:
+        rows = [code.within(code.plus(code.add(first, lane), step), points.shape[0]) for step in range(CHUNK)]
 
         def chunk(start: Any, mask: Any) -> None:
             centre = code.read(origin.at(start), mask=mask)
@@ -135,13 +132,17 @@ def score_tile(
     by or, under Manhattan, subtracts from it. Overwrites `scores` (groups * PANEL, TILE), `winners` (int32) and
     `ranking`: the BEST and RUNNER_UP score of each row, and its SIZE as `gap` measures it from the origin.
     """
-    with code.if_else(manhattan) as branches:
-        for branch, is_manhattan in zip(branches, (True, False), strict=True):
-            with branch:
-                _score(code, tile, panels, scores, ranking, winners, manhattan=is_manhattan)
+    code.either(manhattan, lambda known: _score_tile(code, tile, panels, scores, ranking, winners, manhattan=known))
 
 
-def _score(
+def _add_score(code: Vectors, total: Any, from_tile: Any, from_panel: Any, *, manhattan: bool) -> None:
+    if manhattan:
+        _add_term(code, total, code.fsub(from_tile, from_panel), manhattan=True)
+    else:
+        code.store(code.multiply_add(from_tile, from_panel, code.load(total)), total)
+
+
+def _score_tile(
     code: Vectors, tile: Array, panels: Array, scores: Array, ranking: Array, winners: Array, *, manhattan: bool
 ) -> None:
     features = code.plus(panels.shape[1], -1)
@@ -154,10 +155,7 @@ def _score(
             column = code.read(tile.at(feature), TILE, element=SINGLE)
             for slot, total in enumerate(totals):
                 value = code.splat(code.load(panels.at(group, code.plus(feature, 1), slot)), TILE)
-                if manhattan:
-                    _add_term(code, total, code.fsub(column, value), manhattan=True)
-                else:
-                    code.store(code.multiply_add(column, value, code.load(total)), total)
+                _add_score(code, total, column, value, manhattan=manhattan)
         for slot, total in enumerate(totals):
             centre = code.plus(code.mul(group, group.type(PANEL)), slot)
             score, leader = code.load(total), code.load(best)
@@ -173,3 +171,24 @@ def _score(
     for row, variable in ((BEST, best), (RUNNER_UP, runner_up), (SIZE, size)):
         code.write(code.load(variable), ranking.at(row))
     code.write(code.load(winner), winners.at(0))
+
+
+@vector_code()
+def score_lane(code: Vectors, tile: Array, lane: Any, panels: Array, manhattan: Any, scores: Array) -> None:
+    """Write one lane of `scores`, with the centres across the vectors. For a few rows this beats a whole tile."""
+
+    def score(known: bool) -> None:
+        with code.loop(panels.shape[0], _PANELS_AT_ONCE) as first:
+            groups = [code.within(code.plus(first, step), panels.shape[0]) for step in range(_PANELS_AT_ONCE)]
+            totals = [code.variable(code.read(panels.at(group), PANEL, element=SINGLE)) for group in groups]
+            with code.loop(code.plus(panels.shape[1], -1)) as feature:
+                value = code.splat(code.load(tile.at(feature, lane)), PANEL)
+                for group, total in zip(groups, totals, strict=True):
+                    across = code.read(panels.at(group, code.plus(feature, 1)), PANEL, element=SINGLE)
+                    _add_score(code, total, value, across, manhattan=known)
+            for group, total in zip(groups, totals, strict=True):
+                with code.loop(PANEL) as slot:
+                    centre = code.add(code.mul(group, group.type(PANEL)), slot)
+                    code.store(code.extract_element(code.load(total), slot), scores.at(centre, lane))
+
+    code.either(manhattan, score)

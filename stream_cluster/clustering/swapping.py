@@ -4,6 +4,7 @@ The prior art is Fritzke's breathing k-means and Fränti's random swap. Merging 
 a centre, leaves the survivor in the right place at once.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,7 @@ class Search:
     weights: Floats
     metric: Metric  # Euclidean or cosine.
     rng: np.random.Generator
+    on_progress: Callable[[Floats], None]  # Takes the centres after each swap that was worthwhile.
 
     def settle(self, centres: Floats, max_iter: int = 12) -> Settled:
         return settle(self.points, self.weights, centres, self.metric, max_iter=max_iter, tol=2e-3)
@@ -43,10 +45,12 @@ class Search:
         for _ in range(most_rounds):
             if patience == 0 or best.cost == 0 or len(centres) == 1:
                 break
-            # A small, distant group adds too little to its cluster's cost to be drawn, so the farthest point is tried too.
+            # A small, distant group may cost too little to be drawn, so the farthest point is always tried too.
             grown = np.concatenate([self._split(best, swaps), self.points[None, best.gaps.argmax()]])
             trial = self.settle(self._merged(grown, len(centres)))
-            if not trial.cost < best.cost * (1 - _WORTHWHILE):
+            if trial.cost < best.cost * (1 - _WORTHWHILE):
+                self.on_progress(trial.centres)
+            else:
                 patience -= swaps == 1
                 swaps = max(1, swaps // 2)
             if trial.cost < best.cost:

@@ -31,6 +31,11 @@ def in_chunks(
         return list(pool.map(function, edges, edges[1:]))
 
 
+def is_small(rows: int, work_per_row: int) -> bool:
+    """Whether `in_chunks` would leave the job whole, for callers to whom even its overhead matters."""
+    return rows * work_per_row < 2 * _CHUNK_WORK
+
+
 def row_work(dimensions: int, centres: int = 0) -> int:
     """The work of reading a row and scoring it against so many centres."""
     return (dimensions + 4) * (centres + 32)

@@ -45,6 +45,10 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
     def plus(self, index: Any, step: Any) -> Any:
         return self.add(_value(index), _value(step))
 
+    def within(self, index: Any, size: Any) -> Any:
+        """The index, or the last one where it is past the end."""
+        return self.select(self.icmp_signed("<", index, size), index, self.plus(size, -1))
+
     def splat(self, scalar: Any, lanes: int) -> Any:
         if isinstance(scalar, float):
             scalar = DOUBLE(scalar)
@@ -108,6 +112,13 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
     def loop(self, stop: Any, step: int = 1) -> Iterator[Any]:
         with cgutils.for_range_slice(self, INT64(0), _value(stop), INT64(step)) as (index, _):
             yield index
+
+    def either(self, flag: Any, body: Callable[[bool], object]) -> None:
+        """Emit `body` once for each value of a flag, so that its loops need not test it."""
+        with self.if_else(flag) as branches:
+            for branch, known in zip(branches, (True, False), strict=True):
+                with branch:
+                    body(known)
 
     def along_row(self, length: Any, body: Callable[[Any, Any], None]) -> None:
         """Emit `body(start, mask)` for each chunk of a row. Only a last, short chunk has a mask."""

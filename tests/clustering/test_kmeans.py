@@ -165,8 +165,11 @@ def test_a_larger_batch_fits_better():
 def test_each_step_is_reported_in_the_inputs_units():
     rows, steps = uniform() + 1000, []
     model = fitted(rows, k=5, tol=1e-7, on_step=steps.append)
-    assert len(steps) == model.iterations > 2
-    assert [step.sse for step in steps] == sorted((step.sse for step in steps), reverse=True)
+    assert model.to_bytes() == fitted(rows, k=5, tol=1e-7).to_bytes()
+    assert len(steps) > model.iterations > 2
+    settling = [step.sse for step in steps[-model.iterations :]]
+    assert settling == sorted(settling, reverse=True)
+    assert steps[0].sse > settling[0]
     assert steps[-1].sse == pytest.approx(model.sse, rel=1e-5)
     assert steps[1].movement > steps[-1].movement
     np.testing.assert_allclose(steps[-1].centres, model.centroids, atol=0.01)
