@@ -70,8 +70,8 @@ class Demo:
         reader = LabelReader(self._config)
         topic = read_topic(self._config.kafka, self._config.labels_topic, from_beginning=True, follow=True)
         async for records in topic:
-            for index in range(len(records)):
-                self._tally.add(await reader.read(records.value(index)))
+            for value in filter(None, records.values.items()):
+                self._tally.add(await reader.read(value))
 
     async def _watch_kafka(self) -> None:
         """A worker would wait for a lost broker, and this one is not coming back."""
