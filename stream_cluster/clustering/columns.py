@@ -53,7 +53,8 @@ class Columns:
             shift, square = moments[SUM : SQUARES + 1] / np.maximum(moments[MASS], 1e-300)
             deviation = np.sqrt(np.maximum(square - shift * shift, 0)) / fences[GAIN]
             wild = far[_lack_company(far_rows, fences, len(rows))] if len(far) else far
-            return cls(fences[MEDIAN] + shift / fences[GAIN], np.minimum(deviation, _LARGEST), wild)
+            mean = (fences[MEDIAN] + shift / fences[GAIN]).clip(-_LARGEST, _LARGEST)
+            return cls(mean, np.minimum(deviation, _LARGEST), wild)
 
 
 def _fences(sample: Floats, scaled: bool) -> Floats:

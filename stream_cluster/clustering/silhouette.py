@@ -37,7 +37,7 @@ def silhouette(
     _fill_pool(cluster, sizes, edges, np.zeros(k, np.int64), edges[:-1].copy(), pool)
     sample = points.take(pool, axis=0), weights[pool]
     _score(*sample, edges, scored, peers, centres, metric == "manhattan", metric == "euclidean", scores)
-    return float((scores * shares).sum())
+    return min(max(float((scores * shares).sum()), -1.0), 1.0)
 
 
 @kernel

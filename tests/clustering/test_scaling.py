@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -112,3 +114,37 @@ def test_a_given_scaler_is_kept():
     rows, _ = blobs(100, 2, 2)
     first = fitted(rows, k=2)
     assert fitted(rows * 3, k=2, scaler=first.scaler).scaler is first.scaler
+
+
+def awkward_rows(rng):
+    count, dimensions = rng.choice([1, 2, 5, 25, 300, 2500]), rng.choice([1, 2, 9])
+    makers = [
+        lambda: rng.normal(size=count),
+        lambda: rng.standard_cauchy(count) ** 3,
+        lambda: rng.integers(2, size=count),
+        lambda: np.full(count, rng.normal()),
+        lambda: rng.normal(size=count) * 10.0 ** rng.integers(-320, 307),
+        lambda: rng.normal(size=count) * 10.0 ** rng.integers(-320, 307, count),
+        lambda: np.where(rng.random(count) < 0.3, rng.choice([-1.79e308, 1.79e308], count), 1),
+    ]
+    return np.column_stack([makers[rng.integers(len(makers))]() for _ in range(dimensions)]).astype(float)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("scale", ["standard", "log", "none"])
+def test_any_finite_rows_give_a_model_that_can_be_stored_and_used(metric, scale):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        rows = awkward_rows(rng)
+        weights = np.exp(-rng.choice([0, 5, 900]) * np.linspace(0, 1, len(rows)))
+        try:
+            model = fitted(rows, k=int(rng.choice([1, 3, 20])), metric=metric, scale=scale, weights=weights)
+        except UsageError as error:
+            assert "every row is zero" in str(error)
+            continue
+        model = Model.from_bytes(model.to_bytes())
+        assert np.isfinite(model.predict(rows).distance).all()
+        assert model.shares.sum() == pytest.approx(1, abs=1e-6)
+        assert -1 <= model.silhouette <= 1
+        json.dumps(model.summary(), allow_nan=False)
