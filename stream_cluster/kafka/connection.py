@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from aiokafka.conn import AIOKafkaConnection
 from aiokafka.errors import KafkaError
 
 from stream_cluster.errors import StreamClusterError, Unavailable
-from stream_cluster.kafka.security import Credentials
+from stream_cluster.kafka.security import Credentials, Handshake
 from stream_cluster.memory import Bytes
 
 CLIENT_ID = "stream-cluster"
@@ -49,7 +48,7 @@ class Buffer:
 class _Connection(asyncio.BufferedProtocol):
     """Carries one request at a time, as a broker serves them."""
 
-    def __init__(self, handshake: AIOKafkaConnection, transport: asyncio.Transport, address: Address) -> None:
+    def __init__(self, handshake: Handshake, transport: asyncio.Transport, address: Address) -> None:
         self.versions: dict[int, tuple[int, int]] = handshake._versions
         self._handshake, self._transport, self._address = handshake, transport, address
         self._own_buffer = self._buffer = Buffer()
@@ -138,11 +137,11 @@ class Lane:
     async def _connection(self, address: Address) -> _Connection:
         if address in self._connections and self._connections[address].is_open:
             return self._connections[address]
-        handshake = AIOKafkaConnection(*address, client_id=CLIENT_ID, **self._credentials.options())
+        handshake = Handshake(*address, client_id=CLIENT_ID, **self._credentials.options())
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 _, writer = await handshake.connect()
-        except (OSError, KafkaError) as error:
+        except (OSError, ValueError, KafkaError) as error:
             raise self._credentials.explain(error, str(address)) from None
         self._connections[address] = _Connection(handshake, writer.transport, address)
         return self._connections[address]
