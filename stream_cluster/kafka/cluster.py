@@ -72,12 +72,15 @@ class Cluster:
         self._coordinators: dict[tuple[int, str], int] = {}
         self._refreshing = asyncio.Lock()
         self._refreshed_at = 0.0
+        self._asking = asyncio.Lock()
+        self._directory = self.new_lane()  # Apart from `control`, where a request may be waiting for a frozen broker.
         self.control = self.new_lane()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._directory.close()
         self.control.close()
 
     def new_lane(self) -> Lane:
@@ -93,16 +96,21 @@ class Cluster:
                 await backoff.after(error)
 
     async def ask_any(self, request: Any) -> Any:
-        """Ask the broker that last answered, or else each of the others."""
+        """Ask the broker that last answered, or else each of the others.
+
+        Callers take turns, so that only the first of them waits for a broker that has stopped answering.
+        """
         failures = []
-        for address in dict.fromkeys([self._informant, *self.brokers.values(), *self._bootstrap]):
-            try:
-                response = await self.control.request(address, request, _METADATA_TIMEOUT_S)
-            except Unavailable as error:
-                failures.append(error)
-            else:
-                self._informant, self.is_reachable = address, True
-                return response
+        async with self._asking:
+            for address in dict.fromkeys([self._informant, *self.brokers.values(), *self._bootstrap]):
+                try:
+                    response = await self._directory.request(address, request, _METADATA_TIMEOUT_S)
+                except Unavailable as error:
+                    failures.append(error)
+                    self.waited_at = time.monotonic()
+                else:
+                    self._informant, self.is_reachable = address, True
+                    return response
         self.is_reachable = False
         raise failures[0]
 

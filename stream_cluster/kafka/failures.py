@@ -19,8 +19,12 @@ class BatchRejected(StartOver):
 
 
 class AccessDenied(StreamClusterError):
-    def __init__(self, need: str) -> None:
-        super().__init__(f"access denied: an ACL is missing for {need}")
+    """Takes what is needed, as an ACL would name it. aiokafka copies errors, so the message is not the argument."""
+
+    def __str__(self) -> str:
+        need: str = self.args[0]
+        hint = " (Read or Write implies it)" if need.startswith("Describe on") else ""
+        return f"access denied: an ACL is missing for {need}{hint}"
 
 
 OFFSET_OUT_OF_RANGE = codes.OffsetOutOfRangeError.errno
@@ -35,6 +39,7 @@ _NAMES = {
     74: "FencedLeaderEpoch",
     75: "UnknownLeaderEpoch",
     78: "OffsetNotAvailable",
+    81: "GroupMaxSizeReached",
     87: "InvalidRecord",
     88: "UnstableOffsetCommit",
     89: "ThrottlingQuotaExceeded",

@@ -25,6 +25,7 @@ from stream_cluster.tasks import Alarm, cancel, first_of, outlast
 _HEARTBEAT_MS = 500  # A member learns of a rebalance only from a heartbeat.
 _REBALANCE_TIMEOUT_S = 30
 _LEAVE_TIMEOUT_S = 3
+_CANCEL_AGAIN_S = 0.05
 _PARTITION_CHECK_S = 5
 
 
@@ -55,11 +56,20 @@ class _Client:
         elif isinstance(request, HeartbeatRequest):
             member = request._generation_id, request._member_id, self._config.kafka.group_instance_id
             request = protocol.Heartbeat(self._config.group, *member)
-        role = f"the coordinator of {self._config.group}"
-        response = await self._try(lambda: self.lane.request(self._cluster.address(node, role), request, timeout_s))
+        response = await self._try(lambda: self._ask(node, request, timeout_s))
         self._backoff = None
-        if codes.for_code(response.error_code) in (codes.RequestTimedOutError, codes.UnknownError):
-            raise codes.KafkaConnectionError(role)  # aiokafka would take these passing faults for fatal.
+        return response
+
+    async def _ask(self, node: int, request: Any, timeout_s: float) -> Any:
+        """Deal with the codes that aiokafka does not know, and with the passing ones that it would take for fatal."""
+        group = self._config.group
+        address = self._cluster.address(node, f"the coordinator of {group}")
+        response = await self.lane.request(address, request, timeout_s)
+        error = codes.for_code(response.error_code)
+        if error in (codes.UnknownError, codes.RequestTimedOutError, codes.GroupLoadInProgressError):
+            check(response.error_code, coordinator_need(CoordinationType.GROUP, group))
+        if error is codes.RebalanceInProgressError and isinstance(request, JoinGroupRequest):
+            raise Unavailable(f"the group {group} began another rebalance")
         return response
 
     async def coordinator_lookup(self, kind: CoordinationType, key: str) -> Any:
@@ -166,6 +176,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._is_leaving, coordinator = True, self._coordinator
         await self._stop_work()
         # aiokafka's `close` would wait for a rebalance, or for a lost broker.
+        while not coordinator._coordination_task.done():
+            # A cancellation is lost if it comes while that task waits for one of its helpers to stop.
+            coordinator._coordination_task.cancel()
+            await asyncio.wait([coordinator._coordination_task], timeout=_CANCEL_AGAIN_S)
         await cancel(coordinator._coordination_task, coordinator._heartbeat_task, coordinator._commit_refresh_task)
         with suppress(TimeoutError, StreamClusterError):
             async with asyncio.timeout(_LEAVE_TIMEOUT_S):

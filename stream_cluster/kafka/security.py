@@ -6,16 +6,67 @@ import os
 import pkgutil
 import socket
 import ssl
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any
 
 from aiokafka import errors as codes
 from aiokafka.abc import AbstractTokenProvider
+from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
 from aiokafka.helpers import create_ssl_context
+from aiokafka.protocol.admin import SaslAuthenticateRequest
 
 from stream_cluster.config import KafkaConfig
 from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
 
 _HOSTNAME_MISMATCHES = (62, 64)  # OpenSSL's verify codes for a name and for an IP address.
+_TOKEN_TIMEOUT_S = 8  # Within the time that a connection has to open, so that the broker is not blamed.
+
+
+class _Secret(bytes):
+    """Goes over the wire as it is. aiokafka logs the `repr` of a short payload, and a slice of a long one."""
+
+    def __repr__(self) -> str:
+        return "<secret>"
+
+    def __getitem__(self, _: object) -> Any:
+        return b"<secret>"
+
+
+class _BearerAuthenticator(OAuthAuthenticator):  # type: ignore[misc]
+    async def step(self, payload: bytes | None) -> Any:
+        # A broker refuses a token with a challenge, not an error (RFC 7628), and aiokafka takes any answer for a yes.
+        if payload:
+            raise codes.SaslAuthenticationFailed
+        return await super().step(payload)
+
+
+class Handshake(AIOKafkaConnection):  # type: ignore[misc]
+    """aiokafka's connection, which here notices a refused token and keeps credentials out of its debug log."""
+
+    def authenticator_oauth(self) -> Any:
+        return _BearerAuthenticator(sasl_oauth_token_provider=self._sasl_oauth_token_provider)
+
+    def send(self, request: Any, expect_response: bool = True) -> Any:
+        if isinstance(request, SaslAuthenticateRequest):
+            request = SaslAuthenticateRequest(_Secret(request._payload))
+        return super().send(request, expect_response)
+
+
+def _in_daemon_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
+    """A call that hangs in one of asyncio's own threads would keep the process from ending."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(outcome)
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -31,11 +82,15 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
 
     async def token(self) -> str:
         try:
-            token = await asyncio.to_thread(self._token)
-            return str(await token if inspect.isawaitable(token) else token)
+            async with asyncio.timeout(_TOKEN_TIMEOUT_S):
+                token = await _in_daemon_thread(self._token)
+                token = await token if inspect.isawaitable(token) else token
         except Exception as error:
             # Only the type: the message of a failed token request may quote credentials.
             raise Unavailable(f"kafka.sasl_oauth_token_provider failed with {type(error).__name__}") from None
+        if not isinstance(token, str):
+            raise UsageError(f"kafka.sasl_oauth_token_provider should return a str, not {type(token).__name__}")
+        return token
 
     def extensions(self) -> dict[str, str]:
         return dict(getattr(self._provider, "extensions", dict)())

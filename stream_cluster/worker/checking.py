@@ -109,6 +109,7 @@ class Checker:
 
     async def _input(self) -> tuple[Status, str]:
         if (topic := await topics.describe(self._cluster, self._source.name)) is None:
+            await self._require_operations(self._source.name)
             return "warning", f"{self._source.name} does not exist yet; the worker would wait for it"
         self._source = topic
         await self._require_operations(topic.name)
@@ -116,6 +117,7 @@ class Checker:
 
     async def _output(self, blueprint: Blueprint) -> tuple[Status, str]:
         if (topic := await provisioning.inspect(self._cluster, self._config, blueprint)) is None:
+            await self._require_operations(blueprint.name)
             await topics.create(self._cluster, blueprint.name, blueprint.partitions, blueprint.settings, dry_run=True)
             return "ok", f"{blueprint.name} will be created"
         if "Delete" not in await self._require_operations(topic.name) and topic.name == self._config.models_topic:
