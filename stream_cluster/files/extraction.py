@@ -51,10 +51,7 @@ def extract(block: Block, selection: Selection) -> Rows:
     if selection.vector:
         _read_vectors(rows, block.cells[selection.vector], features.numeric, may_lack)
     else:
-        by_column = np.empty((features.numeric, count))
-        for values, name in zip(by_column, selection.numeric, strict=True):
-            values[:] = _read_numbers(rows, block.cells[name], selection.decimals[name], may_lack)
-        rows.values[:, : features.numeric] = by_column.T
+        _read_columns(rows, selection, may_lack)
     for name, column in zip(features.categorical, selection.categorical, strict=True):
         rows.categories[name] = cells = _categories(block.cells[column], selection.from_csv)
         if not may_lack:
@@ -63,12 +60,29 @@ def extract(block: Block, selection: Selection) -> Rows:
     return rows
 
 
-def _read_numbers(rows: Rows, cells: pl.Series, decimal: str | None, may_lack: bool) -> NDArray[np.float64]:
-    numbers = to_numbers(cells if cells.dtype.is_numeric() or cells.dtype == pl.Boolean else as_text(cells), decimal)
-    values: NDArray[np.float64] = numbers.to_numpy()
-    if np.isfinite(values).all():
-        rows.plain.add(cells.name)
-        return values
+def _read_columns(rows: Rows, selection: Selection, may_lack: bool) -> None:
+    """Columns of one kind are converted end to end in one call, which is what keeps a wide table quick."""
+    count, by_name = len(rows), rows.block.cells.to_dict()
+    kinds: dict[tuple[pl.DataType, str | None], dict[int, pl.Series]] = {}
+    for position, name in enumerate(selection.numeric):
+        cells = by_name[name]
+        cells = cells if (dtype := cells.dtype).is_numeric() or dtype in (pl.String, pl.Boolean) else as_text(cells)
+        kinds.setdefault((cells.dtype, selection.decimals[name]), {})[position] = cells
+    flawed = {}
+    for (_, decimal), columns in kinds.items():
+        numbers = to_numbers(pl.concat(columns.values(), rechunk=False), decimal)
+        values = numbers.to_numpy().reshape(len(columns), count)
+        rows.values[:, list(columns) if len(kinds) > 1 else slice(len(columns))] = values.T
+        for index, (position, cells) in enumerate(columns.items()):
+            if np.isfinite(values[index]).all():
+                rows.plain.add(cells.name)
+            else:
+                flawed[position] = cells, numbers.slice(index * count, count)
+    for position in sorted(flawed):
+        _reject_cells(rows, *flawed[position], may_lack)
+
+
+def _reject_cells(rows: Rows, cells: pl.Series, numbers: pl.Series, may_lack: bool) -> None:
     if numbers.has_nulls():
         text, unread = as_text(cells), numbers.is_null()
         doubtful = (unread & is_number(text.set(~unread, None))).fill_null(False).to_numpy()
@@ -76,8 +90,7 @@ def _read_numbers(rows: Rows, cells: pl.Series, decimal: str | None, may_lack: b
             doubtful, f"{cells.name} has a doubtful decimal mark (see --decimal)", lambda row: quoted(text[row])
         )
         rows.reject(unread.to_numpy(), f"{cells.name} is not a number", lambda row: quoted(text[row]))
-    _reject_unusable(rows, values[:, None], cells.name, "is missing", may_lack)
-    return values
+    _reject_unusable(rows, numbers.to_numpy()[:, None], cells.name, "is missing", may_lack)
 
 
 def _reject_unusable(rows: Rows, values: NDArray[np.float64], name: str, lack: str, may_lack: bool) -> None:

@@ -1,5 +1,6 @@
 """From a path to a `Table`, whatever the format, with every failure to read it put in words."""
 
+import csv
 import gzip
 import io
 import os
@@ -44,7 +45,7 @@ def explained(path: Path, options: ReadOptions) -> Iterator[None]:
             f"{path}: it is not {options.encoding} text: save it as UTF-8, or name its encoding "
             "(--encoding cp1252 for Excel's plain CSV in western Europe and the Americas, utf-16 for its Unicode text)"
         ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
+    except (EOFError, zlib.error, gzip.BadGzipFile, csv.Error, pl.exceptions.PolarsError) as error:
         raise UsageError(f"{path}: it is damaged or cut short ({str(error).splitlines()[0]})") from None
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror or error}") from None

@@ -20,6 +20,7 @@ from stream_cluster.files.extraction import Rows, extract
 from stream_cluster.files.opening import explained, open_table
 from stream_cluster.files.selection import select
 from stream_cluster.files.table import Block, Piece, ReadOptions
+from stream_cluster.limits import MIB
 
 Result = TypeVar("Result")
 
@@ -116,5 +117,8 @@ def open_reader(
     path: Path, source: InputConfig, options: ReadOptions | None = None, fitted: FeatureSpec | None = None
 ) -> Iterator[Reader]:
     """Open `path` (`-` is standard input) and choose its features: those of a `fitted` model, if one is given."""
+    # Once it has freed a buffer this large, glibc keeps smaller ones for reuse. Without that every block's buffers
+    # are fresh pages, and the faults cost a quarter of the reading.
+    np.empty(30 * MIB, np.uint8)
     with ExitStack() as closing:
         yield Reader(path, source, options or ReadOptions(), fitted, closing)

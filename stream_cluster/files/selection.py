@@ -1,5 +1,6 @@
 """Which of a file's columns are the features, which is the id, and why the others are left out."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -45,6 +46,7 @@ class _Selector:
         self.table, self.sample, self.source, self.options, self.fitted = table, sample, source, options, fitted
         self.names = Names(sample.columns)
         self.written = dict(zip(sample.columns, table.header or sample.columns, strict=True))
+        self.repeats = Counter(table.header or ())
         self.notes = list(table.notes)
         self.left_out = dict.fromkeys(self._ignored(), "--ignore")
         self.hashed = fitted.categorical if fitted else source.categorical
@@ -59,7 +61,8 @@ class _Selector:
         column = self.names.require(name, wanted_by)
         if column in self.left_out:
             raise UsageError(f"{wanted_by} names the column {column!r}, so --ignore can't leave it out")
-        if list(self.written.values()).count(self.written[column]) > 1:
+        # A model that was fitted on such a file names the repeats too.
+        if self.repeats[column] > 1 and not (self.fitted and f"{column}_2" in (self.fitted.names or ())):
             raise UsageError(f"{wanted_by} names the column {column!r}, but the header has it more than once")
         return column
 

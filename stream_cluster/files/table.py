@@ -51,7 +51,8 @@ def unique_names(names: Iterable[str]) -> list[str]:
     unique: dict[str, None] = {}
     repeats: Counter[str] = Counter()
     for position, written in enumerate(names, 1):
-        name = base = written or f"column_{position}"
+        is_pattern = written == "*" or (written.startswith("^") and written.endswith("$"))  # As polars would take it.
+        name = base = written if written and not is_pattern else f"column_{position}"
         while name in unique:
             repeats[base] += 1
             name = f"{base}_{repeats[base] + 1}"

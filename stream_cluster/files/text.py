@@ -23,13 +23,11 @@ class Text:
 
     def _look_ahead(self, chars: int = 1) -> None:
         """Hold at least `chars` characters, up to the end of a line, unless the file ends first."""
-        if len(self._ahead) < chars:
-            self._ahead += self._stream.read(chars - len(self._ahead))
-        if not self._ahead.endswith("\n"):
-            rest = self._stream.readline(_LONGEST_LINE)
-            if len(rest) == _LONGEST_LINE:
-                raise UsageError(f"a line is past the limit of {_LONGEST_LINE >> 20} MiB")
-            self._ahead += rest
+        more = self._stream.read(max(chars - len(self._ahead), 0))
+        rest = "" if (more or self._ahead).endswith("\n") else self._stream.readline(_LONGEST_LINE)
+        if len(rest) == _LONGEST_LINE:
+            raise UsageError(f"a line is past the limit of {_LONGEST_LINE >> 20} MiB")
+        self._ahead = "".join((self._ahead, more, rest))
 
     @property
     def is_at_end(self) -> bool:
@@ -49,7 +47,7 @@ class Text:
 
     def block(self) -> str:
         self._look_ahead(table.BLOCK_CHARS)
-        return self._take(self._ahead.find("\n", table.BLOCK_CHARS) + 1 or len(self._ahead))
+        return self._take(self._ahead.find("\n", table.BLOCK_CHARS - 1) + 1 or len(self._ahead))
 
     def _take(self, chars: int) -> str:
         taken, self._ahead = self._ahead[:chars], self._ahead[chars:]

@@ -86,6 +86,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(form, save, small_block
         ("x,y\nkg,cm\n1,5\n2,7\n4,4\n", ("x", "y"), [[1, 5], [2, 7], [4, 4]]),
         (",0,1\n0,0.5,4\n1,2.5,7\n", ("0", "1"), [[0.5, 4], [2.5, 7]]),
         ("country,2024,2025\nPeru,5,6\nChad,7,9\n", ("2024", "2025"), [[5, 6], [7, 9]]),
+        ("*,^y$\n1,5\n2,7\n", ("column_1", "column_2"), [[1, 5], [2, 7]]),
         ("x,x\n1,5\n2,7\n", ("x", "x_2"), [[1, 5], [2, 7]]),
         ("x,y\n,\n,5\n,6\n3,4\n", ("x", "y"), [[3, 4]]),
         ("on,share\nTRUE,50%\nfalse,2.5 %\n", ("on", "share"), [[1, 0.5], [0, 0.025]]),

@@ -48,6 +48,13 @@ def test_named_features_come_in_their_order_however_the_header_is_cased(save):
     assert result.selection.left_out["balance"] == "not in input.features"
 
 
+def test_a_name_that_the_header_repeats_cannot_be_asked_for(save):
+    path = save("x,x\n1,5\n2,7\n")
+    assert read(path, fitted=read(path).selection.features).values == [[1, 5], [2, 7]]
+    with pytest.raises(UsageError, match="the header has it more than once"):
+        read(path, features=["x"])
+
+
 def test_ignored_columns_are_left_out(save):
     for ignore in (("Age", "balance"), ("age,balance",)):
         assert read(save(CLEAN), ReadOptions(ignore=ignore)).selection.numeric == ("income",)
