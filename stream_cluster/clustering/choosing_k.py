@@ -8,13 +8,12 @@ higher k wins if every one of its clusters is clearly apart from every other. An
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from importlib import import_module
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_cluster.clustering.algorithms import solve
+from stream_cluster.clustering.algorithms import module_of, solve
 from stream_cluster.clustering.fitting import pose
 from stream_cluster.clustering.k_trials import LOOK_AHEAD, Trial, sharpness, try_k
 from stream_cluster.clustering.problem import Problem, Solution
@@ -96,9 +95,7 @@ def _survey(problem: Problem, on_progress: Progress | None) -> KSurvey:
         trials = [by_k[k] for k in sorted(by_k)]
 
     k = _best(trials, options, in_force)
-    if choose_k := getattr(
-        import_module(f"{solve.__module__}.{options.algorithm.replace('-', '_')}"), "choose_k", None
-    ):
+    if choose_k := getattr(module_of(options), "choose_k", None):
         k = choose_k(problem, k)
     shown = _allowed(trials, options)
     at_limit = k == options.k_max > options.k_min

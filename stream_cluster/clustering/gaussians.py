@@ -1,7 +1,7 @@
 """Labelling with a Gaussian mixture.
 
-The kernels turn a tile of rows on its side and give each row a vector lane of its own. Every lane does the same float64
-operations in the same order, so a row's result does not depend, to the last bit, on the rows that came with it.
+Most kernels turn a tile of rows on its side and give each row a vector lane of its own. Every row gets the same float64
+operations in the same order, so its result does not depend, to the last bit, on the rows that came with it.
 """
 
 import math
@@ -11,15 +11,16 @@ from typing import Self
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.jit import kernel
 
 TILE = 128  # Rows that are worked on together.
 PADDING = 8  # Lines that are a power of two apart would evict each other from the cache.
 WIDE = 32  # From this many features on, one row fills the vectors by itself.
 BLOCK = 4  # A triangle is multiplied in squares of this side, whose 16 entries stay in registers.
-NEGLIGIBLE_LOG = -37.0  # exp() of less than this vanishes when it is added to 1.
+NEGLIGIBLE_LOG = -25.0  # Odds below exp() of this, about 1e-11, are left out of a probability.
 DENSITIES_AT_ONCE = 1 << 16
+SCREENED_COMPONENTS, SCREENED_ROWS = 16, 64  # With fewer, a screen costs more than it saves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,17 +51,23 @@ class Gaussians:
         if not (self._diagonals > 0).all():
             raise ValueError("a Gaussian's covariance is not positive definite")
 
-    def log_densities(self, points: Floats, centres: Floats) -> Floats:
-        """(k, n): the log of each component's weight times its density at each point."""
+    def log_densities(self, points: Floats, centres: Floats, screen: "_Screen | None" = None) -> Floats:
+        """(k, n): the log of each component's weight times its density at each point.
+
+        With a `screen`, those that are negligible beside a point's highest may be minus infinity.
+        """
         if points.shape[1] != self.dimensions or centres.shape != (len(self.log_weights), self.dimensions):
             raise ValueError("the points or the centres do not match the Gaussians in shape")
         points, centres = _writable(points), _writable(centres)
-        densities = np.empty((len(centres), len(points)))
+        densities = np.zeros((len(centres), len(points)))
         if self._is_full:
             _full_log_densities(points, centres, self._blocks, self._log_peaks, densities)
+        elif self.dimensions < WIDE:
+            _diagonal_log_densities(points, centres, self._diagonals, self._log_peaks, densities)
         else:
-            measure = _wide_diagonal_log_densities if self.dimensions >= WIDE else _diagonal_log_densities
-            measure(points, centres, self._diagonals, self._log_peaks, densities)
+            if screen:
+                densities[screen.negligible(points)] = -np.inf
+            _wide_diagonal_log_densities(points, centres, self._diagonals, self._log_peaks, densities)
         return densities
 
     def assign(self, points: Floats, centres: Floats) -> tuple[Integers, Floats, Floats]:
@@ -69,9 +76,12 @@ class Gaussians:
         count = len(points)
         component, distance, probability = np.empty(count, np.int64), np.empty(count), np.empty(count)
         step = max(TILE, DENSITIES_AT_ONCE // len(centres) // TILE * TILE)
+        is_many = len(centres) >= SCREENED_COMPONENTS and count >= SCREENED_ROWS
+        is_worth_screening = is_many and self.dimensions >= WIDE and not self._is_full
+        screen = _Screen(centres, self.whiteners, self._log_peaks) if is_worth_screening else None
         for first in range(0, count, step):
             part = slice(first, first + step)
-            densities = self.log_densities(points[part], centres)
+            densities = self.log_densities(points[part], centres, screen)
             _most_probable(points[part], centres, densities, component[part], distance[part], probability[part])
         return component, distance, probability
 
@@ -98,6 +108,29 @@ class Gaussians:
         squares[:, *np.tril_indices(self.dimensions)] = self.whiteners
         tiled = squares.reshape(count, side, BLOCK, side, BLOCK).swapaxes(2, 3)
         return np.ascontiguousarray(tiled[:, *np.tril_indices(side)])
+
+
+class _Screen:
+    """Rules out diagonal or spherical components by matrix products in float32, so that few need measuring exactly."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, centres: Floats, scales: Floats, log_peaks: Floats) -> None:
+        self._origin, self._log_peaks = centres.mean(axis=0), log_peaks[:, None]
+        offsets, precisions = centres - self._origin, scales * scales
+        pulls = precisions * offsets
+        self._constants = np.einsum("ij,ij->i", pulls, offsets)[:, None]
+        self._precisions, self._pulls = precisions.astype(np.float32), pulls.astype(np.float32)
+
+    @np.errstate(all="ignore")
+    def negligible(self, points: Floats) -> Flags:
+        """(k, n): true only where it is sure, whatever the rounding. An overflow gives NaN, and so false."""
+        offsets = np.subtract(points, self._origin, out=np.empty(points.shape, np.float32))
+        squares = np.einsum("ij,ij->i", offsets, offsets)[:, None] if self._precisions.shape[1] == 1 else offsets**2
+        size = np.dot(self._precisions, squares.T) + self._constants
+        estimate = self._log_peaks + self._pulls @ offsets.T - size / 2
+        error = size * ((points.shape[1] + 8) * 2.0**-23)
+        is_below: Flags = estimate + error < (estimate - error).max(axis=0) + (NEGLIGIBLE_LOG - 1)
+        return is_below
 
 
 def triangle_size(dimensions: int) -> int:
@@ -140,14 +173,16 @@ def _diagonal_log_densities(rows: Floats, means: Floats, scales: Floats, log_pea
 
 @kernel(fastmath={"contract", "reassoc"})
 def _wide_diagonal_log_densities(rows: Floats, means: Floats, scales: Floats, log_peaks: Floats, out: Floats) -> None:
-    """As `_diagonal_log_densities`, a row at a time."""
-    for row in range(len(rows)):
+    """As `_diagonal_log_densities`, a row at a time. It passes over the entries of `out` that are minus infinity."""
+    for first in range(0, len(rows), BLOCK):
         for component in range(len(means)):
-            square = 0.0
-            for feature in range(rows.shape[1]):
-                white = (rows[row, feature] - means[component, feature]) * scales[component, feature]
-                square += white * white
-            out[component, row] = log_peaks[component] - 0.5 * square
+            for row in range(first, min(first + BLOCK, len(rows))):
+                if out[component, row] != -np.inf:
+                    square = 0.0
+                    for feature in range(rows.shape[1]):
+                        white = (rows[row, feature] - means[component, feature]) * scales[component, feature]
+                        square += white * white
+                    out[component, row] = log_peaks[component] - 0.5 * square
 
 
 @kernel(fastmath={"contract"})

@@ -47,6 +47,19 @@ def test_labels_match_scipy_and_do_not_depend_on_the_batch(covariance, dimension
         np.testing.assert_array_equal(np.concatenate(parts, axis=1), whole)
 
 
+@pytest.mark.parametrize("covariance", ["diag", "spherical"])
+@pytest.mark.parametrize(("apart", "unit"), [(0.3, 1), (1, 1), (1e4, 1), (1, 1e-25), (1, 1e25)])
+def test_ruling_out_components_in_float32_changes_no_label(covariance, apart, unit):
+    rng = np.random.default_rng(0)
+    gaussians, centres, *_ = random_mixture(covariance, 48, rng, k=40)
+    gaussians = Gaussians(48, gaussians.log_weights, gaussians.whiteners / unit)
+    centres *= apart
+    centres[20:] = centres[:20] + rng.normal(0, 0.2, (20, 48))  # Close calls, however far from the origin.
+    points, centres = around(centres, 200)[0] * unit, centres * unit
+    one_by_one = [gaussians.assign(point[None], centres) for point in points]
+    np.testing.assert_array_equal(np.concatenate(one_by_one, axis=1), gaussians.assign(points, centres))
+
+
 def test_gaussians_of_the_wrong_shape_are_refused():
     gaussians, centres, *_ = random_mixture("full", 3, np.random.default_rng(0))
     gaussians.check(5, 3)

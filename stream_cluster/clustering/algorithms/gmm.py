@@ -21,9 +21,10 @@ from stream_cluster.clustering.nearest import nearest
 from stream_cluster.clustering.problem import Problem, Solution
 
 MOST_ROWS = 100_000
-MOST_FLOATS = 8_000_000  # In the rows that EM works on.
+MOST_FLOATS = 4_000_000  # In the rows that EM works on.
 DENSITIES_AT_ONCE = 1 << 18
 LEAST_LOG_ODDS = -12.0  # A component this much less likely than a row's best takes no part of the row.
+TOL_IN_NATS = 10  # So that the default stops where scikit-learn's does, at a gain of 1e-3 in mean log-likelihood.
 RIDGE = 1e-6  # Of a feature's variance within clusters: keeps collinear and constant features invertible.
 ROWS_FOR_A_FEATURE = 4  # With fewer, a component's correlations are mostly chance, and are shrunk.
 
@@ -62,7 +63,7 @@ def choose_k(problem: Problem, suggestion: int) -> int:
         problem.points[rows],
         problem.weights if len(rows) == len(problem.points) else np.ones(len(rows)),
         0,
-        options.model_copy(update={"max_iter": min(options.max_iter, 30), "tol": max(options.tol, 1e-3)}),
+        options.model_copy(update={"max_iter": min(options.max_iter, 30)}),
         problem.rng,
     )
 
@@ -142,10 +143,10 @@ def _run(problem: Problem, centres: Floats, cluster: Integers) -> _Run:
     while not converged and iterations < problem.options.max_iter:
         centres, gaussians, sse = _maximise(points, members, centres, within, problem.options.covariance)
         members, log_likelihood, entropy = _expect(points, weights, centres, gaussians)
-        converged = abs(log_likelihood - previous) <= problem.options.tol
+        converged = bool(abs(log_likelihood - previous) <= TOL_IN_NATS * problem.options.tol)
         previous, iterations = log_likelihood, iterations + 1
         if problem.report:
-            problem.report(centres + origin, sse)
+            problem.report(centres + origin, float(sse))
     solution = Solution(centres + origin, gaussians=gaussians, iterations=iterations, converged=converged)
     return _Run(solution, log_likelihood, entropy)
 

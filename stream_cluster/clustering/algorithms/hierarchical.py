@@ -18,7 +18,7 @@ from stream_cluster.clustering.problem import Problem, Solution
 from stream_cluster.clustering.prototypes import choose_prototypes, cluster_means, gaps_to_others
 
 MOST_ROWS = 6000  # SciPy holds two copies of the distances between all pairs: 288 MB.
-MOST_WORK = 1e10  # Rows squared times features.
+MOST_WORK = 5e9  # Rows squared times features: 3,600 rows of 384.
 LEAST_PROTOTYPES = 256
 LEAST_LEAVES = 64
 STRAY_ROWS = 4
