@@ -34,6 +34,7 @@ async def browser_page(tolerated: str | None = None, **context_options) -> Async
 
 async def picture_of(page: Page) -> str:
     """What the map shows, to tell whether it has changed."""
+    await page.evaluate("new Promise(painted => requestAnimationFrame(() => requestAnimationFrame(painted)))")
     return await page.locator("canvas").evaluate("canvas => canvas.toDataURL()")
 
 

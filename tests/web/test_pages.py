@@ -48,12 +48,12 @@ async def test_a_fit_report_plays_its_iterations_without_a_network(tmp_path):
             await expect(page.get_by_role("img", name=re.compile(f"^{title}: from"))).to_be_visible()
 
         finished = await picture_of(page)
-        await page.get_by_role("button", name="Play the fit").click()
-        await expect(page.locator(".playback")).to_contain_text(f"of {len(steps)}")
         await page.get_by_role("slider").press("Home")
         await page.get_by_role("slider").press("ArrowRight")
         await expect(page.locator(".playback")).to_contain_text(f"Iteration 2 of {len(steps)}")
         assert await picture_of(page) != finished
+        await page.get_by_role("button", name="Play the fit").click()
+        await expect(page.locator(".playback")).to_contain_text("Finished model")
 
         await page.set_viewport_size(PHONE)
         await page.reload()
@@ -79,7 +79,8 @@ async def test_every_kind_of_report_draws(tmp_path):
                 2 * len(model.dendrogram.merges) if model.dendrogram else 0
             )
 
-        write_choose_k_report(path, title="blobs", survey=survey_k(blobs(), ModelConfig.of(k="auto", k_max=8), seed=0))
+        survey = survey_k(blobs(), ModelConfig.of(k="auto", k_max=8, scale="none"), seed=0)
+        write_choose_k_report(path, title="blobs", survey=survey)
         await page.goto(path.as_uri())
         await expect(page.locator(".tile .value").first).to_have_text("3")
         await expect(page.get_by_role("row").filter(has_text="recommended")).to_contain_text(re.compile("^3"))

@@ -159,8 +159,8 @@ async def test_a_scene_is_built_once_for_all_pages_and_off_the_event_loop(monkey
 async def test_wild_and_missing_values_get_a_place(dimensions, options):
     rows = blobs(dimensions=dimensions)
     telemetry = running(rows, **{"k": 2, **options})
-    scaler = replace(telemetry.model.scaler, fill=np.zeros(dimensions))
-    telemetry.model_seen(replace(successor(telemetry.model), scaler=scaler), replayed=False)
+    features = replace(telemetry.model.features, missing="mean")
+    telemetry.model_seen(replace(successor(telemetry.model), features=features), replayed=False)
     label(telemetry, np.outer([1.7e308, -1e30, np.nan, 0], np.ones(dimensions)))
     async with client_of(telemetry) as client:
         news = await get_json(client, "/api/dashboard")

@@ -3,7 +3,8 @@
 import { html, onWidth, show, svg } from "./dom.js";
 import { extentOf, linear, ticksOf } from "./scales.js";
 
-const pathThrough = (points) => points.map(([x, y], index) => `${index ? "L" : "M"}${x.toFixed(1)} ${y.toFixed(1)}`).join("");
+const pathThrough = (points) =>
+  points.map(([x, y], index) => `${index ? "L" : "M"}${x.toFixed(1)} ${y.toFixed(1)}`).join("");
 
 function lineOverArea(points, floor) {
   if (!points.length) return [];
@@ -69,7 +70,10 @@ export function lineChart({ title, xs, ys, xLabel, format, height = 240, fromZer
           svg("text", { x: x(value), y: floor + 17, "text-anchor": "middle" }, value),
         ),
         svg("text", { x: (CHART_MARGIN.left + right) / 2, y: height - 4, "text-anchor": "middle" }, xLabel),
-        lineOverArea(known.map(([at, value]) => [x(at), y(value)]), floor),
+        lineOverArea(
+          known.map(([at, value]) => [x(at), y(value)]),
+          floor,
+        ),
         known.length < width / 10 && known.map(dot),
         marks.map(rule),
       ),

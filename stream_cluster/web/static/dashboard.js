@@ -48,14 +48,22 @@ const showState = onChange((state, waitingFor, configErrors) => {
 const showIdentity = onChange((name, topics, isTrainer, model) => {
   document.title = `${name} · stream-cluster`;
   const topic = (text) => html("code", { class: "clipped", title: text }, text);
-  show(byId("route"), topic(topics.input), html("span", { role: "img", "aria-label": "to" }, "→"), topic(topics.labels));
+  show(
+    byId("route"),
+    topic(topics.input),
+    html("span", { role: "img", "aria-label": "to" }, "→"),
+    topic(topics.labels),
+  );
   const facts = [
     model && html("strong", {}, `Model v${model.version}`),
     model && [model.algorithm, model.metric !== "euclidean" && `, ${model.metric}`],
     model?.pinned && html("span", { class: "warning" }, "pinned"),
     isTrainer ? "trainer" : "labeller",
   ];
-  show(byId("facts"), facts.map((fact) => fact && html("li", {}, fact)));
+  show(
+    byId("facts"),
+    facts.map((fact) => fact && html("li", {}, fact)),
+  );
   show(byId("refits-note"), isTrainer ? "Every attempt" : "Published models; the trainer also lists other attempts");
 });
 
@@ -63,7 +71,11 @@ const showRefits = onChange((refits) => show(byId("refits"), refitsOf(refits)));
 const showDeadLetters = onChange((...counts) => show(byId("dead-letters"), deadLettersOf(...counts)));
 const showWait = onChange((waitingFor) => {
   const detail = waitingFor ? `Waiting for ${waitingFor}.` : "Events appear here once there is a model to label them.";
-  show(byId("wait"), html("div", { class: "orbit" }, html("i"), html("i"), html("i")), emptyState("No model yet", detail));
+  show(
+    byId("wait"),
+    html("div", { class: "orbit" }, html("i"), html("i"), html("i")),
+    emptyState("No model yet", detail),
+  );
 });
 
 function showTimeline() {
@@ -80,7 +92,7 @@ function showScene() {
   showTimeline();
   show(byId("changes"), changeLogOf(lineage));
   show(byId("map-note"), describePlane(plane));
-  show(byId("clusters-note"), `${whole(clusters.length)}, by share`);
+  show(byId("clusters-note"), `${whole(clusters.length)}, with their shares`);
   const cut = lineage.unshown > 0 ? `; ${plural(lineage.unshown, "more cluster")} not drawn` : "";
   show(byId("lineage-note"), `Each lane is as thick as its cluster's share${cut}`);
 }

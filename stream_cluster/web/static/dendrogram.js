@@ -18,7 +18,7 @@ function nodesOf({ merges, clusters, shares }) {
     nodes.push({ cluster, height, children, share: children[0].share + children[1].share });
   }
   // A loop, since a chain of single links can be deeper than the call stack.
-  for (let slot = 0, waiting = [nodes.at(-1)]; waiting.length; ) {
+  for (let slot = 0, waiting = [nodes.at(-1)]; waiting.length;) {
     const node = waiting.pop();
     if (node.children) waiting.push(node.children[1], node.children[0]);
     else node.slot = slot++;

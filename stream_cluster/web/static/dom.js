@@ -42,7 +42,9 @@ export function onChange(render) {
 /** Call `draw(width)` once `element` is laid out, and again whenever its width changes. */
 export function onWidth(element, draw) {
   const drawAt = onChange(draw);
-  new ResizeObserver(() => requestAnimationFrame(() => element.clientWidth && drawAt(element.clientWidth))).observe(element);
+  new ResizeObserver(() => requestAnimationFrame(() => element.clientWidth && drawAt(element.clientWidth))).observe(
+    element,
+  );
 }
 
 export function emptyState(title, detail) {
@@ -51,7 +53,13 @@ export function emptyState(title, detail) {
 
 export function table(headings, rows) {
   const head = headings.map((heading) => html("th", { scope: "col" }, heading));
-  const body = rows.map((cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell))));
+  const body = rows.map((cells) =>
+    html(
+      "tr",
+      {},
+      cells.map((cell) => html("td", {}, cell)),
+    ),
+  );
   return html("table", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body));
 }
 

@@ -14,14 +14,14 @@ import { tile } from "./tiles.js";
 
 const PROFILES_AT_ONCE = 24;
 
-function fitTiles({ facts, iterations, converged }) {
+function fitTiles({ facts, steps, iterations, converged }) {
   const tiles = [
     { label: "Clusters", value: whole(facts.clusters), note: "in the model" },
     { label: "Rows", value: count(facts.rows), note: "fitted on" },
     { label: "Features", value: whole(facts.dimensions), note: "in each row" },
     { label: "SSE", value: quantity(facts.sse), note: "lower is tighter" },
     { label: "Silhouette", value: score(facts.silhouette), note: "from −1 to 1" },
-    { label: "Iterations", value: whole(iterations), note: converged ? "converged" : "did not converge" },
+    { label: "Iterations", value: whole(steps.length || iterations), note: converged ? "converged" : "did not converge" },
   ];
   return html("dl", { class: "tiles" }, tiles.map(tile));
 }
@@ -33,7 +33,13 @@ function stepCurves(steps) {
     { title: "Centre movement", note: "The farthest move, after scaling", key: "movement", format: quantity },
     { title: "Time", note: "For each iteration", key: "seconds", format: duration },
   ].map((curve) => {
-    const chart = lineChart({ ...curve, xs, ys: steps.map((step) => step[curve.key]), xLabel: "iteration", height: 200 });
+    const chart = lineChart({
+      ...curve,
+      xs,
+      ys: steps.map((step) => step[curve.key]),
+      xLabel: "iteration",
+      height: 200,
+    });
     return { chart, element: panel(curve, chart.element) };
   });
 }
@@ -67,7 +73,7 @@ function explorer({ plane, points, clusters, steps, frames }) {
   const note = `${plural(points.places.length, "row")}. ${describePlane(plane)}`;
   return [
     panel({ title: "Map", note, span: "wide" }, mapElement, steps.length > 1 && playback(labels, showFrame)),
-    panel({ title: "Clusters", note: "By share" }, rosterElement),
+    panel({ title: "Clusters", note: "With their shares" }, rosterElement),
     curves.map((curve) => curve.element),
   ];
 }

@@ -46,5 +46,8 @@ export function moment(epochSeconds) {
   const date = new Date(epochSeconds * 1000);
   const time = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
   const isToday = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString("en", isToday ? { ...time, second: "2-digit" } : { ...time, month: "short", day: "numeric" });
+  return date.toLocaleString(
+    "en",
+    isToday ? { ...time, second: "2-digit" } : { ...time, month: "short", day: "numeric" },
+  );
 }

@@ -5,7 +5,10 @@ import { count, duration, moment, plural, quantity, score } from "./format.js";
 
 function convergenceOf({ iterations, converged }) {
   if (converged === null) return "–";
-  return [converged ? "yes" : html("span", { class: "warning" }, "no"), iterations > 0 && html("small", {}, ` in ${iterations}`)];
+  return [
+    converged ? "yes" : html("span", { class: "warning" }, "no"),
+    iterations > 0 && html("small", {}, ` in ${iterations}`),
+  ];
 }
 
 export function refitsOf(refits) {
@@ -16,16 +19,18 @@ export function refitsOf(refits) {
   ];
   return table(
     ["When", "Reason", "Outcome", "Rows", "Took", "Converged", "SSE", "Silhouette"],
-    refits.toReversed().map((refit) => [
-      moment(refit.finished),
-      refit.reason,
-      html("div", { class: "outcome" }, outcome(refit)),
-      count(refit.rows),
-      duration(refit.seconds),
-      convergenceOf(refit),
-      quantity(refit.sse),
-      score(refit.silhouette),
-    ]),
+    refits
+      .toReversed()
+      .map((refit) => [
+        moment(refit.finished),
+        refit.reason,
+        html("div", { class: "outcome" }, outcome(refit)),
+        count(refit.rows),
+        duration(refit.seconds),
+        convergenceOf(refit),
+        quantity(refit.sse),
+        score(refit.silhouette),
+      ]),
   );
 }
 
@@ -44,7 +49,9 @@ export function deadLettersOf(causes, tombstones, skipped) {
     skipped > 0 && `${plural(skipped, "event")} expired unread`,
   ];
   return [
-    entries.length ? html("ul", { class: "causes" }, entries.map(row)) : emptyState("None", "No event has been rejected."),
+    entries.length
+      ? html("ul", { class: "causes" }, entries.map(row))
+      : emptyState("None", "No event has been rejected."),
     asides.map((text) => text && html("p", { class: "aside" }, text)),
   ];
 }

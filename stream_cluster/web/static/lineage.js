@@ -21,9 +21,16 @@ function livesOf(shares) {
 }
 
 function ribbon(lane, [first, last], { x, y, halfWidth }) {
+  // A change of under a pixel would only roughen the edge.
+  let held = -Infinity;
+  const halves = lane.shares.slice(first, last + 1).map(halfWidth);
+  const steadied = halves.map((half) => (held = Math.abs(half - held) < 0.75 ? held : half));
   const edge = (sign) => {
-    const stops = lane.shares.slice(first, last + 1).map((share) => y + sign * halfWidth(share));
-    const points = stops.flatMap((at, step) => [`${x(first + step + (step ? 0.3 : 0))} ${at}`, `${x(first + step + 1)} ${at}`]);
+    const stops = steadied.map((half) => y + sign * half);
+    const points = stops.flatMap((at, step) => [
+      `${x(first + step + (step ? 0.3 : 0))} ${at}`,
+      `${x(first + step + 1)} ${at}`,
+    ]);
     return sign < 0 ? points : points.reverse();
   };
   const title = svg("title", {}, `${nameOf(lane)}: ${percent(lane.shares[last])}`);
@@ -79,12 +86,16 @@ export function timelineOf({ versions, lanes }, width) {
         svg("text", { x: x(index) + 6, y: floor + 31 }, moment(created)),
       ],
   );
+  const links = versions.map(({ changes }, index) => {
+    const reach = Math.min(36, x(index) - x(0), x(versions.length) - x(index));
+    return index > 0 && changes.map((change) => linksOf(change, x(index), reach, rowOf));
+  });
   const summary = `${plural(lanes.length, "cluster")} over ${plural(versions.length, "version")}`;
   return svg(
     "svg",
     { width, height: floor + AXIS_HEIGHT, role: "img", "aria-label": summary },
     axis,
-    versions.map(({ changes }, index) => index > 0 && changes.map((change) => linksOf(change, x(index), Math.min(36, x(index) - x(0), x(versions.length) - x(index)), rowOf))),
+    links,
     lanes.map((lane) => laneOf(lane, { x, y: rowOf.get(lane.id), halfWidth, versions: versions.length })),
   );
 }
@@ -106,11 +117,13 @@ function inWords({ kind, from, to, more }) {
 }
 
 export function changeLogOf({ versions }) {
-  const entries = versions.toReversed().flatMap(({ version, created, changes }) =>
-    changes.map((change) =>
-      html("li", {}, html("p", {}, inWords(change)), html("small", {}, `v${version} · ${moment(created)}`)),
-    ),
-  );
+  const entries = versions
+    .toReversed()
+    .flatMap(({ version, created, changes }) =>
+      changes.map((change) =>
+        html("li", {}, html("p", {}, inWords(change)), html("small", {}, `v${version} · ${moment(created)}`)),
+      ),
+    );
   if (entries.length) return html("ol", { class: "changes" }, entries);
-  return emptyState("No changes", "Every cluster has kept its id.");
+  return emptyState("No changes", "No cluster came or went in these versions.");
 }

@@ -8,7 +8,7 @@ import { linear } from "./scales.js";
 import { frameAround, withEqualUnits } from "./viewport.js";
 
 const POINTER_REACH = 16;
-const TRAIL_LENGTH = 12;
+const TRAIL_LENGTH = 20;
 const FADE_IN_MS = 250;
 const MOST_OUTLINED = 600;
 
@@ -96,7 +96,8 @@ export class ClusterMap {
   }
 
   #glide(fraction) {
-    const approach = (shown, target, keys) => keys.forEach((key) => (shown[key] += (target[key] - shown[key]) * fraction));
+    const approach = (shown, target, keys) =>
+      keys.forEach((key) => (shown[key] += (target[key] - shown[key]) * fraction));
     for (const thing of [...this.#points, ...this.#centres]) approach(thing.shown, thing, ["x", "y"]);
     for (const axis of ["x", "y"]) approach(this.#shownFrame[axis], this.#frame[axis], [0, 1]);
   }
@@ -163,7 +164,8 @@ export class ClusterMap {
     this.#canvas.classList.toggle("pointing", Boolean(thing));
     if (!thing) return;
     const centre = this.#centres.find(({ id }) => id === thing.cluster);
-    const facts = thing === centre ? ["Centre", centre.share && percent(centre.share)] : [thing.id, thing.outlier && "outlier"];
+    const facts =
+      thing === centre ? ["Centre", centre.share && percent(centre.share)] : [thing.id, thing.outlier && "outlier"];
     show(
       this.#tooltip,
       badge(thing.cluster),

@@ -91,7 +91,9 @@ function paintTrail(context, view, centre) {
 
 /** How far to raise each centre's marker, where the cluster is so tight that the marker would hide its points. */
 function liftsOf(view, points, centres) {
-  const tallies = new Map(centres.map((centre) => [centre.id, { at: pixelOf(view, centre.shown), sum: 0, members: 0 }]));
+  const tallies = new Map(
+    centres.map((centre) => [centre.id, { at: pixelOf(view, centre.shown), sum: 0, members: 0 }]),
+  );
   for (const point of points) {
     const tally = tallies.get(point.cluster);
     if (!tally || point.outlier) continue;
@@ -132,7 +134,13 @@ function paintCentre(context, view, centre, { numbered, named, lift }) {
   Object.assign(context, { fillStyle: view.theme.ink, font: `600 12px ${view.theme.font}` });
   const name = shortened(centre.name, 24);
   const half = context.measureText(name).width / 2;
-  haloedText(context, view, name, clamp(x, view.left + half, view.right - half), Math.max(y - radius - 12, view.top + 8));
+  haloedText(
+    context,
+    view,
+    name,
+    clamp(x, view.left + half, view.right - half),
+    Math.max(y - radius - 12, view.top + 8),
+  );
 }
 
 export function paintCentres(context, view, centres, points) {

@@ -15,16 +15,16 @@ export function badge(id) {
   return html("span", { class: "badge", "--colour": colourOf(id), "--on-colour": inkOn(id) }, id < 0 ? "·" : id);
 }
 
-/** Such as "high income · low age". */
+/** Such as ["high income", "low age"]. */
 export function gistOf({ traits }) {
   const notable = traits.filter((trait) => Math.abs(trait.deviations) >= NOTABLE_DEVIATIONS).slice(0, 2);
   const words = notable.map((trait) => `${trait.deviations > 0 ? "high" : "low"} ${trait.feature}`);
-  return words.join(" · ") || "near the average";
+  return words.length ? words : ["near the average"];
 }
 
 function traitRow({ feature, value, deviations, spread }, fullBar) {
   const size = Math.abs(deviations) / fullBar / 2;
-  const unit = 10 ** Math.floor(Math.log10(spread / 50));
+  const unit = Math.min(1, 10 ** Math.floor(Math.log10(spread / 50)));
   const rounded = unit > 0 ? Math.round(value / unit) * unit + 0 : value;
   const bar = { "--start": deviations < 0 ? 0.5 - size : 0.5, "--size": size };
   const meaning = `${score(Math.abs(deviations))} standard deviations ${deviations < 0 ? "below" : "above"} the mean`;
@@ -51,7 +51,11 @@ export function profileOf(cluster) {
       html("span", { class: "number" }, percent(cluster.share)),
     ),
     html("h4", {}, "Centre, against the overall mean"),
-    html("ul", { class: "traits" }, cluster.traits.map((trait) => traitRow(trait, fullBar))),
+    html(
+      "ul",
+      { class: "traits" },
+      cluster.traits.map((trait) => traitRow(trait, fullBar)),
+    ),
     examples.length > 0 && [html("h4", {}, "Most typical"), html("ul", { class: "examples" }, examples)],
   );
 }

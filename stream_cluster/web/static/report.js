@@ -10,7 +10,10 @@ function drawReport({ fit, survey }) {
   const facts = fit
     ? [fit.facts.algorithm, `${fit.facts.metric} distance`, SCALINGS[fit.facts.scale]]
     : ["How many clusters fit the data"];
-  show(byId("facts"), facts.map((fact) => html("li", {}, fact)));
+  show(
+    byId("facts"),
+    facts.map((fact) => html("li", {}, fact)),
+  );
   show(byId("report"), fit ? fitReport(fit, survey) : surveyReport(survey));
 }
 

@@ -1,4 +1,4 @@
-// The list of clusters by share, with the profile of the chosen one below it.
+// The list of clusters, with the profile of the chosen one below it.
 
 import { colourOf } from "./colours.js";
 import { emptyState, html, show } from "./dom.js";
@@ -9,10 +9,16 @@ const PAGE = 60;
 const MOST_WITHOUT_SEARCH = 12;
 
 export class Roster {
-  #search = html("input", { type: "search", placeholder: "Find by id or name", "aria-label": "Find a cluster", hidden: true });
-  #list = html("ul", { class: "roster", "aria-label": "Clusters, largest first" });
+  #search = html("input", {
+    type: "search",
+    placeholder: "Find by id or name",
+    "aria-label": "Find a cluster",
+    hidden: true,
+  });
+  #list = html("ul", { class: "roster" });
   #detail = html("div", { class: "detail" });
   #clusters = [];
+  #largestShare = 1;
   #selected = null;
   #limit = PAGE;
   #onSelect;
@@ -24,8 +30,11 @@ export class Roster {
   }
 
   update(clusters) {
-    this.#clusters = clusters.toSorted((one, other) => other.share - one.share);
-    this.#search.hidden = clusters.length <= MOST_WITHOUT_SEARCH;
+    // A short list goes by id, so that its rows do not trade places at each refit.
+    const isShort = clusters.length <= MOST_WITHOUT_SEARCH;
+    this.#clusters = clusters.toSorted((one, other) => (isShort ? one.id - other.id : other.share - one.share));
+    this.#largestShare = Math.max(...clusters.map(({ share }) => share));
+    this.#search.hidden = isShort;
     this.#render();
   }
 
@@ -37,12 +46,13 @@ export class Roster {
   #row(cluster) {
     const isSelected = cluster.id === this.#selected;
     const onclick = () => this.#onSelect(isSelected ? null : cluster.id);
-    const bar = { "--colour": colourOf(cluster.id), "--size": cluster.share / this.#clusters[0].share };
+    const gist = gistOf(cluster).map((words) => html("small", {}, words));
+    const bar = { "--colour": colourOf(cluster.id), "--size": cluster.share / this.#largestShare };
     return html(
       "button",
       { type: "button", "data-key": cluster.id, "aria-pressed": String(isSelected), onclick },
       badge(cluster.id),
-      html("span", { class: "clipped" }, html("strong", {}, nameOf(cluster)), " ", html("small", {}, gistOf(cluster))),
+      html("span", { class: "gist" }, html("strong", { class: "clipped" }, nameOf(cluster)), gist),
       html("span", { class: "bar", ...bar }),
       html("span", { class: "number" }, percent(cluster.share)),
     );
@@ -66,7 +76,10 @@ export class Roster {
       !found.length && emptyState("No such cluster", "Try part of an id or a name."),
     ];
     const focusedKey = this.#list.contains(document.activeElement) && document.activeElement.dataset.key;
-    show(this.#list, rows.map((row) => row && html("li", {}, row)));
+    show(
+      this.#list,
+      rows.map((row) => row && html("li", {}, row)),
+    );
     if (focusedKey) this.#list.querySelector(`[data-key="${focusedKey}"]`)?.focus({ preventScroll: true });
     show(this.#detail, profileOf(this.#clusters.find(({ id }) => id === this.#selected) ?? this.#clusters[0]));
   }

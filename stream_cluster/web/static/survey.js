@@ -15,8 +15,14 @@ export function surveyCurves({ ks, sse, silhouette, elbow, recommended }) {
   return html(
     "div",
     { class: "pair" },
-    curve("Elbow", "SSE; past the bend, more clusters gain little", sse, quantity, { x: elbow, label: `elbow: ${elbow}` }),
-    curve("Silhouette", "Higher is better", silhouette, score, { x: recommended, label: `recommended: ${recommended}` }),
+    curve("Elbow", "SSE; past the bend, more clusters gain little", sse, quantity, {
+      x: elbow,
+      label: `elbow: ${elbow}`,
+    }),
+    curve("Silhouette", "Higher is better", silhouette, score, {
+      x: recommended,
+      label: `recommended: ${recommended}`,
+    }),
   );
 }
 
@@ -28,13 +34,20 @@ export function surveyReport(survey) {
     { label: "Elbow", value: `${elbow}`, note: "where SSE bends" },
   ];
   const rows = ks.map((k, index) => [
-    [k, k === recommended && html("span", { class: "tag chosen" }, "recommended"), k === elbow && html("span", { class: "tag" }, "elbow")],
+    [
+      k,
+      k === recommended && html("span", { class: "tag chosen" }, "recommended"),
+      k === elbow && html("span", { class: "tag" }, "elbow"),
+    ],
     quantity(sse[index]),
     [html("span", { class: "bar", "--size": Math.max(silhouette[index], 0) }), score(silhouette[index])],
   ]);
   return [
     html("dl", { class: "tiles three" }, tiles.map(tile)),
     surveyCurves(survey),
-    panel({ title: "Every k", span: "full" }, html("div", { class: "scrolling" }, table(["k", "SSE", "Silhouette"], rows))),
+    panel(
+      { title: "Every k", span: "full" },
+      html("div", { class: "scrolling" }, table(["k", "SSE", "Silhouette"], rows)),
+    ),
   ];
 }

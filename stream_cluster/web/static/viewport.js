@@ -7,7 +7,12 @@ const LOOSEST_FIT = 1.6;
 
 function rangeAlong(axis, current, points, centres) {
   const members = points.filter((point) => !point.outlier);
-  const ends = members.length ? extentOf(members.map((point) => point[axis]), 0.002) : [];
+  const ends = members.length
+    ? extentOf(
+        members.map((point) => point[axis]),
+        0.002,
+      )
+    : [];
   const [low, high] = extentOf([...ends, ...centres.map((centre) => centre[axis])]);
   const span = high - low || Math.max(Math.abs(high) * 1e-6, 1);
   const stillFits = current && current[0] <= low && current[1] >= high && current[1] - current[0] < span * LOOSEST_FIT;
