@@ -67,6 +67,7 @@ class Cluster:
         self._bootstrap = [Address(host, port) for host, port, _ in collect_hosts(list(config.bootstrap_servers))]
         self._informant = self._bootstrap[0]
         self._leaders: dict[str, dict[int, int]] = {}
+        self._epochs: dict[tuple[str, int], int] = {}
         self._topic_codes: dict[str, int] = {}
         self._missing_since: dict[str, float] = {}
         self._coordinators: dict[tuple[int, str], int] = {}
@@ -95,36 +96,47 @@ class Cluster:
             except Unavailable as error:
                 await backoff.after(error)
 
-    async def ask_any(self, request: Any) -> Any:
-        """Ask the broker that last answered, or else each of the others.
+    async def ask_any(self, request: Any, is_stale: Callable[[Any], bool] = lambda _: False) -> Any:
+        """Ask the broker that last answered, or else each of the others. A stale answer serves if none is better.
 
         Callers take turns, so that only the first of them waits for a broker that has stopped answering.
         """
-        failures = []
+        failures, answers = [], []
         async with self._asking:
             for address in dict.fromkeys([self._informant, *self.brokers.values(), *self._bootstrap]):
                 try:
-                    response = await self._directory.request(address, request, _METADATA_TIMEOUT_S)
+                    answers.append(await self._directory.request(address, request, _METADATA_TIMEOUT_S))
                 except Unavailable as error:
                     failures.append(error)
                     self.waited_at = time.monotonic()
                 else:
-                    self._informant, self.is_reachable = address, True
-                    return response
-        self.is_reachable = False
-        raise failures[0]
+                    self._informant = address
+                    if not is_stale(answers[-1]):
+                        break
+        self.is_reachable = bool(answers)
+        if not answers:
+            raise failures[0]
+        return answers[-1]
+
+    def _has_older_leaders(self, metadata: Any) -> bool:
+        """A broker that was cut off still takes itself for a leader, and would call newer offsets out of range.
+
+        Where every broker tells of an older epoch, the topic was made anew.
+        """
+        return any(epoch < self._epochs.get(place, epoch) for place, epoch in _leader_epochs(metadata).items())
 
     async def refresh(self, unless_since: float | None = None) -> None:
         """Learn the brokers, and the leaders of every topic asked about so far. This never creates a topic."""
         async with self._refreshing:
             if unless_since is not None and self._refreshed_at > unless_since:
                 return
+            request = protocol.Metadata(list(self._topic_codes), False, False, False)
             try:
-                response = await self.ask_any(protocol.Metadata(list(self._topic_codes), False, False, False))
+                response = await self.ask_any(request, self._has_older_leaders)
             finally:
                 self._refreshed_at = time.monotonic()
         self.brokers = {node: Address(host, port) for node, host, port, _ in response.brokers}
-        self.controller = response.controller
+        self.controller, self._epochs = response.controller, _leader_epochs(response)
         for code, topic, _, partitions, _ in response.topics:
             self._topic_codes[topic] = code
             self._leaders[topic] = {partition: leader for _, partition, leader, *_ in partitions}
@@ -187,6 +199,14 @@ class Cluster:
             return result
 
         return await self.persist(attempt)
+
+
+def _leader_epochs(metadata: Any) -> dict[tuple[str, int], int]:
+    return {
+        (topic, partition): epoch
+        for _, topic, _, partitions, _ in metadata.topics
+        for _, partition, _, epoch, *_ in partitions
+    }
 
 
 def coordinator_need(kind: CoordinationType, key: str) -> str:

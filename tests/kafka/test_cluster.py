@@ -1,0 +1,66 @@
+"""Which broker is believed, and which of a coordinator's answers are waited out. The brokers here are stand-ins."""
+
+from types import SimpleNamespace
+
+import pytest
+from aiokafka.errors import KafkaConnectionError
+from aiokafka.protocol.group import JoinGroupRequest
+
+from stream_cluster import Config
+from stream_cluster.errors import StreamClusterError, Unavailable
+from stream_cluster.kafka.cluster import Cluster
+from stream_cluster.kafka.connection import Lane
+from stream_cluster.kafka.group import _Client
+
+CONFIG = Config(kafka={"bootstrap_servers": "127.0.0.1:1"}, input={"topic": "events"})
+BROKERS = [(node, "127.0.0.1", node, None) for node in (1, 2, 3)]
+
+
+def metadata(leader, epoch):
+    return SimpleNamespace(brokers=BROKERS, controller=1, topics=[(0, "events", False, [(0, 0, leader, epoch)], 0)])
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    """What the broker on each port says to any request. One without an entry is down."""
+    answers = {}
+
+    async def request(_, address, *__):
+        if address.port not in answers:
+            raise Unavailable(f"{address} is down")
+        return answers[address.port]
+
+    monkeypatch.setattr(Lane, "request", request)
+    return answers
+
+
+@pytest.mark.parametrize(
+    ("second", "third", "leader"),
+    [(metadata(2, epoch=4), metadata(3, epoch=5), 3), (metadata(2, epoch=0), metadata(2, epoch=0), 2)],
+    ids=["one broker is behind", "the topic was made anew"],
+)
+async def test_an_older_leader_is_believed_only_if_no_broker_knows_better(answers, second, third, leader):
+    with Cluster(CONFIG.kafka) as cluster:
+        answers[1] = metadata(3, epoch=5)
+        await cluster.partitions("events")
+        del answers[1]
+        answers |= {2: second, 3: third}
+        await cluster.refresh()
+        assert cluster.leader("events", 0) == leader
+
+
+@pytest.mark.parametrize(
+    ("code", "error", "words"),
+    [
+        (27, KafkaConnectionError, "another rebalance"),
+        (7, KafkaConnectionError, "RequestTimedOut"),
+        (-1, KafkaConnectionError, "Unknown"),
+        (81, StreamClusterError, "GroupMaxSizeReached"),
+    ],
+)
+async def test_a_refused_join_is_tried_again_only_if_the_cause_passes(answers, code, error, words):
+    with Cluster(CONFIG.kafka) as cluster:
+        answers |= {1: metadata(1, epoch=0), 2: SimpleNamespace(error_code=code)}
+        await cluster.refresh()
+        with pytest.raises(error, match=words):
+            await _Client(cluster, CONFIG).send(2, JoinGroupRequest(CONFIG.group, 1, 1, "", None, "consumer", []))
