@@ -52,6 +52,7 @@ def sharpness(trials: list[Trial]) -> Floats:
     return np.append(0.0, np.log(falls / following))
 
 
+@np.errstate(divide="ignore", invalid="ignore")
 def _separation(points: Floats, weights: Floats, cluster: Integers, centres: Floats) -> float:
     """For the worst pair of neighbouring clusters: their distance, over the sum of their deviations along that line.
 
@@ -69,10 +70,9 @@ def _separation(points: Floats, weights: Floats, cluster: Integers, centres: Flo
         gaps[own] = np.einsum("ij,ij->i", lines, lines)
         gaps[own, own] = np.inf
         variances[own] = np.einsum("ij,ij->", offsets, offsets)
-        deviations[own] = np.linalg.norm(offsets @ lines.T, axis=0) / np.sqrt(gaps[own])
+        deviations[own] = np.linalg.norm(offsets @ (lines.T / np.sqrt(gaps[own])), axis=0)
     # With few rows in many features, k-means finds a gap in pure noise. Take off what chance would give.
     chance = 2 * variances / (sizes - 1)
     real_gaps = np.sqrt(np.maximum(gaps - chance[:, None] - chance, 0))
     real_gaps *= 1 - 1 / np.sqrt(sizes[:, None] + sizes)  # About one standard error of the deviations.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.nan_to_num(real_gaps / (deviations + deviations.T), posinf=np.inf).min())
+    return float(np.nan_to_num(real_gaps / (deviations + deviations.T), posinf=np.inf).min())

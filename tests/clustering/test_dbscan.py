@@ -91,9 +91,11 @@ def test_a_large_input_is_sampled_and_its_model_bounded(monkeypatch, given):
     assert agreement(model.predict(rows).cluster, truth) > 0.98
 
 
-def test_all_noise_is_labelled_so_with_advice():
-    rows, _ = rings(100)
-    model = fit(rows, algorithm="dbscan", eps=1e-6)
+@pytest.mark.parametrize(
+    ("rows", "given"), [(rings(100)[0], {"eps": 1e-6}), (np.eye(3).repeat(30, axis=0), {"min_samples": 100})]
+)
+def test_all_noise_is_labelled_so_with_advice(rows, given):
+    model = fit(rows, algorithm="dbscan", **given)
     assert (model.predict(rows).cluster == -1).all()
     assert "raise model.eps" in model.warnings[0]
 

@@ -140,7 +140,8 @@ def _estimate_eps(density: _Density, clusters_in_force: int | None, eps_in_force
     spacings = density.spacings[density.spacings > 0]
     if len(spacings) == 0:
         return SMALLEST_EPS
-    if np.median(density.counts) >= len(density.points):  # A few values, often repeated: a cluster for each.
+    if np.median(density.counts) >= max(len(density.points), density.min_samples):
+        # A few values, often repeated: a cluster for each.
         return max(SMALLEST_EPS, float(density.steps.min() / 2))
     typical, sparse = np.quantile(spacings, [0.5, 0.98])
     levels = np.geomspace(typical, sparse * max(1.25, 4 ** (1 / density.dimension)), LEVELS)

@@ -81,7 +81,7 @@ def _best_run(problem: Problem) -> _Run:
     advice = 'lower model.k, or set model.covariance = "diag"' if _is_full(problem) else "lower model.k"
     problem.require_room(min(problem.k, len(problem.points)) * _parameters(problem, dimensions), advice)
     sample = None
-    runs = []
+    runs: list[_Run] = []
     for centres, cluster in _starts(problem):
         sample = sample or _sample(problem, cluster)
         rows, weights = sample
