@@ -1,7 +1,9 @@
 """Runs tasks side by side so that none outlives its caller, and none is cut short while it cleans up."""
 
 import asyncio
-from collections.abc import Awaitable, Collection
+import threading
+from collections.abc import Awaitable, Callable, Collection
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -50,6 +52,21 @@ async def all_of(*jobs: Awaitable[Result]) -> list[Result]:
         return [task.result() for task in tasks]
     finally:
         await cancel(*tasks)
+
+
+def in_daemon_thread(call: Callable[[], Result]) -> asyncio.Future[Result]:
+    """For a call that may take long: in one of asyncio's own threads, it would keep the process from ending."""
+    outcome: Future[Result] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(outcome)
 
 
 class Alarm:

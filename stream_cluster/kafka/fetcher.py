@@ -154,7 +154,10 @@ class Fetcher:
 
     async def _reset(self, partitions: list[int]) -> None:
         earliest = await topics.offsets_at(self._cluster, self._topic, partitions, topics.EARLIEST)
+        latest = await topics.offsets_at(self._cluster, self._topic, partitions, topics.LATEST)
         for partition in partitions:
+            if earliest[partition] <= self.positions[partition] <= latest[partition]:
+                continue  # The answer came from a follower that lags. Only the leader lists offsets.
             if self._on_reset:
                 self._on_reset(partition, self.positions[partition], earliest[partition])
             self.positions[partition] = earliest[partition]

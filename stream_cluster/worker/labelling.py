@@ -1,6 +1,5 @@
 """The hot path: a block of records in, its labels into an outbox."""
 
-import asyncio
 import time
 from dataclasses import dataclass, replace
 
@@ -18,6 +17,7 @@ from stream_cluster.kafka.cluster import Cluster
 from stream_cluster.kafka.outbox import Outbox
 from stream_cluster.kafka.records import NULL, START, Column, Records
 from stream_cluster.kafka.topics import Topic
+from stream_cluster.tasks import in_daemon_thread
 
 _BLOCK_NUMBERS = 1 << 18
 
@@ -64,10 +64,10 @@ class Labelling:
         """Switch to `model`, after whatever it must compile or lay out is done off the event loop."""
         features = stream_features(self._config, model)
         predictor = replace(model, features=features)
-        await asyncio.to_thread(predictor.predict, np.ones((1, features.dimensions)))
+        await in_daemon_thread(lambda: predictor.predict(np.ones((1, features.dimensions))))
         if features != self._features:
             codec = Codec(self._config, features)
-            await asyncio.to_thread(codec.warm_up)
+            await in_daemon_thread(codec.warm_up)
             await self.aclose()
             self._codec, self._features = codec, features
         self.model, self._predictor = model, predictor

@@ -9,7 +9,7 @@ from stream_cluster.kafka import topics
 from stream_cluster.kafka.cluster import Cluster
 from stream_cluster.kafka.group import Membership
 from stream_cluster.kafka.offsets import Assignment
-from stream_cluster.tasks import Alarm, cancel, first_of
+from stream_cluster.tasks import Alarm, cancel, first_of, in_daemon_thread
 from stream_cluster.telemetry import Telemetry
 from stream_cluster.web.server import serving
 from stream_cluster.worker.labeller import Labeller
@@ -71,8 +71,8 @@ class _Run:
         config, models = self._config, self._models
         await self._wait_for_input()
         # Before the group is joined, so that a first compilation holds up no other member.
-        await asyncio.to_thread(warm_up_transport)
-        await asyncio.to_thread(warm_up_codec, config)
+        await in_daemon_thread(warm_up_transport)
+        await in_daemon_thread(lambda: warm_up_codec(config))
         await models.provide()
         await models.catch_up()
         self._is_replaying = False

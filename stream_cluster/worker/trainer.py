@@ -45,14 +45,17 @@ class Trainer:
             while True:
                 try:
                     while not self._models.head:
-                        await first_of(self._found(), self._models.until(lambda: self._models.head))
+                        await self._found()
                     await self._keep_up()
                 except (StartOver, CorruptBatch) as error:
                     self._warnings.log(logging.WARNING, "sampling", f"{error}; the trainer will rebuild its window")
                     await asyncio.sleep(_RETRY_S)
 
     async def _found(self) -> None:
-        learner = await Founding(self._cluster, self._live_config, self._telemetry).gather()
+        gathering = Founding(self._cluster, self._live_config, self._telemetry).gather()
+        learner = await first_of(gathering, self._models.until(lambda: self._models.head))
+        if learner is None:
+            return  # A model was imported meanwhile.
         log.info("fitting the first model", extra={"rows": learner.rows})
         if not await self._refit(learner, "first", self._live_config.current, []):
             await asyncio.sleep(_RETRY_S)
