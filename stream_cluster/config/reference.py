@@ -32,7 +32,8 @@ def _choices(annotation: object) -> list[str]:
 
 
 def _tables(section: BaseModel, name: str = "") -> Iterator[tuple[str, str, list[Setting]]]:
-    defaults, settings, inner = section.model_dump(mode="json"), [], []
+    defaults, settings = section.model_dump(mode="json"), []
+    inner: list[tuple[str, str, list[Setting]]] = []
     for key, field in type(section).model_fields.items():
         if isinstance(field.default, BaseModel):
             inner += _tables(field.default, f"{name}.{key}".lstrip("."))

@@ -6,9 +6,6 @@ import os
 import pkgutil
 import socket
 import ssl
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 from aiokafka import errors as codes
@@ -19,6 +16,7 @@ from aiokafka.protocol.admin import SaslAuthenticateRequest
 
 from stream_cluster.config import KafkaConfig
 from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
+from stream_cluster.tasks import in_daemon_thread
 
 _HOSTNAME_MISMATCHES = (62, 64)  # OpenSSL's verify codes for a name and for an IP address.
 _TOKEN_TIMEOUT_S = 8  # Within the time that a connection has to open, so that the broker is not blamed.
@@ -54,28 +52,14 @@ class Handshake(AIOKafkaConnection):  # type: ignore[misc]
         return super().send(request, expect_response)
 
 
-def _in_daemon_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
-    """A call that hangs in one of asyncio's own threads would keep the process from ending."""
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(outcome)
-
-
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     """The user's provider, which need not be async nor subclass aiokafka's."""
 
     def __init__(self, name: str) -> None:
         try:
             found = pkgutil.resolve_name(name)
-            self._provider: Any = found() if inspect.isclass(found) else found
+            is_class: bool = inspect.isclass(found)
+            self._provider = found() if is_class else found
             self._token = self._provider.token
         except Exception as error:
             raise UsageError(f"kafka.sasl_oauth_token_provider: can't use {name}: {error}") from None
@@ -83,7 +67,7 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     async def token(self) -> str:
         try:
             async with asyncio.timeout(_TOKEN_TIMEOUT_S):
-                token = await _in_daemon_thread(self._token)
+                token = await in_daemon_thread(self._token)
                 token = await token if inspect.isawaitable(token) else token
         except Exception as error:
             # Only the type: the message of a failed token request may quote credentials.

@@ -21,8 +21,9 @@ from stream_cluster.training.structure import Structure
 LEAST_GAIN = 0.01
 RESTRUCTURE_GAIN = 0.2  # What it takes to give up ids for clusters that are no more real, only tighter ...
 SETTLING_GAIN = 0.03  # ... and while the first model is still being made good.
-SURE = 2.0  # Standard errors.
+LIKELY, SURE, CERTAIN = 1.0, 2.0, 3.0  # Standard errors.
 RESHAPED_SHARE = 0.02
+CHANCE_MOVE = 3.0  # Times the variance of a mean.
 ROWS_TO_CHOOSE_K = 50  # For each cluster.
 
 
@@ -41,12 +42,15 @@ class Challenge:
     def __init__(self, job: RefitJob, rows: Floats, weights: Floats, before: Placement, active: Sequence[int]) -> None:
         self._job, self._rows, self._before, self._head = job, rows, before, before.model
         self._active = len(active)
+        # With a fixed k, only the places of resting clusters may stay unused.
+        resting = len(self._head.ids) - len(active)
+        self._fewest = max(job.options.k - resting if isinstance(job.options.k, int) else len(active), 1)
         self._start = only(self._head, active) if 0 < len(active) < len(self._head.ids) else self._head
         points = self._head.scaler.transform(rows)
         self._structure = Structure(points, weights)
         # The alarm has already shown that the stream changed, and there are too few rows to show it again.
         self._is_drift = job.reason == "drift"
-        self._held_out = HeldOut.of(points, weights, before.member_of if self._is_drift else None)
+        self._held_out = HeldOut.of(points, weights, before.echo, before.member_of if self._is_drift else None)
         self._fitted_rows, self._fitted_weights = rows[~self._held_out.chosen], weights[~self._held_out.chosen]
 
     def best(self) -> Challenger:
@@ -54,8 +58,8 @@ class Challenge:
             return self._reshaped()
         if not self._active:
             return Challenger(self._searched().model, "none of the clusters has events any more")
-        moved = self._fit(self._active, self._start, search=False)
-        merit = self._merit(moved, LEAST_GAIN)
+        moved = self._fit(self._fewest, self._start, search=False)
+        merit = self._merit(moved, LEAST_GAIN, 0 if self._job.is_moving else LIKELY)
         if self._job.search:
             rival = self._searched()
             if reason := self._restructure_merit(moved, rival):
@@ -76,35 +80,42 @@ class Challenge:
             search=search,
             scaler=self._head.scaler,
         )
+        if self._is_drift:
+            model = steadied(model, self._head, self._fitted_rows, self._fitted_weights)
         return Placement.of(replace(model, options=job.options), self._rows)
 
     def _searched(self) -> Placement:
         """The best structure that takes up no spare place but for a real cluster."""
-        options, fewest = self._job.options, max(self._active, 1)
+        options = self._job.options
         if options.k is None:
             return self._fit(None, self._start, search=True)
-        if options.k == "auto":
-            k = max(fewest, min(options.k_max, fewest + max(2, fewest // 2)))
-        else:
-            # Only the places of resting clusters are spare; those that an expired rest has left must be filled.
-            k, fewest = options.k, max(fewest, options.k - (len(self._head.ids) - self._active))
-        rival = self._fit(k, self._start, search=True)
-        while k > fewest and (needless := self._structure.newcomers(self._before, rival)[1]):
-            k = max(fewest, k - needless)
+        most = max(options.k_max, self._fewest) if options.k == "auto" else options.k
+        k, start = self._fewest if options.k == "auto" else most, self._start
+        while True:
+            k = min(most, k + max(2, k // 2))
+            rival = self._fit(k, start, search=True)
+            if k == most or self._needless(rival) or len(rival.model.ids) < k:
+                break
+            start = rival.model
+        while k > self._fewest and (needless := self._needless(rival)):
+            k = max(self._fewest, k - needless)
             rival = self._fit(k, rival.model, search=True)
         return rival
 
-    def _merit(self, fit: Placement, least_gain: float) -> str | None:
+    def _needless(self, fit: Placement) -> int:
+        return self._structure.newcomers(self._before, fit)[1]
+
+    def _merit(self, fit: Placement, least_gain: float, confidence: float) -> str | None:
         """What speaks for a fit that has the head's clusters."""
         gain = self._held_out.gain(self._before, fit)
-        if gain.reaches(least_gain, 0 if self._is_drift else 1):
+        if gain.reaches(least_gain, 0 if self._is_drift else confidence):
             return f"its error on held-out rows is {min(gain.share, 1):.1%} lower"
         if gain.is_local:
             return "one cluster has a far lower error on held-out rows"
         if gain.share < -LEAST_GAIN and gain.confidence < -SURE:
             return None
         has_outgrown = self._is_drift or len(self._rows) >= 2 * self._head.rows
-        if self._held_out.has_fewer_outliers(self._before, fit, 1 if has_outgrown else SURE + 1):
+        if self._held_out.has_fewer_outliers(self._before, fit, LIKELY if has_outgrown else CERTAIN):
             return "it takes fewer held-out rows for outliers"
         if self._held_out.has_tighter_radii(self._before, fit):
             return "a cluster has shrunk well within its outlier radius"
@@ -115,10 +126,13 @@ class Challenge:
         gain = self._held_out.gain(moved, rival)
         if not (gain.reaches(0, 0 if self._is_drift else SURE) or gain.is_local) or gain.share <= 0:
             return None
-        if self._structure.newcomers(self._before, rival)[0] and self._held_out.gain(self._before, rival).share > 0:
+        over_head = self._held_out.gain(self._before, rival)
+        # A newcomer that displaces a cluster has to save half the error of an average one.
+        price = 0 if len(rival.model.ids) > self._active else min(RESTRUCTURE_GAIN, 0.5 / self._active)
+        if min(gain.share, over_head.share) > price and self._structure.newcomers(self._before, rival)[0]:
             return "it has found a new cluster"
         least = SETTLING_GAIN if self._job.is_settling else RESTRUCTURE_GAIN
-        is_clear = gain.reaches(least, SURE) and self._held_out.gain(self._before, rival).reaches(least, SURE)
+        is_clear = gain.reaches(least, SURE) and over_head.reaches(least, SURE)
         if is_clear and (self._job.is_settling or not self._structure.blurs(self._before, rival)):
             return f"other clusters have a {min(gain.share, 1):.1%} lower error on held-out rows"
         return None
@@ -145,11 +159,23 @@ class Challenge:
         fit = self._searched()
         if self._job.options.k == "auto" and (chosen := self._with_k_chosen_again(self._before)):
             return chosen
-        merit = self._merit(fit, RESTRUCTURE_GAIN)
+        merit = self._merit(fit, RESTRUCTURE_GAIN, SURE)
         is_different = disagreement(self._before, fit, self._structure.weights) >= RESHAPED_SHARE
         if merit is None and (is_different or self._structure.newcomers(self._before, fit)[0]):
             return Challenger(fit.model, "two fits agree on other clusters", is_hunch=True)
         return Challenger(fit.model, merit)
+
+
+def steadied(model: Model, head: Model, rows: Floats, weights: Floats) -> Model:
+    """`model`, fitted to few rows, with the head's better-known centres wherever its own differ only by chance."""
+    if model.prototypes is not None or model.gaussians is not None:
+        return model
+    placed, nearest = Placement.of(model, rows), Placement.of(head, model.centroids)
+    spread = placed.member_weights(weights * weights * placed.squared(placed.distance))
+    mass = placed.member_weights(weights)
+    is_unmoved = nearest.squared(nearest.distance) * mass * mass <= CHANCE_MOVE * spread
+    is_unmoved &= np.bincount(nearest.cluster)[nearest.cluster] == 1
+    return replace(model, centres=np.where(is_unmoved[:, None], head.centres[nearest.cluster], model.centres))
 
 
 def disagreement(one: Placement, other: Placement, weights: Floats) -> float:

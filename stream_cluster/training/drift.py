@@ -24,13 +24,14 @@ LEVELS = ((1.0, 2e-3), (2.0, 5e-4))
 
 
 class DriftWatch:
-    """Watches one model. `reference` holds rows that it is known to fit."""
+    """Watches one model. `reference` holds rows that it is known to fit, and `newest` some that came in a row."""
 
-    def __init__(self, model: Model, reference: Floats) -> None:
+    def __init__(self, model: Model, reference: Floats, newest: Floats) -> None:
         self._model = model
+        self.measure_echo(newest)
         placed = Placement.of(model, reference)
         # A new row lies beyond all m earlier members of its cluster once in m + 1 times, whatever the distribution.
-        unseen = len(model.ids) * placed.run_length / max(model.rows, 1)
+        unseen = len(model.ids) * self.echo / max(model.rows, 1)
         self._levels = [(radii, _Cusum(max(floor, unseen / radii**4), placed.beyond(radii))) for radii, floor in LEVELS]
 
     @property
@@ -42,10 +43,13 @@ class DriftWatch:
         """The number of the first row after the change, once the alarm is raised."""
         return next((cusum.changed_at for _, cusum in self._levels if cusum.changed_at is not None), None)
 
+    def measure_echo(self, newest: Floats) -> None:
+        self.echo = Placement.of(self._model, newest).echo
+
     def observe(self, rows: Floats, first_number: int) -> None:
         placed = Placement.of(self._model, rows)
         for radii, cusum in self._levels:
-            cusum.observe(placed.beyond(radii), first_number)
+            cusum.observe(placed.beyond(radii), first_number, self.echo)
 
     def accept(self) -> None:
         """No better model was found: take the stream as it now is for the usual."""
@@ -63,17 +67,17 @@ class _Cusum:
         self._rows = 0
         self._run = 0
 
-    def observe(self, is_hit: Flags, first_number: int) -> None:
+    def observe(self, is_hit: Flags, first_number: int, echo: float) -> None:
         usual = max(self._floor, (self._usual_hits + math.sqrt(self._usual_hits)) / self._usual_rows)
         raised = max(RISE * usual, LEAST_RATE)
-        drain, reward = raised - usual, math.log(raised / usual)
+        drain, reward = (raised - usual) / echo, math.log(raised / usual)
         hits = np.flatnonzero(is_hit).tolist()
         evidence, last, run = self.evidence, -1, self._run
         for hit in hits:
             # Neighbours often share a source, so each further hit in a run says less.
             run = run + 1 if hit == last + 1 else 1
             evidence = max(0, evidence - drain * (hit - last - 1))
-            evidence += (reward - drain) / min(run, LONG_RUN)
+            evidence += reward / max(min(run, LONG_RUN), echo) - drain / min(run, LONG_RUN)
             last = hit
         self._run = run if last == len(is_hit) - 1 else 0
         evidence -= drain * (len(is_hit) - 1 - last)

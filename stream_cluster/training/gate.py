@@ -10,7 +10,7 @@ from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.training.placement import Placement
 
 HELD_OUT_EVERY = 4
-LONGEST_BLOCK = 64
+BLOCK_ECHOES = 16  # A block is this many times as long as the rows' `echo`.
 FEWEST_BLOCKS = 200
 LOCAL_GAIN, LOCAL_CONFIDENCE = 0.2, 4.0  # What one cluster must gain by itself. Each gets a try, hence the caution.
 STALE_RADIUS = 3.0
@@ -39,11 +39,11 @@ class HeldOut:
     block: Integers
 
     @classmethod
-    def of(cls, points: Floats, weights: Floats, strata: Integers | None = None) -> Self:
+    def of(cls, points: Floats, weights: Floats, echo: float, strata: Integers | None = None) -> Self:
         """With `strata`, which are for when rows are few, each stratum gives its quarter."""
         block = np.arange(len(points))
         if strata is None:
-            block //= min(max(len(points) // FEWEST_BLOCKS, 1), LONGEST_BLOCK)
+            block //= max(1, min(round(BLOCK_ECHOES * echo), len(points) // FEWEST_BLOCKS))
         else:
             block[np.argsort(strata, kind="stable")] = np.arange(len(points))
         chosen = block % HELD_OUT_EVERY == 1
@@ -71,7 +71,7 @@ class HeldOut:
         """Whether `old` flags far more rows than it is meant to, and `new` mends that."""
         meant = 2 * (1 - old.model.options.outlier_quantile) * len(old.outlier)
         flagged = np.count_nonzero(old.outlier)
-        if flagged <= meant + confidence * math.sqrt(flagged * old.run_length):
+        if flagged <= meant + confidence * math.sqrt(flagged * old.echo):
             return False
         mended = np.bincount(self.block, old.outlier[self.chosen].astype(float) - new.outlier[self.chosen])
         is_halved = 2 * mended.sum() >= np.count_nonzero(old.outlier[self.chosen])
@@ -82,14 +82,16 @@ class HeldOut:
         members = self.chosen & ~old.outlier & ~new.outlier
         tightened = old.model.radii[old.cluster[members]] > STALE_RADIUS * new.model.radii[new.cluster[members]]
         rows = np.bincount(new.cluster[members])
-        enough = ROWS_FOR_A_RADIUS * old.run_length
+        enough = ROWS_FOR_A_RADIUS * old.echo
         return bool(((rows >= enough) & (np.bincount(new.cluster[members], tightened) > 0.9 * rows)).any())
 
     def _errors(self, placed: Placement, counts: Flags) -> Floats:
         model = placed.model
         if model.gaussians is not None:
             densities = model.gaussians.log_densities(self.points[counts], model.centres)
-            return np.asarray(-np.logaddexp.reduce(densities, axis=0)).clip(max=1e150)
+            # The weight that a model sets aside for resting clusters is no error.
+            in_use = np.logaddexp.reduce(model.gaussians.log_weights[np.unique(placed.cluster)])
+            return np.asarray(in_use - np.logaddexp.reduce(densities, axis=0)).clip(max=1e150)
         distance = placed.distance[counts].clip(max=1e100)
         return distance * distance if model.options.metric == "euclidean" else distance
 

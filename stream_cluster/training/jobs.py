@@ -24,6 +24,7 @@ class RefitJob:
     rows_needed: int = 1
     is_trial: bool = False  # On a part of the window, only to learn whether the whole is worth a fit.
     search: bool = True  # False: only take local steps from the head.
+    is_moving: bool = False  # The clusters have been on the move, so a small gain is likely a real one.
     is_settling: bool = False  # The head is a first model, from fewer rows of the same stream.
 
 

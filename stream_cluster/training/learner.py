@@ -1,6 +1,7 @@
 """The refit policy: it takes rows and the time, and says when to refit and on what. The caller does the rest."""
 
 import math
+from collections import deque
 from typing import Any
 
 from numpy.typing import NDArray
@@ -16,8 +17,12 @@ from stream_cluster.training.window import Window
 
 TRIAL_ROWS, TRIAL_ROWS_PER_CLUSTER = 8192, 64
 SEARCH_EVERY = 4  # Of the trials in a row that find nothing, one in this many looks beyond local steps.
+HALF_LIVES = 5  # A row's weight halves this many times on its way through the window ...
+HALF_LIVES_MOVING = 10  # ... or this many, while the clusters are on the move.
+MOVES, MOVES_AMONG = 2, 6  # They are on the move when so many of so many scheduled refits found a better model.
 REFERENCE_ROWS = 2048
-ROWS_FOR_A_SHAPE = 1000  # What DBSCAN and linkages need after a change. From fewer, any shape falls to pieces.
+YOUNG = 4  # A model is young with fewer than this many times the rows that a refit needs.
+ROWS_FOR_A_SHAPE = 1000  # What DBSCAN and single linkage need after a change. From fewer, any shape falls to pieces.
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5, 300
 
 
@@ -42,8 +47,10 @@ class Learner:
         self._refit_rows = 0
         self._refit_since: int | None = None  # The change that it was for.
         self._quiet_refits = 0
+        self._published: deque[bool] = deque(maxlen=MOVES_AMONG)
         self._is_promising = False
         self._is_settling = False
+        self._is_hasty = False  # The last refit was for drift.
         self._failures = 0
         self._retry_time = -math.inf
 
@@ -77,7 +84,8 @@ class Learner:
             self._events += float(weights.sum())
             if self._head is not None and not self._head.pinned and self._config.refit.on_drift:
                 if self._watch is None:
-                    self._watch = DriftWatch(self._head, self._window.spread_of_rows(REFERENCE_ROWS))
+                    reference = self._window.spread_of_rows(REFERENCE_ROWS)
+                    self._watch = DriftWatch(self._head, reference, self._window.newest_rows(REFERENCE_ROWS))
                 self._watch.observe(rows, self._window.arrived)
         self._window.add(rows, times, weights, event_ids)
 
@@ -112,10 +120,9 @@ class Learner:
         if (head.options, head.seed) != (config.model, config.seed):
             return "config"
         if self._watch is not None and self._watch.is_suspicious:
+            if reason := self._answer_to_misfit(head, self._watch):
+                return reason
             # A fit across a change would stretch a cluster over the newcomers, and so hide them for good.
-            changed_at = self._watch.changed_at
-            if changed_at is not None and self._window.held_since(changed_at) >= self._rows_for_drift(head):
-                return "drift"
             if not self._is_scheduled(now, patience=2):
                 return None
         if self._has_doubled(head):
@@ -129,7 +136,9 @@ class Learner:
         trial_rows = max(TRIAL_ROWS, TRIAL_ROWS_PER_CLUSTER * len(head.ids) if head else 0)
         is_calm = reason == "schedule" and self._quiet_refits > 0 and not self._is_promising
         is_trial = is_calm and self.rows > 2 * trial_rows
-        sample = self._window.sample(since=self._refit_since or 0, most=trial_rows if is_trial else None)
+        is_moving = reason == "schedule" and sum(self._published) >= MOVES
+        half_lives = HALF_LIVES_MOVING if is_moving else HALF_LIVES
+        sample = self._window.sample(half_lives, since=self._refit_since or 0, most=trial_rows if is_trial else None)
         self._refit_time, self._refit_events, self._refit_arrived = now, self._events, self._window.arrived
         self._refit_rows, self._is_promising = self._window.held_since(), False
         return RefitJob(
@@ -143,6 +152,7 @@ class Learner:
             rows_needed=self._fewest_rows(),
             is_trial=is_trial,
             search=not is_trial or self._quiet_refits % SEARCH_EVERY == 0,
+            is_moving=is_moving,
             is_settling=self._is_settling and reason == "growth",
         )
 
@@ -156,20 +166,37 @@ class Learner:
         self._failures = 0
         self._is_promising = outcome.is_promising
         self._quiet_refits = self._quiet_refits + 1 if outcome.model is None else 0
-        if since is not None and outcome.model is not None:
+        if outcome.reason == "schedule" and not outcome.is_promising:
+            self._published.append(outcome.model is not None)
+        self._is_hasty = since is not None and outcome.model is not None
+        if since is not None and self._is_hasty:
             self._window.forget_before(since)
+            self._watch = None
             self._refit_rows = min(self._refit_arrived - since, outcome.rows)
         elif since is not None and self._watch is not None:
             self._watch.accept()
+        elif outcome.reason == "growth" and self._watch is not None and not self._watch.is_suspicious:
+            self._watch.measure_echo(self._window.newest_rows(REFERENCE_ROWS))
+
+    def _answer_to_misfit(self, head: Model, watch: DriftWatch) -> Reason | None:
+        # A model made in haste has more likely never fitted than stopped fitting: it needs more rows, not newer ones.
+        if self._is_hasty:
+            return "growth" if self._window.arrived - self._refit_arrived >= self._refit_rows else None
+        enough = self._rows_for_drift(head, watch.echo)
+        if self._refit_rows < YOUNG * enough and self._has_doubled(head):
+            return "growth"
+        return "drift" if watch.changed_at is not None and self._window.held_since(watch.changed_at) >= enough else None
 
     def _fewest_rows(self) -> int:
         """A model that was fitted on fewer rows than new options ask for can be refitted on as few."""
         return self.rows_needed if self._head is None else min(self.rows_needed, max(self._head.rows, 1))
 
-    def _rows_for_drift(self, head: Model) -> int:
-        rows = max(30, 10 * len(head.ids)) if head.prototypes is None else min(ROWS_FOR_A_SHAPE, head.rows)
+    def _rows_for_drift(self, head: Model, echo: float) -> int:
+        rows = max(30, 10 * len(head.ids)) * (2 if head.options.k == "auto" else 1)
+        if head.options.algorithm == "dbscan" or head.options.linkage == "single":
+            rows = max(rows, min(ROWS_FOR_A_SHAPE, head.rows))
         window = self._config.refit.window.events or math.inf
-        return int(min(rows, self._config.refit.sample, max(window, self.rows_needed), max(self.rows, 1)))
+        return int(min(rows * echo, self._config.refit.sample, max(window, self.rows_needed), max(self.rows, 1)))
 
     def _has_doubled(self, head: Model) -> bool:
         # Under "never" the first model stays as it is, but one made in haste after a change is still completed.

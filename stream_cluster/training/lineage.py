@@ -96,7 +96,7 @@ def with_ids(
 
 
 def _bounded(newest_first: Sequence[Remembered], model: Model) -> tuple[Remembered, ...]:
-    arrays = (model.centres, model.prototypes, model.gaussians and model.gaussians.whiteners)
+    arrays = (model.centres, model.prototypes, model.gaussians.whiteners if model.gaussians else None)
     taken = sum(array.nbytes for array in arrays if array is not None) + BYTES_PER_CLUSTER * len(model.ids)
     room = min(MEMORY_BYTES, MAX_MODEL_BYTES - MEMORY_BYTES // 4 - taken)
     kept = []

@@ -13,8 +13,8 @@ from stream_cluster.training.placement import NOBODY, Placement
 
 Pair = tuple[int, int]  # Positions: in the old model, in the new.
 
-MAIN_SOURCE_SHARE = 0.1  # To take an id, a cluster has this share of its members from that id, its main source ...
-OTHER_SOURCE_SHARE = 0.25  # ... or this share, if another source gave more.
+MAIN_SOURCE_SHARE = 0.1  # To take an id, a cluster has this share of its members from that id ...
+OTHER_SOURCE_SHARE = 0.25  # ... or this share, if another gave it more and most of that id's went elsewhere.
 ELDER_SHARE = 0.5  # In a merge the older id survives, if it brings at least this share of what the younger does.
 LANDMARKS = 8
 
@@ -49,7 +49,8 @@ class Overlap:
         sources = self.sources()
         claims = {}
         for (old, new), weight in self.shared.items():
-            least = MAIN_SOURCE_SHARE if weight == max(sources[new].values()) else OTHER_SOURCE_SHARE
+            is_main = weight == max(sources[new].values()) or 2 * weight > self.old_sizes[old]
+            least = MAIN_SOURCE_SHARE if is_main else OTHER_SOURCE_SHARE
             if weight >= least * self.new_sizes[new] and old not in old_taken and new not in new_taken:
                 claims[old, new] = weight
         ancestors = {new: old for old, new in best_assignment(claims)}

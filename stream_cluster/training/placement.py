@@ -10,6 +10,8 @@ from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.model import Model
 
 NOBODY = -1
+FEWEST_FOR_ECHO = 20
+STRETCHES = 8
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,29 @@ class Placement:
         """How many rows in a row tell no more than one would: 1 where each row's cluster is independent of the last."""
         shares = np.bincount(self.cluster + 1) / max(len(self.cluster), 1)
         expected_switches = len(self.cluster) * (1 - shares @ shares)
-        return float(max(1, expected_switches / (1 + np.count_nonzero(np.diff(self.cluster)))))
+        return max(1.0, float(expected_switches / (1 + np.count_nonzero(np.diff(self.cluster)))))
+
+    @cached_property
+    def echo(self) -> float:
+        """As `run_length`, for how far out rows lie in their clusters: above 1 where a source repeats itself."""
+        members = np.flatnonzero(~self.outlier & (self.model.radii[self.cluster] > 0))
+        depth = self.distance[members] / self.model.radii[self.cluster[members]]
+        steps = np.diff(depth)
+        if len(depth) < FEWEST_FOR_ECHO or not steps.any():
+            return 1.0
+        # Clusters that come in runs are no echo, so each is measured about its own mean.
+        cluster = self.cluster[members]
+        depth -= (np.bincount(cluster, depth) / np.bincount(cluster).clip(min=1))[cluster]
+        echo = max(1.0, float(2 * (depth @ depth) / (steps @ steps)))
+        if echo < 2:
+            return echo
+        # Jitter within a run hides its length from neighbours, but not from the sums of long stretches.
+        sums = np.bincount(np.arange(len(depth)) * STRETCHES // len(depth), depth)
+        return max(echo, float((sums @ sums) / (depth @ depth)))
+
+    def squared(self, distance: Floats) -> Floats:
+        """Distances as squares of lengths. A cosine distance is one already."""
+        return distance if self.model.options.metric == "cosine" else np.square(distance.clip(max=1e100))
 
     def member_weights(self, weights: Floats) -> Floats:
         """The weight of each cluster's members."""

@@ -10,7 +10,7 @@ from stream_cluster.clustering.fitting import fit_model
 from stream_cluster.clustering.model import Model
 from stream_cluster.clustering.scaling import Scaler
 from stream_cluster.errors import UsageError
-from stream_cluster.training.challenge import RESHAPED_SHARE, Challenge, Challenger, disagreement
+from stream_cluster.training.challenge import RESHAPED_SHARE, Challenge, Challenger, disagreement, steadied
 from stream_cluster.training.jobs import RefitJob, RefitOutcome
 from stream_cluster.training.lineage import inherit
 from stream_cluster.training.matching import Overlap
@@ -54,7 +54,7 @@ def _outcome(job: RefitJob, fit: Model, verdict: str, *, publish: bool) -> Refit
         verdict,
         iterations=fit.iterations,
         converged=fit.converged,
-        sse=fit.sse,
+        sse=fit.sse if publish else fit.sse * len(job.sample) / fit.rows,  # A challenger saw only a part of the rows.
         silhouette=fit.silhouette,
         rows=len(job.sample),
     )
@@ -92,7 +92,7 @@ class _Refit:
         else:
             self._rests = {}
             self._left_out = np.flatnonzero(self._attendance.gone & self._attendance.certain).tolist()
-        self._keep_rows(rows_outside(self._before, self._left_out))
+        self._keep_rows(rows_outside(self._before, self._left_out, self._weights))
 
     def _keep_rows(self, keep: Flags) -> None:
         if not keep.all():
@@ -171,10 +171,12 @@ class _Refit:
         change = np.log(rescaled.scaler.spread) - np.log(fit.scaler.spread)
         if np.sqrt(np.mean(change * change)) < np.log(STALE_SCALE):
             return None
+        if job.is_settling:
+            return rescaled
         structure = Structure(fit.scaler.transform(self._rows), self._weights)
-        if not job.is_settling and structure.blurs(Placement.of(fit, self._rows), Placement.of(rescaled, self._rows)):
+        if structure.blurs(Placement.of(fit, self._rows), Placement.of(rescaled, self._rows)):
             return None
-        return rescaled
+        return self._fit(fit, rescaled.scaler)
 
     def _is_scaler_stale(self, fit: Model) -> bool:
         if self._rests or self._job.reason == "drift":
@@ -187,11 +189,13 @@ class _Refit:
 
     def _completed(self, challenger: Model) -> Model:
         """The challenger after local steps on all the rows, with the clusters that go on resting."""
-        if self._job.is_settling and not self._rests:
-            return self._fit(challenger, None, search=challenger.scaler is not self._head.scaler)
         if challenger.scaler is not self._head.scaler:
             return challenger
+        if self._job.is_settling and not self._rests:
+            return self._rescaled(challenger) or self._fit(challenger, None)
         model = self._fit(challenger, self._head.scaler)
+        if self._job.reason == "drift":
+            model = steadied(model, self._head, self._rows, self._weights)
         return self._rescaled(model) or with_resting(model, self._head, self._still_resting(challenger))
 
     def _still_resting(self, challenger: Model) -> list[int]:

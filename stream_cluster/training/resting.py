@@ -15,6 +15,7 @@ from stream_cluster.clustering.identity import Identity, Resting
 from stream_cluster.clustering.model import Model
 from stream_cluster.training.lineage import TRACE, Clock
 from stream_cluster.training.placement import NOBODY, Placement
+from stream_cluster.training.window import newer_half
 
 TELLING_ROWS = 20  # To miss a cluster where this many of its rows were expected is no accident.
 
@@ -37,10 +38,10 @@ class Attendance:
         # A cluster is looked for in the newer half of the weight, or further back if it is rare.
         newer = np.append(np.cumsum(weights[::-1])[::-1], 0)
         telling = TELLING_ROWS * placed.run_length / np.maximum(shares, 1e-12)
-        first = np.clip(count - telling, 0, np.count_nonzero(newer > newer[0] / 2) - 1).astype(np.int64)
+        first = np.clip(count - telling, 0, newer_half(weights)).astype(np.int64)
         is_recent = np.arange(count) >= first[placed.member_of]
         absent = placed.member_weights(weights * is_recent) <= TRACE * shares * newer[first]
-        gone = absent & (placed.member_weights(weights) <= TRACE * shares * newer[0])
+        gone = absent & (placed.member_weights(weights) <= TRACE**2 * shares * newer[0])
         return cls(shares, absent, gone, telling <= count)
 
     def rests(self, model: Model, clock: Clock) -> dict[int, Resting]:
@@ -55,12 +56,13 @@ class Attendance:
         return dict(sorted(rests.items(), key=lambda item: (-item[1].since, -item[1].share)))
 
 
-def rows_outside(placed: Placement, positions: Sequence[int]) -> Flags:
-    """The rows that are no members of these clusters."""
+def rows_outside(placed: Placement, positions: Sequence[int], weights: Floats) -> Flags:
+    """The rows that are no members of these clusters, nor old outliers of theirs."""
     is_outside = np.ones(len(placed.model.ids) + 1, bool)
     is_outside[list(positions)] = False
     is_outside[NOBODY] = True
-    return is_outside[placed.member_of]
+    first = newer_half(weights)
+    return is_outside.take(np.concatenate([placed.cluster[:first], placed.member_of[first:]]))
 
 
 def only(model: Model, positions: Sequence[int]) -> Model:
@@ -103,8 +105,8 @@ def with_resting(model: Model, head: Model, positions: Sequence[int]) -> Model:
         owners = np.concatenate([model.owners, rest.owners + len(model.ids)])
         whole = replace(whole, prototypes=np.concatenate([model.anchors, rest.anchors]), owners=owners)
     if model.gaussians is not None and rest.gaussians is not None:
-        log_weights = np.concatenate([model.gaussians.log_weights, rest.gaussians.log_weights])
+        left = np.log(max(1 - np.exp(rest.gaussians.log_weights).sum(), 1e-9))
+        log_weights = np.concatenate([model.gaussians.log_weights + left, rest.gaussians.log_weights])
         whiteners = np.concatenate([model.gaussians.whiteners, rest.gaussians.whiteners])
-        log_weights -= np.logaddexp.reduce(log_weights)
         whole = replace(whole, gaussians=replace(model.gaussians, log_weights=log_weights, whiteners=whiteners))
     return whole

@@ -10,6 +10,8 @@ from stream_cluster.clustering.arrays import Floats, Integers
 WIDE = 64  # Past this many features, halving the memory is worth the work.
 ROWS_AT_ONCE = 2048
 FIRST_CALIBRATION = 256
+STEP_RESOLUTION = 256  # Rounding stays this many times below the small differences between a feature's values.
+UNSEEN_STEP = 1e-3  # Assumed for a feature that has not varied yet.
 
 
 class PlainRows:
@@ -83,26 +85,28 @@ class CompactRows(PlainRows):
         self._whole.update((int(slots[row]), rows[row].copy()) for row in np.flatnonzero(blurred))
 
     def _calibrate(self) -> None:
-        """Move the origin to where the rows are that it fails. Rows that it served stay as precise as they were."""
+        """Move the origin to the rows that it fails, unless they are a minority, as wild rows are."""
+        if self._tolerance.any() and 2 * len(self._whole) < len(self):
+            self._calibrate_at = len(self) // 2 + 1
+            return
         before = copy(self)
         before._whole = dict(self._whole)
         sample = np.stack(list(self._whole.values())[-FIRST_CALIBRATION:])
         with np.errstate(over="ignore", invalid="ignore"):
-            ordered = np.sort(sample, axis=0)
-            origin = np.take_along_axis(ordered, (~np.isnan(sample)).sum(axis=0, keepdims=True) // 2, axis=0)[0]
             steps = np.abs(np.diff(sample, axis=0))
-        small_steps = np.sort(np.where(steps > 0, steps, np.inf), axis=0)[len(steps) // 10]
-        self._calibrate_at = 2 * len(self._whole)
-        # Wild rows, however many there have been, must not take the origin from the bulk.
-        if before._tolerance.any() and 2 * len(self._whole) < len(self):
-            self._calibrate_at = min(self._calibrate_at, len(self) // 2 + 1)
-            return
-        self._origin = np.nan_to_num(origin)
-        self._tolerance = np.nan_to_num(small_steps, posinf=0) / 256
+        self._origin = _quantiles(sample, 0.5, default=0)
+        self._tolerance = _quantiles(np.where(steps > 0, steps, np.nan), 0.1, default=UNSEEN_STEP) / STEP_RESOLUTION
         for first in range(0, len(self), ROWS_AT_ONCE):
             slots = np.arange(first, min(first + ROWS_AT_ONCE, len(self)))
             self._write(slots, before.read(slots))
         self._calibrate_at = max(FIRST_CALIBRATION, 2 * len(self._whole))
+
+
+def _quantiles(rows: Floats, share: float, default: float) -> Floats:
+    """Of each column's values but NaN. It takes one of them, where an interpolation could overflow."""
+    ranks = (share * np.count_nonzero(~np.isnan(rows), axis=0)).astype(np.int64)
+    values = np.sort(rows, axis=0)[ranks, np.arange(rows.shape[1])]
+    return np.where(np.isfinite(values), values, default)
 
 
 def storage_for(dimensions: int) -> PlainRows:

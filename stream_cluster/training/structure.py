@@ -5,13 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.model import Model
 from stream_cluster.training.matching import Overlap, main_source
 from stream_cluster.training.placement import Placement
+from stream_cluster.training.window import newer_half
 
 # Ashman's D, the gap between two means over their pooled deviation. The halves of one Gaussian score 2.7, those of a
 # uniform spread 3.5.
 APART = 3.8
-SMALLEST_CLUSTER = 5
+SMALLEST_CLUSTER = 3
+FEWEST_TO_PROJECT = 6
 MOST_ROWS_COMPARED = 1000
 BLURRED_SHARE = 0.1
 
@@ -24,13 +27,14 @@ class Structure:
     weights: Floats
 
     def newcomers(self, old: Placement, new: Placement) -> tuple[int, int]:
-        """How many of the clusters that only `new` has are real, and how many are mere cuts or strays."""
+        """How many of the clusters that only `new` has are real, and how many are cuts, strays or bygone."""
         overlap = Overlap.of(old, new, self.weights)
         ancestors, sources = overlap.ancestors(old.model.identity.ids), overlap.sources()
         added = [position for position in range(len(new.model.ids)) if position not in ancestors]
         needless: set[frozenset[int]] = set()
         for position in added:
-            if np.count_nonzero(new.member_of == position) < SMALLEST_CLUSTER:
+            members = np.flatnonzero(new.member_of == position)
+            if len(members) < SMALLEST_CLUSTER or members[-1] < newer_half(self.weights):
                 needless.add(frozenset([position]))
                 continue
             neighbour = _nearest_other(new, position)
@@ -54,8 +58,8 @@ class Structure:
             self.points[np.flatnonzero(placed.member_of == side)[-MOST_ROWS_COMPARED:]] for side in (first, second)
         ]
         fewest = min(map(len, groups))
-        if fewest < SMALLEST_CLUSTER:
-            return False
+        if fewest < FEWEST_TO_PROJECT:
+            return fewest > 1 and _are_out_of_reach(placed.model, first, second)
         # With many features, some direction parts any two groups. So half of the rows choose it, and the rest judge.
         spread = np.concatenate(groups).var(axis=0)
         origin = (groups[0].mean(axis=0) + groups[1].mean(axis=0)) / 2
@@ -69,6 +73,12 @@ class Structure:
         one, other = map(np.concatenate, projected)
         deviation = np.sqrt((one.var(ddof=1) + other.var(ddof=1)) / 2)
         return bool(one.mean() - other.mean() > APART * (1 + 2 / fewest) * deviation)
+
+
+def _are_out_of_reach(model: Model, first: int, second: int) -> bool:
+    """Whether the point midway between two centres would be an outlier of both."""
+    middle = model.centres[[first, second]].mean(axis=0, keepdims=True)
+    return bool(model.locate(model.scaler.inverse(middle)).outlier[0])
 
 
 def _nearest_other(placed: Placement, position: int) -> int:

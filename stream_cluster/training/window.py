@@ -14,7 +14,6 @@ from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.config import Span
 from stream_cluster.training.storage import PlainRows, storage_for
 
-HALF_LIVES = 5  # A row's weight halves this many times on its way through the window.
 SLACK = 8  # Old rows are cleared out each time the window has grown by one part in this many.
 FEWEST_BETWEEN_CLEARINGS = 64
 CLOCK_ROWS = 63  # The newest arrivals, whose median timestamp is trusted.
@@ -35,6 +34,12 @@ class Sample:
 
     def rows(self) -> Floats:
         return self.stored.read(np.arange(len(self)))
+
+
+def newer_half(weights: Floats) -> int:
+    """The row at which the newer half of the weight begins."""
+    passed = np.cumsum(weights)
+    return int(np.searchsorted(passed, passed[-1] / 2))
 
 
 class Window:
@@ -102,8 +107,11 @@ class Window:
         self._clear_at = self._count + max(self._count // SLACK, FEWEST_BETWEEN_CLEARINGS)
         self._make_room(self._clear_at)
 
-    def sample(self, *, since: int = 0, most: int | None = None) -> Sample:
-        """The rows from number `since` on, weighted by recency; at most `most` of them, drawn by those weights."""
+    def sample(self, half_lives: float, *, since: int = 0, most: int | None = None) -> Sample:
+        """The rows from number `since` on; at most `most` of them, drawn by weight.
+
+        From the newest row to the oldest, weights halve `half_lives` times.
+        """
         self.clear_old()
         changed = self._index_of(max(since, self._changed_at))
         first = max(0, min(changed, self._count - self._fewest))
@@ -112,7 +120,7 @@ class Window:
         current = weights[filler:]
         if len(current):
             passed = np.cumsum(current)
-            current *= np.exp2(HALF_LIVES * (passed / passed[-1] - 1))
+            current *= np.exp2(half_lives * (passed / passed[-1] - 1))
             weights[:filler] = FILLER_SHARE * current.sum() / max(filler, 1)
         chosen = np.arange(len(weights))
         if most is not None and len(weights) > most:
@@ -124,6 +132,9 @@ class Window:
         """Up to `most` rows, taken evenly from those since the last change."""
         slots = self._held("slot")[self._index_of(self._changed_at) :]
         return self._storage.read(slots[:: len(slots) // most + 1])
+
+    def newest_rows(self, most: int) -> Floats:
+        return self._storage.read(self._held("slot")[self._index_of(self._changed_at) :][-most:])
 
     def _held(self, column: str) -> NDArray[Any]:
         return self._columns[column][: self._count]

@@ -1,0 +1,221 @@
+"""Deals faults to three workers and their brokers. After each, the fleet must recover by itself."""
+
+import json
+import random
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from confluent_kafka import KafkaException, TopicPartition
+
+from stream_cluster.local.cluster import Cluster, Node
+from tests.chaos.audit import Audit, History
+from tests.chaos.stream import CLUSTERS, PARTITIONS, Load, Stream
+from tests.support.workers import COMMAND, Deployment, RunningWorker
+
+WORKER_FAULTS = ("kill", "terminate", "freeze", "freeze_trainer")
+_WORKERS = 3
+_SESSION_TIMEOUT_S = 3
+_RECOVERY_S = 180
+_STEADY_RATE = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The seed fixes the stream, the order of the faults and the point in its surge at which each strikes."""
+
+    faults: Sequence[str]
+    events: int
+    delivery: str
+    seed: int = 0
+    command: Sequence[str] = tuple(COMMAND)
+
+
+def deal(count: int, brokers: int, seed: int) -> list[str]:
+    """Faults from a deck that is shuffled anew when it runs out, so that each kind comes up."""
+    deck = [*WORKER_FAULTS * 2, "crash_broker", *["lose_leader", "freeze_leader"] * (brokers > 1)]
+
+    def cards() -> Iterator[str]:
+        rng = random.Random(seed)
+        while True:
+            yield from rng.sample(deck, len(deck))
+
+    return list(islice(cards(), count))
+
+
+def until_committed(deployment: Deployment, events: int, timeout_s: float) -> None:
+    """Wait until the group has committed the stream's first `events`."""
+    wanted = [len(range(partition, events, PARTITIONS)) for partition in range(PARTITIONS)]
+    # A consumer that never joins: librdkafka's admin client can crash when asked this while a coordinator moves.
+    settings = {"group_id": deployment.group, "isolation_level": "read_uncommitted", "socket_timeout_ms": 3000}
+    with closing(deployment.kafka.consumer(**settings)) as consumer:
+
+        def has_committed() -> bool:
+            with suppress(KafkaException):
+                commits = consumer.committed([TopicPartition(deployment.topic, each) for each in range(PARTITIONS)], 3)
+                return all(commit.offset >= wanted[commit.partition] for commit in commits)
+            return False
+
+        deployment.until(has_committed, timeout_s)
+
+
+class Campaign:
+    def __init__(self, cluster: Cluster, deployment: Deployment, plan: Plan, say: Callable[[str], None] = print):
+        self._cluster, self._deployment, self._kafka, self._plan = cluster, deployment, deployment.kafka, plan
+        self._say = say
+        self._rng = random.Random(plan.seed)
+        self._surge = -(-plan.events // len(plan.faults))
+        self._stream = Stream(plan.seed, period=8 * self._surge)
+        self._load = Load(self._kafka, deployment.topic, self._stream, _STEADY_RATE)
+        self._history = History(deployment)
+
+    def run(self, time_limit_s: float = float("inf")) -> Audit:
+        """Past the time limit no further fault is dealt. A worker that ends or stalls raises AssertionError."""
+        deployment, plan, deadline = self._deployment, self._plan, time.monotonic() + time_limit_s
+        dealt: Counter[str] = Counter()
+        self._set_up()
+        with self._load:
+            self._until_all_have_joined()
+            self._until_recovered()
+            for fault in plan.faults:
+                if (began := time.monotonic()) > deadline:
+                    break
+                getattr(self, f"_{fault}")()
+                self._until_recovered()
+                dealt[fault] += 1
+                self._say(
+                    f"{dealt.total():>4} {fault:<15}{time.monotonic() - began:5.1f} s {self._load.sent:>12,} events"
+                )
+                if dealt.total() % 20 == 0:
+                    self._history.read()
+            self._until_all_have_joined()
+        self._wind_down()
+        audit = Audit(deployment, self._stream, self._history, self._load.sent, plan.delivery == "exactly-once")
+        audit.figures.update(faults=dealt.total(), **dealt)
+        audit.run()
+        return audit
+
+    def _set_up(self) -> None:
+        self._kafka.create(self._deployment.topic, PARTITIONS)
+        self._deployment.configure(
+            kafka__session_timeout=f"{_SESSION_TIMEOUT_S}s",
+            output__delivery=self._plan.delivery,
+            model__k=CLUSTERS,
+            refit__every="1s",
+            refit__window=max(self._surge // 4, 2000),
+            refit__sample=5000,
+        )
+        for _ in range(_WORKERS):
+            self._start_worker()
+
+    def _wind_down(self) -> None:
+        until_committed(self._deployment, self._load.sent, _RECOVERY_S)
+        for worker in self._running():
+            self._stop(worker)
+        # Readers wait behind the transaction of a killed worker until the broker aborts it.
+        self._deployment.until(lambda: not self._has_open_transactions(), _RECOVERY_S)
+
+    def _has_open_transactions(self) -> bool:
+        consumers = [self._kafka.consumer(isolation_level=level) for level in ("read_committed", "read_uncommitted")]
+        topics = self._deployment.labels_topic, self._deployment.dead_letter_topic
+        places = [TopicPartition(topic, partition) for topic in topics for partition in range(PARTITIONS)]
+        try:
+            stable, written = ([each.get_watermark_offsets(place) for place in places] for each in consumers)
+            return stable != written
+        finally:
+            for consumer in consumers:
+                consumer.close()
+
+    def _kill(self) -> None:
+        self._in_surge(self._pick_worker()).stop(signal.SIGKILL)
+        self._start_worker()
+
+    def _terminate(self) -> None:
+        self._stop(self._in_surge(self._pick_worker()))
+        self._start_worker()
+
+    def _freeze(self, *, trainer: bool = False) -> None:
+        self._deployment.until(lambda: len(self._joined()) > 1, _RECOVERY_S)
+        process = self._in_surge(self._pick_worker(trainer=trainer)).process
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(_SESSION_TIMEOUT_S + 0.5)
+        self._until_recovered()
+        process.send_signal(signal.SIGCONT)
+
+    def _freeze_trainer(self) -> None:
+        self._freeze(trainer=True)
+
+    def _crash_broker(self) -> None:
+        self._in_surge(self._rng.choice(self._cluster.nodes)).restart()
+        self._until_in_sync()
+
+    def _lose_leader(self) -> None:
+        node = self._in_surge(self._pick_leader())
+        node.kill()
+        self._until_recovered()
+        node.start()
+        self._until_in_sync()
+
+    def _freeze_leader(self) -> None:
+        node = self._in_surge(self._pick_leader())
+        node.freeze()
+        self._until_recovered()
+        node.thaw()
+        self._until_in_sync()
+
+    def _in_surge(self, victim):
+        """Hand the victim back in the midst of a surge, when writes are in flight."""
+        self._load.surge(self._surge, return_after=self._rng.uniform(0.3, 0.9))
+        return victim
+
+    def _start_worker(self) -> None:
+        self._deployment.start(command=list(self._plan.command))
+
+    @staticmethod
+    def _stop(worker: RunningWorker) -> None:
+        assert worker.stop(signal.SIGTERM) == 0, worker.log
+
+    def _running(self) -> list[RunningWorker]:
+        return [worker for worker in self._deployment.workers if not worker.is_expected_to_end]
+
+    def _joined(self) -> dict[RunningWorker, dict]:
+        """The status of each worker that is labelling. None may call itself stuck."""
+        serving = [worker for worker in self._running() if worker.logged("joined the group")]
+        statuses = {worker: json.loads(worker.get("/api/status")) for worker in serving}
+        assert all(status["state"] != "stuck" for status in statuses.values()), statuses
+        return {worker: status for worker, status in statuses.items() if status["state"] == "labelling"}
+
+    def _pick_worker(self, *, trainer: bool = False) -> RunningWorker:
+        def candidates() -> list[RunningWorker]:
+            return [worker for worker, status in self._joined().items() if status["trainer"] or not trainer]
+
+        found = self._deployment.until(candidates, _RECOVERY_S)
+        return found[int(self._rng.random() * len(found))]
+
+    def _pick_leader(self) -> Node:
+        deployment = self._deployment
+        topic = self._rng.choice([deployment.topic, deployment.labels_topic, deployment.models_topic])
+        leader = self._kafka.admin.list_topics(topic, timeout=_RECOVERY_S).topics[topic].partitions[0].leader
+        return next((node for node in self._cluster.nodes if node.id == leader), self._cluster.nodes[0])
+
+    def _until_all_have_joined(self) -> None:
+        self._deployment.until(lambda: len(self._joined()) == _WORKERS, _RECOVERY_S)
+
+    def _until_recovered(self) -> None:
+        """Wait until every partition has committed an event that is yet to be sent."""
+        until_committed(self._deployment, self._load.sent + PARTITIONS, _RECOVERY_S)
+
+    def _until_in_sync(self) -> None:
+        """A second broker is struck only once the first has caught up: Kafka promises nothing beyond that."""
+
+        def is_in_sync() -> bool:
+            topics = self._kafka.admin.list_topics(timeout=_RECOVERY_S).topics.values()
+            return all(
+                len(each.isrs) == len(self._cluster.nodes) for topic in topics for each in topic.partitions.values()
+            )
+
+        self._deployment.until(is_in_sync, _RECOVERY_S)

@@ -1,0 +1,40 @@
+"""The fault harness, briefly. `make chaos` runs it at length."""
+
+import sys
+from contextlib import closing
+
+import pytest
+
+from tests.chaos.campaign import Campaign, Plan
+from tests.support.broker import Judge, fresh_name
+from tests.support.outages import brokers_to_strike
+from tests.support.workers import Deployment
+
+
+def strike(brokers, folder, plan):
+    with (
+        brokers_to_strike(brokers) as cluster,
+        closing(Deployment(Judge(cluster.bootstrap), fresh_name(), folder)) as deployment,
+    ):
+        return Campaign(cluster, deployment, plan).run()
+
+
+@pytest.mark.parametrize(
+    ("delivery", "brokers", "faults"),
+    [
+        ("at-least-once", 1, ["kill", "terminate", "freeze_trainer", "crash_broker"]),
+        ("exactly-once", 3, ["freeze_trainer", "kill", "terminate", "lose_leader"]),
+    ],
+    ids=["at-least-once", "exactly-once"],
+)
+def test_a_struck_fleet_keeps_every_promise(tmp_path, delivery, brokers, faults):
+    audit = strike(brokers, tmp_path, Plan(faults, 200_000, delivery))
+    assert not audit.breaches
+    assert audit.figures["models that gave labels"] > 1
+    assert audit.figures["dead letters"] >= 400
+
+
+def test_the_harness_catches_a_commit_before_the_acknowledgement(tmp_path):
+    hasty = [sys.executable, "-m", "tests.chaos.hasty_worker"]
+    audit = strike(1, tmp_path, Plan(["kill"] * 2, 40_000, "at-least-once", command=hasty))
+    assert set(audit.breaches) == {"lost"}

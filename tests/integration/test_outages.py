@@ -1,0 +1,103 @@
+"""A worker whose only broker is killed or frozen."""
+
+import json
+import time
+from contextlib import ExitStack, closing, contextmanager
+
+import psutil
+import pytest
+
+from tests.chaos.audit import Audit, History
+from tests.chaos.campaign import until_committed
+from tests.chaos.stream import CLUSTERS, PARTITIONS, Load, Stream
+from tests.support.broker import Judge, fresh_name
+from tests.support.outages import brokers_to_strike
+from tests.support.workers import PATIENCE_S, Deployment, RunningWorker
+
+SURGE = 100_000
+STREAM = Stream(seed=0, period=10 * SURGE)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with brokers_to_strike() as cluster:
+        yield cluster
+
+
+@contextmanager
+def outage(cluster, kind):
+    [node] = cluster.nodes
+    begin, end = {"killed": (node.kill, node.start), "frozen": (node.freeze, node.thaw)}[kind]
+    begin()
+    try:
+        yield
+    finally:
+        end()
+
+
+@pytest.fixture
+def pair(cluster, tmp_path):
+    """A deployment for each delivery, so that the two can sit out the same outage."""
+    kafka, deployments = Judge(cluster.bootstrap), {}
+    with ExitStack() as stack:
+        for delivery in ("at-least-once", "exactly-once"):
+            (tmp_path / delivery).mkdir()
+            deployment = stack.enter_context(closing(Deployment(kafka, fresh_name(), tmp_path / delivery)))
+            deployment.configure(model__k=CLUSTERS, output__delivery=delivery, kafka__session_timeout="3s")
+            kafka.create(deployment.topic, PARTITIONS)
+            deployments[delivery] = deployment
+        yield deployments
+
+
+@contextmanager
+def under_load(pair):
+    """Start the workers, and enter when both are in the midst of a surge. On leaving, audit what was written."""
+    with ExitStack() as stack:
+        loads = [stack.enter_context(Load(each.kafka, each.topic, STREAM, 1000)) for each in pair.values()]
+        workers = [deployment.start() for deployment in pair.values()]
+        for deployment, worker in zip(pair.values(), workers, strict=True):
+            deployment.until(lambda worker=worker: worker.logged("labelling with") and worker.metric("events_total"))
+        for load in loads:
+            load.surge(SURGE, return_after=0.2)
+        yield workers
+    for (delivery, deployment), load in zip(pair.items(), loads, strict=True):
+        until_committed(deployment, load.sent, PATIENCE_S)
+        audit = Audit(deployment, STREAM, History(deployment), load.sent, delivery == "exactly-once")
+        audit.run()
+        assert not audit.breaches
+
+
+def state(worker: RunningWorker) -> str:
+    return json.loads(worker.get("/api/status"))["state"]
+
+
+def memory(worker: RunningWorker) -> int:
+    return psutil.Process(worker.process.pid).memory_info().rss
+
+
+@pytest.mark.parametrize("kind", ["killed", "frozen"])
+def test_a_worker_waits_out_an_outage_and_goes_on_by_itself(cluster, pair, kind):
+    with under_load(pair) as workers, outage(cluster, kind):
+        before, session_ends = list(map(memory, workers)), time.monotonic() + 4
+
+        def have_noticed() -> bool:
+            for worker in workers:
+                worker.get("/live")  # Raises unless the answer is 200.
+            return all(state(worker) == "disconnected" and worker.logged("trying again") for worker in workers)
+
+        pair["at-least-once"].until(lambda: have_noticed() and time.monotonic() > session_ends, 60)
+        assert all(memory(worker) - bytes_before < 50e6 for worker, bytes_before in zip(workers, before, strict=True))
+    assert [state(worker) for worker in workers] == ["labelling"] * 2
+
+
+@pytest.mark.parametrize("kind", ["killed", "frozen"])
+def test_sigterm_in_an_outage_ends_in_time_and_loses_nothing(cluster, pair, kind):
+    with under_load(pair) as workers:
+        with outage(cluster, kind):
+            deadline = time.monotonic() + 20
+            for worker in workers:
+                worker.process.terminate()
+            assert [worker.exit_code(deadline - time.monotonic()) for worker in workers] == [0, 0]
+        assert not any("Traceback" in worker.log for worker in workers)
+        for deployment in pair.values():
+            deployment.start()

@@ -1,0 +1,18 @@
+"""Brokers of a test's own, which it may kill and freeze."""
+
+from contextlib import AbstractContextManager
+
+from stream_cluster.local.cluster import Cluster, kafka_cluster
+
+
+def brokers_to_strike(count: int = 1) -> AbstractContextManager[Cluster]:
+    """They notice a dead member, broker or transaction within seconds, so that a test need not wait long."""
+    properties = {
+        "min.insync.replicas": count // 2 + 1,
+        "group.min.session.timeout.ms": 1000,
+        "broker.heartbeat.interval.ms": 500,
+        "broker.session.timeout.ms": 4000,
+        "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+        "leader.imbalance.check.interval.seconds": 10,
+    }
+    return kafka_cluster(count, properties=properties)

@@ -1,0 +1,231 @@
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from stream_cluster.config import Config
+from stream_cluster.features import FeatureSpec
+from stream_cluster.training.learner import Learner
+from stream_cluster.training.refit import RefitOutcome, run_refit
+from stream_cluster.training.succession import with_name, with_pin
+from tests.support.streams import CENTRES, blobs
+
+DAY = (0, 1, 2, 3)
+
+
+def configured(*settings):
+    return Config.load(None, ["model.k=4", *settings])
+
+
+class Trainer:
+    """Drives a Learner as the worker does."""
+
+    def __init__(self, *settings):
+        self.learner, self.rng, self.head = (
+            Learner(configured(*settings), FeatureSpec(2)),
+            np.random.default_rng(0),
+            None,
+        )
+
+    def observe(self, count, present=DAY, *, blocks=1, history=False, **shape):
+        for _ in range(blocks):
+            rows = blobs(self.rng, present, count, **shape)[0]
+            self.learner.observe(rows, np.zeros(count), np.ones(count), np.full(count, "e", object), history=history)
+
+    def refit(self, reason, now=0.0):
+        outcome = pickle.loads(pickle.dumps(run_refit(pickle.loads(pickle.dumps(self.learner.job(reason, now))))))
+        self.learner.finished(outcome, now)
+        if outcome.model is not None:
+            self.adopt(outcome.model, now)
+        return outcome
+
+    def adopt(self, model, now=0.0):
+        self.head = model
+        self.learner.adopt(model, now)
+
+    def ids(self, centres=CENTRES[:4]):
+        return self.head.predict(centres).cluster.tolist()
+
+
+def started(*settings, rows=4000, **shape):
+    trainer = Trainer(*settings)
+    trainer.observe(rows, **shape)
+    trainer.refit("first")
+    return trainer
+
+
+def test_the_first_model_waits_for_its_rows():
+    trainer = Trainer()
+    trainer.observe(39)
+    assert trainer.learner.due(1e6) is None
+    assert "39 of the 40" in trainer.refit("request").verdict
+    trainer.observe(1)
+    assert trainer.learner.due(0) == "first"
+    model = trainer.refit("first", 7.0).model
+    assert (model.version, model.reason, model.created, model.rows) == (1, "first", 7.0, 40)
+    assert model.examples[0][0] == "e"
+
+
+def test_the_schedule_needs_both_time_and_new_rows():
+    trainer = started()
+    assert trainer.learner.due(1000) is None
+    trainer.observe(10)
+    assert [trainer.learner.due(now) for now in (59, 60)] == [None, "schedule"]
+    outcome = trainer.refit("schedule", 60)
+    assert outcome.model is None
+    assert "stays" in outcome.verdict
+    assert outcome.sse == pytest.approx(trainer.head.sse, rel=0.1)
+    assert trainer.learner.due(200) is None
+
+
+def test_history_counts_toward_growth_but_not_toward_the_schedule_or_drift():
+    trainer = started("refit.every=100")
+    trainer.observe(500, (4,), blocks=5, history=True)
+    assert trainer.learner.due(0) is None
+    trainer.observe(1500, history=True)
+    assert trainer.learner.due(0) == "growth"
+
+
+def test_never_leaves_the_first_model_alone():
+    trainer = started("refit.every=never", rows=100)
+    trainer.observe(1000)
+    assert trainer.learner.due(1e9) is None
+
+
+def test_drift_refits_on_the_rows_since_the_change():
+    trainer = started()
+    trainer.observe(100, blocks=5)
+    trainer.observe(100, (0, 1, 2, 4), blocks=3)
+    assert trainer.learner.due(1) == "drift"
+    assert 280 < trainer.refit("drift").model.rows <= 300
+    assert trainer.learner.rows <= 300
+
+
+def test_one_burst_of_outliers_is_no_drift():
+    trainer = started()
+    trainer.observe(300, (4,))
+    for _ in range(5):
+        assert trainer.learner.due(1) is None
+        trainer.observe(500)
+
+
+def test_noise_that_no_model_can_fit_raises_the_alarm_once_and_costs_no_rows():
+    trainer = started()
+
+    def noisy_reasons():
+        for _ in range(12):
+            rows = blobs(trainer.rng, DAY, 200)[0]
+            rows[::70] = 1e30
+            trainer.learner.observe(rows, np.zeros(200), np.ones(200), np.full(200, None))
+            if reason := trainer.learner.due(1):
+                yield reason, trainer.refit(reason).model
+
+    assert list(noisy_reasons()) == [("drift", None)]
+    assert trainer.learner.rows == 6400
+
+
+def test_a_pinned_model_is_never_replaced():
+    trainer = started()
+    trainer.adopt(with_pin(trainer.head, True, 0))
+    trainer.learner.reconfigure(configured("model.k=5"))
+    trainer.observe(2000, (4, 5), blocks=5)
+    assert trainer.learner.due(1000) is None
+    assert "pinned" in trainer.refit("request").verdict
+    trainer.adopt(with_pin(trainer.head, False, 0))
+    assert trainer.learner.due(1000) == "config"
+
+
+def test_changing_k_splits_and_merges_under_the_old_ids():
+    trainer = started()
+    ids = trainer.ids()
+    trainer.adopt(with_name(trainer.head, ids[0], "origin", 0))
+    trainer.learner.reconfigure(configured("model.k=5"))
+    assert trainer.learner.due(0) == "config"
+    (split,) = trainer.refit("config").model.identity.changes
+    assert (split.kind, split.after) == ("split", (*split.before, 4))
+    assert trainer.learner.due(0) is None
+    trainer.learner.reconfigure(configured())
+    (merged,) = trainer.refit("config").model.identity.changes
+    assert (merged.kind, merged.before, merged.after) == ("merged", split.after, split.before)
+    assert trainer.ids() == ids
+    trainer.learner.reconfigure(configured("model.k=3"))
+    trainer.refit("config")
+    trainer.learner.reconfigure(configured())
+    assert [change.kind for change in trainer.refit("config").model.identity.changes] == ["returned"]
+    assert trainer.ids() == ids
+    assert trainer.head.identity.name_of(ids[0]) == "origin"
+
+
+@pytest.mark.parametrize(
+    "change", ["seed=1", "model.scale=none", "model.metric=manhattan", "model.algorithm=gmm", "model.k=auto"]
+)
+def test_other_options_are_published_with_the_same_ids(change):
+    trainer = started(rows=1000)
+    ids = trainer.ids()
+    trainer.learner.reconfigure(configured(change))
+    assert trainer.learner.due(0) == "config"
+    assert trainer.refit("config").model.version == 2
+    assert (trainer.ids(), trainer.head.identity.changes) == (ids, ())
+    assert trainer.learner.due(0) is None
+
+
+def test_a_restart_with_other_options_refits_once_the_window_is_back():
+    restarted = Trainer("model.k=3")
+    restarted.adopt(started().head)
+    assert restarted.learner.due(0) is None
+    restarted.observe(1000, history=True)
+    assert restarted.learner.due(0) == "config"
+
+
+def test_failures_are_retried_ever_more_slowly():
+    trainer = Trainer()
+    trainer.observe(100)
+    for now, wait in ((0, 5), (5, 10), (15, 20)):
+        trainer.learner.job("first", now)
+        trainer.learner.finished(RefitOutcome.failed("first", "it crashed"), now)
+        assert [trainer.learner.due(now + passed) for passed in (wait - 1, wait)] == [None, "first"]
+
+
+def test_a_calm_stream_gets_small_trials_and_a_gain_in_one_gets_the_whole_window():
+    trainer = started("refit.on_drift=false", rows=40_000)
+    trainer.observe(10)
+    assert trainer.refit("schedule").rows == 40_010
+    trainer.observe(10)
+    assert trainer.refit("schedule").rows == 8192
+    trainer.observe(10_000, centres=CENTRES + 0.5)
+    trial = trainer.refit("schedule")
+    assert (trial.model, trial.is_promising, trainer.learner.due(0)) == (None, True, "schedule")
+    assert trainer.refit("schedule").model.rows == 50_020
+
+
+@pytest.mark.parametrize(("factor", "merit"), [(0.6, "outliers"), (10, "radius")])
+def test_stale_radii_are_refreshed(factor, merit):
+    trainer = started()
+    radii = trainer.head.radii
+    trainer.adopt(replace(trainer.head, radii=factor * radii))
+    assert merit in trainer.refit("request").verdict
+    np.testing.assert_allclose(trainer.head.radii, radii, rtol=0.2)
+
+
+def test_a_stale_scaler_is_refreshed():
+    trainer = started()
+    head, ids = trainer.head, trainer.ids()
+    scaler = replace(head.scaler, spread=head.scaler.spread * 4)
+    trainer.adopt(replace(head, scaler=scaler, centres=head.centres / 4, radii=head.radii / 4))
+    assert "scales" in trainer.refit("request").verdict
+    np.testing.assert_allclose(trainer.head.scaler.spread, head.scaler.spread, rtol=0.05)
+    assert trainer.ids() == ids
+
+
+def test_the_default_path_imports_neither_scipy_nor_scikit_learn():
+    script = """
+import sys
+from tests.support.streams import *
+rng = np.random.default_rng(0)
+replay_phases([blobs(rng, (0, 1, 2, 3), 3000), blobs(rng, (0, 1, 2, 4), 3000)], 100, "model.k=4")
+print([name for name in ("scipy.optimize", "scipy.spatial", "sklearn") if name in sys.modules])
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
