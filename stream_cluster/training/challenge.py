@@ -16,6 +16,7 @@ from stream_cluster.training.jobs import RefitJob
 from stream_cluster.training.matching import Overlap
 from stream_cluster.training.placement import Placement
 from stream_cluster.training.resting import only
+from stream_cluster.training.strangers import unstretched
 from stream_cluster.training.structure import Structure
 
 LEAST_GAIN = 0.01
@@ -70,16 +71,20 @@ class Challenge:
 
     def _fit(self, k: int | None, start: Model, *, search: bool) -> Placement:
         job = self._job
-        model = fit_model(
-            self._fitted_rows,
-            job.options if k is None else job.options.model_copy(update={"k": k}),
-            seed=job.seed,
-            features=job.features,
-            weights=self._fitted_weights,
-            start=start,
-            search=search,
-            scaler=self._head.scaler,
-        )
+
+        def fit(weights: Floats) -> Model:
+            return fit_model(
+                self._fitted_rows,
+                job.options if k is None else job.options.model_copy(update={"k": k}),
+                seed=job.seed,
+                features=job.features,
+                weights=weights,
+                start=start,
+                search=search,
+                scaler=self._head.scaler,
+            )
+
+        model = unstretched(fit, self._before.at(~self._held_out.chosen), self._fitted_rows, self._fitted_weights)
         if self._is_drift:
             model = steadied(model, self._head, self._fitted_rows, self._fitted_weights)
         return Placement.of(replace(model, options=job.options), self._rows)

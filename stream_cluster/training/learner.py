@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from typing import Any
+from typing import Any, get_args
 
 from numpy.typing import NDArray
 
@@ -13,6 +13,7 @@ from stream_cluster.features import FeatureSpec
 from stream_cluster.training.drift import DriftWatch
 from stream_cluster.training.jobs import Reason, RefitJob, RefitOutcome
 from stream_cluster.training.lineage import Clock
+from stream_cluster.training.strangers import follows_shapes
 from stream_cluster.training.window import Window
 
 TRIAL_ROWS, TRIAL_ROWS_PER_CLUSTER = 8192, 64
@@ -40,6 +41,7 @@ class Learner:
         self._watch: DriftWatch | None = None
         self._events = 0.0  # Live events, ever.
         self._events_at_adoption = 0.0
+        self._live_from = 0  # The first row after those that only rebuilt the window.
         # As things stood at the last refit.
         self._refit_time = 0.0
         self._refit_events = 0.0
@@ -82,12 +84,12 @@ class Learner:
             return
         if not history:
             self._events += float(weights.sum())
-            if self._head is not None and not self._head.pinned and self._config.refit.on_drift:
-                if self._watch is None:
-                    reference = self._window.spread_of_rows(REFERENCE_ROWS)
-                    self._watch = DriftWatch(self._head, reference, self._window.newest_rows(REFERENCE_ROWS))
+            self._start_watch(self._window.arrived)
+            if self._watch is not None:
                 self._watch.observe(rows, self._window.arrived)
         self._window.add(rows, times, weights, event_ids)
+        if history:
+            self._live_from = self._window.arrived
 
     def adopt(self, model: Model, now: float) -> None:
         """The head has changed, whoever changed it."""
@@ -99,8 +101,14 @@ class Learner:
             self._is_settling = False
         if model.reason in ("import", "rollback", "unpin"):
             self._quiet_refits = 0
-        self._head, self._watch = model, None
+        # A name changes no label, so what is known of the model still holds.
+        is_renamed = model.reason == "name" and self._head is not None and model.version == self._head.version + 1
+        self._head, self._watch = model, self._watch if is_renamed else None
         self._events_at_adoption = self._events
+        # Rows that came while it was being fitted are news to it, and no more may follow.
+        unseen = max(self._refit_arrived, self._live_from)
+        if model.reason in get_args(Reason) and 0 < unseen < self._window.arrived:
+            self._start_watch(unseen)
 
     def reconfigure(self, config: Config) -> None:
         config.model.require_k()
@@ -120,7 +128,7 @@ class Learner:
         if (head.options, head.seed) != (config.model, config.seed):
             return "config"
         if self._watch is not None and self._watch.is_suspicious:
-            if reason := self._answer_to_misfit(head, self._watch):
+            if reason := self._answer_to_misfit(head, self._watch, now):
                 return reason
             # A fit across a change would stretch a cluster over the newcomers, and so hide them for good.
             if not self._is_scheduled(now, patience=2):
@@ -178,10 +186,24 @@ class Learner:
         elif outcome.reason == "growth" and self._watch is not None and not self._watch.is_suspicious:
             self._watch.measure_echo(self._window.newest_rows(REFERENCE_ROWS))
 
-    def _answer_to_misfit(self, head: Model, watch: DriftWatch) -> Reason | None:
+    def _start_watch(self, first: int) -> None:
+        """Watch the head from this row on, unless it is watched already or need not be."""
+        head, window = self._head, self._window
+        if self._watch is not None or head is None or head.pinned or not self._config.refit.on_drift:
+            return
+        self._watch = DriftWatch(
+            head, window.spread_of_rows(REFERENCE_ROWS, before=first), window.newest_rows(REFERENCE_ROWS, before=first)
+        )
+        if count := window.held_since(first):
+            self._watch.observe(window.newest_rows(count), window.arrived - count)
+
+    def _answer_to_misfit(self, head: Model, watch: DriftWatch, now: float) -> Reason | None:
+        has_waited = watch.has_waited(now)
         # A model made in haste has more likely never fitted than stopped fitting: it needs more rows, not newer ones.
-        if self._is_hasty:
-            return "growth" if self._window.arrived - self._refit_arrived >= self._refit_rows else None
+        if self._is_hasty and self._window.arrived - self._refit_arrived >= self._refit_rows:
+            return "growth"
+        if self._is_hasty and not has_waited:
+            return None
         enough = self._rows_for_drift(head, watch.echo)
         if self._refit_rows < YOUNG * enough and self._has_doubled(head):
             return "growth"
@@ -193,7 +215,7 @@ class Learner:
 
     def _rows_for_drift(self, head: Model, echo: float) -> int:
         rows = max(30, 10 * len(head.ids)) * (2 if head.options.k == "auto" else 1)
-        if head.options.algorithm == "dbscan" or head.options.linkage == "single":
+        if follows_shapes(head.options):
             rows = max(rows, min(ROWS_FOR_A_SHAPE, head.rows))
         window = self._config.refit.window.events or math.inf
         return int(min(rows * echo, self._config.refit.sample, max(window, self.rows_needed), max(self.rows, 1)))

@@ -91,7 +91,9 @@ def _sure_pairs(claims: dict[Pair, float]) -> list[Pair]:
         weights.sort()
     sure = []
     for (old, new), weight in claims.items():
-        if old in by_old and new in by_new and weight >= by_old[old][-2] + by_new[new][-2]:
+        if old not in by_old or new not in by_new:
+            continue
+        if weight == by_old[old][-1] == by_new[new][-1] and weight >= by_old[old][-2] + by_new[new][-2]:
             sure.append((old, new))
             del by_old[old], by_new[new]
     return sure

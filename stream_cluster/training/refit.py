@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Flags
+from stream_cluster.clustering.arrays import Flags, Floats
 from stream_cluster.clustering.fitting import fit_model
 from stream_cluster.clustering.model import Model
 from stream_cluster.clustering.scaling import Scaler
@@ -16,6 +16,7 @@ from stream_cluster.training.lineage import inherit
 from stream_cluster.training.matching import Overlap
 from stream_cluster.training.placement import Placement
 from stream_cluster.training.resting import Attendance, rows_outside, with_resting
+from stream_cluster.training.strangers import unstretched
 from stream_cluster.training.structure import Structure
 
 __all__ = ["RefitJob", "RefitOutcome", "run_refit"]
@@ -141,17 +142,21 @@ class _Refit:
         """Fit all rows, with as many clusters as `start` has."""
         job = self._job
         options = job.options if job.options.k is None else job.options.model_copy(update={"k": len(start.ids)})
-        model = fit_model(
-            self._rows,
-            options,
-            seed=job.seed,
-            features=job.features,
-            weights=self._weights,
-            start=start,
-            search=search,
-            scaler=scaler,
-            event_ids=self._event_ids,
-        )
+
+        def fit(weights: Floats) -> Model:
+            return fit_model(
+                self._rows,
+                options,
+                seed=job.seed,
+                features=job.features,
+                weights=weights,
+                start=start,
+                search=search,
+                scaler=scaler,
+                event_ids=self._event_ids,
+            )
+
+        model = unstretched(fit, self._before, self._rows, self._weights)
         return replace(model, options=job.options, warnings=(*model.warnings, *self._warnings(model)))
 
     def _warnings(self, model: Model) -> list[str]:

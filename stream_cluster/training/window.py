@@ -128,13 +128,17 @@ class Window:
         stored = self._storage.subset(self._held("slot")[first + chosen])
         return Sample(stored, weights, self._held("id")[first + chosen], int(np.searchsorted(chosen, filler)))
 
-    def spread_of_rows(self, most: int) -> Floats:
-        """Up to `most` rows, taken evenly from those since the last change."""
-        slots = self._held("slot")[self._index_of(self._changed_at) :]
+    def spread_of_rows(self, most: int, *, before: int | None = None) -> Floats:
+        """Up to `most` rows, taken evenly from those since the last change and `before` this number."""
+        slots = self._current_slots(before)
         return self._storage.read(slots[:: len(slots) // most + 1])
 
-    def newest_rows(self, most: int) -> Floats:
-        return self._storage.read(self._held("slot")[self._index_of(self._changed_at) :][-most:])
+    def newest_rows(self, most: int, *, before: int | None = None) -> Floats:
+        return self._storage.read(self._current_slots(before)[-most:])
+
+    def _current_slots(self, before: int | None) -> Integers:
+        end = None if before is None else self._index_of(before)
+        return self._held("slot")[self._index_of(self._changed_at) : end]
 
     def _held(self, column: str) -> NDArray[Any]:
         return self._columns[column][: self._count]
