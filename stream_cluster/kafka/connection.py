@@ -13,6 +13,7 @@ from aiokafka.errors import KafkaError
 from stream_cluster.errors import StreamClusterError, Unavailable
 from stream_cluster.kafka.security import Credentials, Handshake
 from stream_cluster.memory import Bytes
+from stream_cluster.tasks import cancel
 
 CLIENT_ID = "stream-cluster"
 CONNECT_TIMEOUT_S = 10
@@ -143,8 +144,9 @@ class Lane:
                 _, writer = await handshake.connect()
         except (OSError, ValueError, KafkaError) as error:
             raise self._credentials.explain(error, str(address)) from None
-        self._connections[address] = _Connection(handshake, writer.transport, address)
-        return self._connections[address]
+        connection = self._connections[address] = _Connection(handshake, writer.transport, address)
+        await cancel(handshake._read_task)  # Nothing reaches aiokafka's reader any more.
+        return connection
 
     async def exchange(self, address: Address, kind: Any, body: Sequence[Part], into: Buffer | None = None) -> Bytes:
         """Send an encoded request. The response, after its header, is valid until its buffer's next use."""

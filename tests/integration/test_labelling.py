@@ -194,7 +194,7 @@ async def test_the_worker_runs_in_the_users_loop_and_leaves_no_task_behind(deplo
     before, worker = asyncio.all_tasks(), Worker(Config.load(deployment.config_path))
     running = asyncio.create_task(worker.run())
     async with asyncio.timeout(PATIENCE_S):
-        while worker.telemetry.events < 90 and not running.done():
+        while deployment.kafka.size(deployment.labels_topic) < 90 and not running.done():
             await asyncio.sleep(0.05)
     running.cancel()
     with pytest.raises(asyncio.CancelledError):
