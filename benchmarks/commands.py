@@ -1,10 +1,9 @@
 """Times the file commands as whole processes, start-up included, beside pandas with scikit-learn.
 
-    python -m benchmarks.commands [--rows 100000] [--broker HOST:PORT] [--only fit predict]
+    python -m benchmarks.commands [--rows 100000] [--only fit predict]
 
 The files hold customers with an id and 20 features: 1,000 of them, `--rows`, and ten times that. The peers have the
-easier job, since they write only the labels where `predict` and `replay` write every cell as well. `send` is timed only
-with `--broker`, on which it makes topics called benchmark-send-* and deletes them again.
+easier job, since they write only the labels where `predict` and `replay` write every cell as well.
 """
 
 import argparse
@@ -15,6 +14,8 @@ import tempfile
 import time
 import uuid
 from pathlib import Path
+
+from stream_cluster.local.broker import local_kafka
 
 # Every step runs in a process of its own: a child's peak memory starts from its parent's.
 GENERATE = """
@@ -77,11 +78,6 @@ for id, features in zip(table.index.tolist(), table.to_numpy()):
 assert producer.flush(60) == 0
 """,
 }
-DELETE_TOPIC = """
-from confluent_kafka.admin import AdminClient
-admin = AdminClient({"bootstrap.servers": broker})
-admin.delete_topics([topic])[topic].result(30)
-"""
 
 
 def script(code: str, **values: object) -> list[str]:
@@ -102,7 +98,7 @@ def measure(arguments: list[str], folder: Path) -> tuple[float, float]:
     return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def compare(command: str, rows: int, broker: str | None, folder: Path, *, warm_up: bool) -> str:
+def compare(command: str, rows: int, broker: str, folder: Path, *, warm_up: bool) -> str:
     file, topic = "customers.csv", f"benchmark-send-{uuid.uuid4().hex[:8]}"
     options = {
         "fit": ["-k", "8", "-o", "own.model"],
@@ -118,8 +114,6 @@ def compare(command: str, rows: int, broker: str | None, folder: Path, *, warm_u
     peer_seconds, peer_memory = measure(
         script(PEERS[command], file=file, rows=rows, broker=broker, topic=topic), folder
     )
-    if command == "send":
-        measure(script(DELETE_TOPIC, broker=broker, topic=topic), folder)
     return (
         f"| `{command}` | {rows:,} | {seconds:.2f} | {memory:.0f} | {peer_seconds:.2f} | {peer_memory:.0f} "
         f"| {peer_seconds / seconds:.1f}x |"
@@ -129,19 +123,18 @@ def compare(command: str, rows: int, broker: str | None, folder: Path, *, warm_u
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=100_000, help="rows in the middle file")
-    parser.add_argument("--broker", metavar="HOST:PORT", help="a broker for `send`")
     parser.add_argument("--only", nargs="+", choices=list(PEERS), default=list(PEERS))
     arguments = parser.parse_args()
     wanted = {*arguments.only, *(["fit"] if "predict" in arguments.only else [])}
-    commands = [command for command in PEERS if command in wanted and (command != "send" or arguments.broker)]
+    commands = [command for command in PEERS if command in wanted]
 
     print("| Command | Rows | Seconds | Peak MB | Peer's seconds | Peer's peak MB | Speed-up |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, local_kafka() as kafka:
         for size, rows in enumerate((1000, arguments.rows, 10 * arguments.rows)):
             measure(script(GENERATE, file="customers.csv", rows=rows), Path(name))
             for command in commands:
-                print(compare(command, rows, arguments.broker, Path(name), warm_up=size == 0), flush=True)
+                print(compare(command, rows, kafka.bootstrap, Path(name), warm_up=size == 0), flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import msgpack
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks import chart
 from benchmarks.track import Backlog, Lap, broker, contender, python_peer, run_lap, sink_topic, worker_command
 from tests.support.broker import Judge
 
@@ -113,15 +114,19 @@ def main() -> None:
         "--peers", nargs="*", choices=list(PEERS), default=[name for name in PEERS if shutil.which(PEERS[name])]
     )
     parser.add_argument("--laps", type=int, default=3)
-    options = parser.parse_args()
+    parser.add_argument("--chart", type=Path, help="also draw the result in this SVG file")
+    options, cpu_ns = parser.parse_args(), {}
     print("| workload | contender | CPU, ns an event | times ours | events/s | memory, MB | first label, s |")
     print("|---|---|--:|--:|--:|--:|--:|")
     with broker() as kafka, tempfile.TemporaryDirectory() as folder:
         for title in options.workloads:
             laps = race(kafka, WORKLOADS[title], [OURS, *options.peers], options.laps, Path(folder))
+            cpu_ns[title] = {name: lap.cpu_ns for name, lap in laps.items()}
             for name, lap in laps.items():
                 cost = f"{lap.cpu_ns:,.0f} | {lap.cpu_ns / laps[OURS].cpu_ns:.1f} | {lap.per_second:,.0f}"
                 print(f"| {title} | {name} | {cost} | {lap.memory_mb:,.0f} | {lap.first_label_s:.1f} |", flush=True)
+    if options.chart:
+        options.chart.write_text(chart.svg(cpu_ns, OURS))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,41 @@
+"""Runs the benchmarks one after another, each in a process of its own. Each prints Markdown tables."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+# Each benchmark, and the subfolder of the public data that it needs.
+BENCHMARKS = {
+    "race": None,
+    "cliffs": None,
+    "latency": None,
+    "cores": None,
+    "formats": None,
+    "predict_speed": None,
+    "commands": None,
+    "fit_speed": "benchmark",
+    "quality": "benchmark",
+    "algorithms": "benchmark",
+    "drift": "drift",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(BENCHMARKS), help=f"any of: {', '.join(BENCHMARKS)}")
+    parser.add_argument("--data", type=Path, help="holds benchmark/ and drift/; see docs/benchmarks.md")
+    options = parser.parse_args()
+    if unknown := set(options.names) - BENCHMARKS.keys():
+        parser.error(f"there is no benchmark {', '.join(unknown)}")
+    for name in options.names:
+        print(f"\n## {name}\n", flush=True)
+        subfolder = BENCHMARKS[name]
+        if subfolder and not options.data:
+            print("Left out: it needs --data.", flush=True)
+        else:
+            data = [options.data / subfolder] if subfolder else []
+            subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *data], check=True)
+
+
+main()
