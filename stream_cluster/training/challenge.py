@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.arrays import Flags, Floats
 from stream_cluster.clustering.fitting import fit_model
 from stream_cluster.clustering.model import Model
 from stream_cluster.training.gate import HeldOut
@@ -16,7 +16,7 @@ from stream_cluster.training.jobs import RefitJob
 from stream_cluster.training.matching import Overlap
 from stream_cluster.training.placement import Placement
 from stream_cluster.training.resting import only
-from stream_cluster.training.strangers import unstretched
+from stream_cluster.training.strangers import CROWD, intruders, strangers, without
 from stream_cluster.training.structure import Structure
 
 LEAST_GAIN = 0.01
@@ -42,7 +42,7 @@ class Challenge:
 
     def __init__(self, job: RefitJob, rows: Floats, weights: Floats, before: Placement, active: Sequence[int]) -> None:
         self._job, self._rows, self._before, self._head = job, rows, before, before.model
-        self._active = len(active)
+        self._active, self._is_stranger = len(active), strangers(before, rows)
         # With a fixed k, only the places of resting clusters may stay unused.
         resting = len(self._head.ids) - len(active)
         self._fewest = max(job.options.k - resting if isinstance(job.options.k, int) else len(active), 1)
@@ -51,7 +51,7 @@ class Challenge:
         self._structure = Structure(points, weights)
         # The alarm has already shown that the stream changed, and there are too few rows to show it again.
         self._is_drift = job.reason == "drift"
-        self._held_out = HeldOut.of(points, weights, before.echo, before.member_of if self._is_drift else None)
+        self._held_out = HeldOut.of(points, weights, before, stratified=self._is_drift)
         self._fitted_rows, self._fitted_weights = rows[~self._held_out.chosen], weights[~self._held_out.chosen]
 
     def best(self) -> Challenger:
@@ -61,7 +61,7 @@ class Challenge:
             return Challenger(self._searched().model, "none of the clusters has events any more")
         moved = self._fit(self._fewest, self._start, search=False)
         merit = self._merit(moved, LEAST_GAIN, 0 if self._job.is_moving else LIKELY)
-        if self._job.search:
+        if self._job.search or np.count_nonzero(self._is_stranger) >= CROWD:
             rival = self._searched()
             if reason := self._restructure_merit(moved, rival):
                 return Challenger(rival.model, reason)
@@ -71,20 +71,28 @@ class Challenge:
 
     def _fit(self, k: int | None, start: Model, *, search: bool) -> Placement:
         job = self._job
+        is_stranger = self._is_stranger[~self._held_out.chosen]
 
-        def fit(weights: Floats) -> Model:
+        def fit(is_left_out: Flags) -> Model:
             return fit_model(
                 self._fitted_rows,
                 job.options if k is None else job.options.model_copy(update={"k": k}),
                 seed=job.seed,
                 features=job.features,
-                weights=weights,
+                weights=without(self._fitted_weights, is_left_out),
                 start=start,
                 search=search,
                 scaler=self._head.scaler,
             )
 
-        model = unstretched(fit, self._before.at(~self._held_out.chosen), self._fitted_rows, self._fitted_weights)
+        # Strangers count only where they can get a cluster of their own, and do.
+        has_room = search or (k or 0) > len(start.ids)
+        model = fit(np.zeros_like(is_stranger) if has_room else is_stranger)
+        if has_room and is_stranger.any():
+            before, after = self._before.at(~self._held_out.chosen), Placement.of(model, self._fitted_rows)
+            is_intruder = intruders(before, after, is_stranger, self._fitted_weights)
+            if (is_intruder & ~after.outlier).any():
+                model = fit(is_intruder)
         if self._is_drift:
             model = steadied(model, self._head, self._fitted_rows, self._fitted_weights)
         return Placement.of(replace(model, options=job.options), self._rows)
@@ -105,6 +113,10 @@ class Challenge:
         while k > self._fewest and (needless := self._needless(rival)):
             k = max(self._fewest, k - needless)
             rival = self._fit(k, rival.model, search=True)
+        # A search among few rows may merge rare clusters to pay for newcomers, for which there is room anyway.
+        needed = self._active + self._structure.newcomers(self._before, rival)[0]
+        if self._active and max(len(rival.model.ids), self._active) < needed <= most:
+            return self._fit(needed, self._start, search=False)
         return rival
 
     def _needless(self, fit: Placement) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Flags, Floats
 from stream_cluster.clustering.model import Model
 from stream_cluster.training.placement import Placement
-from stream_cluster.training.strangers import FAR_RADII
+from stream_cluster.training.strangers import FAR_RADII, bygones
 
 ALARM = 16.0  # A log likelihood ratio: by chance, about once in a billion independent rows.
 SUSPICION = ALARM / 4
@@ -32,6 +32,7 @@ class DriftWatch:
         self._model = model
         self.measure_echo(newest)
         placed = Placement.of(model, reference)
+        placed = placed.at(~bygones(placed, reference))  # If those come back, that is a change.
         # A new row lies beyond all m earlier members of its cluster once in m + 1 times, whatever the distribution.
         unseen = len(model.ids) * self.echo / max(model.rows, 1)
         self._levels = [(radii, _Cusum(max(floor, unseen / radii**4), placed.beyond(radii))) for radii, floor in LEVELS]

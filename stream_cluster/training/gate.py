@@ -39,14 +39,16 @@ class HeldOut:
     block: Integers
 
     @classmethod
-    def of(cls, points: Floats, weights: Floats, echo: float, strata: Integers | None = None) -> Self:
-        """With `strata`, which are for when rows are few, each stratum gives its quarter."""
+    def of(cls, points: Floats, weights: Floats, placed: Placement, *, stratified: bool) -> Self:
+        """`stratified` is for when rows are few: each cluster of `placed` gives its quarter, as do the outliers."""
         block = np.arange(len(points))
-        if strata is None:
-            block //= max(1, min(round(BLOCK_ECHOES * echo), len(points) // FEWEST_BLOCKS))
+        if stratified:
+            block[np.argsort(placed.member_of, kind="stable")] = np.arange(len(points))
         else:
-            block[np.argsort(strata, kind="stable")] = np.arange(len(points))
+            block //= max(1, min(round(BLOCK_ECHOES * placed.echo), len(points) // FEWEST_BLOCKS))
         chosen = block % HELD_OUT_EVERY == 1
+        # A cluster whose every row were held out would be missing from the challenger.
+        chosen &= np.isin(placed.member_of, placed.member_of[~chosen])
         return cls(chosen, points[chosen], weights[chosen], block[chosen] // HELD_OUT_EVERY)
 
     def gain(self, old: Placement, new: Placement) -> Gain:

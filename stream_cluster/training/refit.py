@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Flags, Floats
+from stream_cluster.clustering.arrays import Flags
 from stream_cluster.clustering.fitting import fit_model
 from stream_cluster.clustering.model import Model
 from stream_cluster.clustering.scaling import Scaler
@@ -16,7 +16,7 @@ from stream_cluster.training.lineage import inherit
 from stream_cluster.training.matching import Overlap
 from stream_cluster.training.placement import Placement
 from stream_cluster.training.resting import Attendance, rows_outside, with_resting
-from stream_cluster.training.strangers import unstretched
+from stream_cluster.training.strangers import intruders, strangers, without
 from stream_cluster.training.structure import Structure
 
 __all__ = ["RefitJob", "RefitOutcome", "run_refit"]
@@ -86,14 +86,15 @@ class _Refit:
         self._rows, self._weights, self._event_ids = sample.rows(), sample.weights, sample.event_ids
         self._before = Placement.of(head, self._rows)
         current = slice(sample.filler, None)
-        self._attendance = Attendance.of(self._before.at(current), self._weights[current])
+        is_stranger = strangers(self._before, self._rows)
+        self._attendance = Attendance.of(self._before.at(current), self._weights[current], is_stranger[current])
         if isinstance(job.options.k, int):
             self._rests = self._attendance.rests(head, job.clock)
             self._left_out = list(self._rests)
         else:
             self._rests = {}
             self._left_out = np.flatnonzero(self._attendance.gone & self._attendance.certain).tolist()
-        self._keep_rows(rows_outside(self._before, self._left_out, self._weights))
+        self._keep_rows(rows_outside(self._before, self._left_out, self._weights, is_stranger))
 
     def _keep_rows(self, keep: Flags) -> None:
         if not keep.all():
@@ -142,21 +143,22 @@ class _Refit:
         """Fit all rows, with as many clusters as `start` has."""
         job = self._job
         options = job.options if job.options.k is None else job.options.model_copy(update={"k": len(start.ids)})
-
-        def fit(weights: Floats) -> Model:
-            return fit_model(
-                self._rows,
-                options,
-                seed=job.seed,
-                features=job.features,
-                weights=weights,
-                start=start,
-                search=search,
-                scaler=scaler,
-                event_ids=self._event_ids,
-            )
-
-        model = unstretched(fit, self._before, self._rows, self._weights)
+        is_left_out = strangers(self._before, self._rows)
+        if is_left_out.any():
+            # Those that `start` has a new cluster for are left out only if they are far from that, too.
+            placed = Placement.of(start, self._rows)
+            is_left_out &= intruders(self._before, placed, is_left_out, self._weights) | strangers(placed, self._rows)
+        model = fit_model(
+            self._rows,
+            options,
+            seed=job.seed,
+            features=job.features,
+            weights=without(self._weights, is_left_out),
+            start=start,
+            search=search,
+            scaler=scaler,
+            event_ids=self._event_ids,
+        )
         return replace(model, options=job.options, warnings=(*model.warnings, *self._warnings(model)))
 
     def _warnings(self, model: Model) -> list[str]:

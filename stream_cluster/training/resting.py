@@ -15,6 +15,7 @@ from stream_cluster.clustering.identity import Identity, Resting
 from stream_cluster.clustering.model import Model
 from stream_cluster.training.lineage import TRACE, Clock
 from stream_cluster.training.placement import NOBODY, Placement
+from stream_cluster.training.strangers import CROWD
 from stream_cluster.training.window import newer_half
 
 TELLING_ROWS = 20  # To miss a cluster where this many of its rows were expected is no accident.
@@ -30,15 +31,19 @@ class Attendance:
     certain: Flags  # There were enough rows to tell.
 
     @classmethod
-    def of(cls, placed: Placement, weights: Floats) -> Self:
+    def of(cls, placed: Placement, weights: Floats, is_stranger: Flags) -> Self:
         model, count = placed.model, len(weights)
         shares = model.shares.copy()
         for rest in model.identity.resting:
             shares[model.identity.ids.index(rest.id)] = rest.share
-        # A cluster is looked for in the newer half of the weight, or further back if it is rare.
+        # A cluster is looked for in the newer half of the weight, or since strangers came to ask for a place; and
+        # further back if it is rare.
+        latest = newer_half(weights)
+        if len(crowd := np.flatnonzero(is_stranger[latest:])) >= CROWD:
+            latest += int(crowd[len(crowd) // 10])
         newer = np.append(np.cumsum(weights[::-1])[::-1], 0)
         telling = TELLING_ROWS * placed.run_length / np.maximum(shares, 1e-12)
-        first = np.clip(count - telling, 0, newer_half(weights)).astype(np.int64)
+        first = np.clip(count - telling, 0, latest).astype(np.int64)
         is_recent = np.arange(count) >= first[placed.member_of]
         absent = placed.member_weights(weights * is_recent) <= TRACE * shares * newer[first]
         gone = absent & (placed.member_weights(weights) <= TRACE**2 * shares * newer[0])
@@ -53,16 +58,22 @@ class Attendance:
             rest = earlier.get(cluster) or Resting(cluster, clock.now, 0, min(float(self.shares[position]), 1))
             if not clock.has_expired(rest):
                 rests[position] = rest
-        return dict(sorted(rests.items(), key=lambda item: (-item[1].since, -item[1].share)))
+
+        def claim(position: int) -> tuple[float, bool, float]:
+            # With too few rows to tell, the rarest cluster is the likeliest to be missing by mere chance.
+            rest, is_certain = rests[position], bool(self.certain[position])
+            return -rest.since, is_certain, -rest.share if is_certain else rest.share
+
+        return {position: rests[position] for position in sorted(rests, key=claim)}
 
 
-def rows_outside(placed: Placement, positions: Sequence[int], weights: Floats) -> Flags:
-    """The rows that are no members of these clusters, nor old outliers of theirs."""
+def rows_outside(placed: Placement, positions: Sequence[int], weights: Floats, is_stranger: Flags) -> Flags:
+    """The rows that are no members of these clusters, nor old outliers of theirs. Strangers are nobody's outliers."""
     is_outside = np.ones(len(placed.model.ids) + 1, bool)
     is_outside[list(positions)] = False
     is_outside[NOBODY] = True
     first = newer_half(weights)
-    return is_outside.take(np.concatenate([placed.cluster[:first], placed.member_of[first:]]))
+    return is_stranger | is_outside.take(np.concatenate([placed.cluster[:first], placed.member_of[first:]]))
 
 
 def only(model: Model, positions: Sequence[int]) -> Model:

@@ -1,20 +1,19 @@
-"""Keeping a cluster from being stretched over rows that lie far outside it.
+"""Keeping a cluster from being stretched over rows that are not its own.
 
 A plain fit hands a few far newcomers to the nearest cluster. They are then its members: no alarm is raised for them,
 and when they part from it, they may take its id. So they stay outliers until they earn a cluster of their own.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.arrays import Flags, Floats
+from stream_cluster.clustering.nearest import nearest
 from stream_cluster.config import ModelConfig
 from stream_cluster.training.matching import Overlap
 from stream_cluster.training.placement import Placement
 
 FAR_RADII = 2.0
+CROWD = 6  # So many strangers may be a cluster.
 
 
 def follows_shapes(options: ModelConfig) -> bool:
@@ -22,14 +21,32 @@ def follows_shapes(options: ModelConfig) -> bool:
     return options.algorithm == "dbscan" or options.linkage == "single"
 
 
-def unstretched(fit: Callable[[Floats], Model], before: Placement, rows: Floats, weights: Floats) -> Model:
-    """`fit(weights)`, with no weight on the far rows that would join a cluster of the head. `before` is the head's."""
-    model, head = fit(weights), before.model
+def strangers(placed: Placement, rows: Floats) -> Flags:
+    """The outliers that lie far out, or where a remembered cluster stood."""
+    model = placed.model
+    if follows_shapes(model.options):
+        return np.zeros(len(rows), np.bool_)
     # A cluster of one repeated row has no size to measure by.
-    is_far = before.beyond(FAR_RADII) & (head.radii[before.cluster] > 0)
-    if follows_shapes(head.options) or not is_far.any():
-        return model
-    after = Placement.of(model, rows)
-    continued = Overlap.of(before, after, weights).ancestors(head.identity.ids)
-    is_stranger = is_far & np.isin(after.cluster, list(continued))
-    return fit(weights * ~is_stranger) if (is_stranger & ~after.outlier).any() else model
+    return (placed.beyond(FAR_RADII) & (model.radii[placed.cluster] > 0)) | bygones(placed, rows)
+
+
+def bygones(placed: Placement, rows: Floats) -> Flags:
+    """The outliers that are nearer to a remembered cluster than to any of the model's."""
+    model, is_bygone = placed.model, np.zeros(len(rows), np.bool_)
+    if model.identity.remembered and placed.outlier.any():
+        places = np.concatenate([gone.rows(rows.shape[1]) for gone in model.identity.remembered])
+        anchors = np.concatenate([model.anchors, model.scaler.transform(places)])
+        closest = nearest(model.scaler.transform(rows[placed.outlier]), anchors, model.options.metric)[0]
+        is_bygone[placed.outlier] = closest >= len(model.anchors)
+    return is_bygone
+
+
+def intruders(before: Placement, after: Placement, is_stranger: Flags, weights: Floats) -> Flags:
+    """The strangers to `before` that `after` puts in one of its clusters, rather than in a new one."""
+    continued = Overlap.of(before, after, weights).ancestors(before.model.identity.ids)
+    return is_stranger & np.isin(after.cluster, list(continued))
+
+
+def without(weights: Floats, is_left_out: Flags) -> Floats:
+    """No weight for these rows, unless they are all that there is."""
+    return weights if is_left_out.all() else weights * ~is_left_out

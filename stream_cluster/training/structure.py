@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model import Model
 from stream_cluster.training.matching import Overlap, main_source
 from stream_cluster.training.placement import Placement
@@ -14,6 +14,7 @@ from stream_cluster.training.window import newer_half
 # uniform spread 3.5.
 APART = 3.8
 SMALLEST_CLUSTER = 3
+SILENT_GAPS = 8
 FEWEST_TO_PROJECT = 6
 MOST_ROWS_COMPARED = 1000
 BLURRED_SHARE = 0.1
@@ -34,7 +35,7 @@ class Structure:
         needless: set[frozenset[int]] = set()
         for position in added:
             members = np.flatnonzero(new.member_of == position)
-            if len(members) < SMALLEST_CLUSTER or members[-1] < newer_half(self.weights):
+            if len(members) < SMALLEST_CLUSTER or self._has_ceased(members):
                 needless.add(frozenset([position]))
                 continue
             neighbour = _nearest_other(new, position)
@@ -52,6 +53,11 @@ class Structure:
             if any(self._are_apart(old, mixed[0], other) for other in mixed[1:]):
                 return True
         return False
+
+    def _has_ceased(self, members: Integers) -> bool:
+        """Whether these rows have stopped coming. Where rows are few, the newest may hold none by chance."""
+        silence, usual_gap = len(self.weights) - members[-1], (members[-1] - members[0]) / (len(members) - 1)
+        return bool(members[-1] < newer_half(self.weights) and silence > SILENT_GAPS * usual_gap)
 
     def _are_apart(self, placed: Placement, first: int, second: int) -> bool:
         groups = [
