@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import math
+import struct
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeVar
 
 from aiokafka.client import CoordinationType
@@ -17,7 +18,7 @@ from stream_cluster.config import KafkaConfig
 from stream_cluster.errors import Unavailable
 from stream_cluster.kafka import protocol
 from stream_cluster.kafka.connection import Address, Lane
-from stream_cluster.kafka.failures import UNKNOWN_TOPIC, TopicMissing, check
+from stream_cluster.kafka.failures import UNKNOWN_TOPIC, TopicMissing, TopicRemade, check
 from stream_cluster.kafka.security import Credentials
 from stream_cluster.logs import Throttle
 
@@ -63,6 +64,8 @@ class Cluster:
         self.warnings = Throttle(log)
         self.brokers: dict[int, Address] = {}
         self.controller = NO_LEADER
+        self.topic_ids: dict[str, str] = {}  # As `cluster/topic`. Kafka has them from 2.8 on.
+        self.newborn: set[str] = set()  # Topics that were missing, or had another id, at some time since the start.
         self._credentials = Credentials(config)
         self._bootstrap = [Address(host, port) for host, port, _ in collect_hosts(list(config.bootstrap_servers))]
         self._informant = self._bootstrap[0]
@@ -70,6 +73,7 @@ class Cluster:
         self._epochs: dict[tuple[str, int], int] = {}
         self._topic_codes: dict[str, int] = {}
         self._missing_since: dict[str, float] = {}
+        self._held: dict[str, tuple[str | None, int]] = {}
         self._coordinators: dict[tuple[int, str], int] = {}
         self._refreshing = asyncio.Lock()
         self._refreshed_at = 0.0
@@ -118,6 +122,10 @@ class Cluster:
             raise failures[0]
         return answers[-1]
 
+    async def greet(self, address: Address) -> None:
+        """Raise unless that very broker answers."""
+        await self.control.request(address, protocol.Metadata([]), _METADATA_TIMEOUT_S)
+
     def _has_older_leaders(self, metadata: Any) -> bool:
         """A broker that was cut off still takes itself for a leader, and would call newer offsets out of range.
 
@@ -130,24 +138,33 @@ class Cluster:
         async with self._refreshing:
             if unless_since is not None and self._refreshed_at > unless_since:
                 return
-            request = protocol.Metadata(list(self._topic_codes), False, False, False)
+            request = protocol.Metadata(list(self._topic_codes))
             try:
                 response = await self.ask_any(request, self._has_older_leaders)
             finally:
                 self._refreshed_at = time.monotonic()
         self.brokers = {node: Address(host, port) for node, host, port, _ in response.brokers}
         self.controller, self._epochs = response.controller, _leader_epochs(response)
-        for code, topic, _, partitions, _ in response.topics:
+        for code, topic, *ids, _, partitions, _ in response.topics:
             self._topic_codes[topic] = code
             self._leaders[topic] = {partition: leader for _, partition, leader, *_ in partitions}
             if code == UNKNOWN_TOPIC:
                 self._missing_since.setdefault(topic, time.monotonic())
+                self.newborn.add(topic)
             else:
                 self._missing_since.pop(topic, None)
+            if ids and ids[0] != protocol.NO_TOPIC_ID:
+                topic_id = f"{response.cluster_id}/{struct.pack('>qq', *ids[0]).hex()}"
+                if self.topic_ids.get(topic, topic_id) != topic_id:
+                    self.newborn.add(topic)
+                self.topic_ids[topic] = topic_id
+
+    def follow(self, topic: str) -> None:
+        self._topic_codes.setdefault(topic, 0)
 
     async def partitions(self, topic: str) -> list[int]:
         """The topic's partitions as of now; none if it does not exist."""
-        self._topic_codes.setdefault(topic, 0)
+        self.follow(topic)
 
         async def attempt() -> list[int]:
             await self.refresh()
@@ -160,12 +177,28 @@ class Cluster:
     def known_partitions(self, topic: str) -> list[int]:
         return sorted(self._leaders.get(topic, ()))
 
-    def leader(self, topic: str, partition: int) -> int:
+    @contextmanager
+    def holding(self, partition_counts: Mapping[str, int]) -> Iterator[None]:
+        """Within the block, another topic that takes the name of one of these is not mistaken for it."""
+        self._held = {topic: (self.topic_ids.get(topic), count) for topic, count in partition_counts.items()}
+        try:
+            yield
+        finally:
+            self._held = {}
+
+    def confirm(self, topic: str) -> None:
+        """Raise if the latest metadata shows that waiting for this topic is of no use."""
         if self._topic_codes.get(topic) not in (None, 0, UNKNOWN_TOPIC):
             with suppress(Unavailable):
                 check(self._topic_codes[topic], f"Describe on topic {topic}")
         if self.is_reachable and self._refreshed_at - self._missing_since.get(topic, math.inf) > _MISSING_AFTER_S:
             raise TopicMissing(topic)
+        held_id, held_count = self._held.get(topic, (None, 0))
+        if held_id not in (None, self.topic_ids.get(topic)) or 0 < len(self._leaders.get(topic, ())) < held_count:
+            raise TopicRemade(topic)
+
+    def leader(self, topic: str, partition: int) -> int:
+        self.confirm(topic)
         return self._leaders.get(topic, {}).get(partition, NO_LEADER)
 
     def by_leader(self, topic: str, partitions: Iterable[int]) -> dict[int, list[int]]:
@@ -204,7 +237,7 @@ class Cluster:
 def _leader_epochs(metadata: Any) -> dict[tuple[str, int], int]:
     return {
         (topic, partition): epoch
-        for _, topic, _, partitions, _ in metadata.topics
+        for _, topic, *_, partitions, _ in metadata.topics
         for _, partition, _, epoch, *_ in partitions
     }
 

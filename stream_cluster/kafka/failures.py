@@ -14,6 +14,11 @@ class TopicMissing(StartOver):
         super().__init__(f"the topic {topic} does not exist")
 
 
+class TopicRemade(StartOver):
+    def __init__(self, topic: str) -> None:
+        super().__init__(f"the topic {topic} was deleted and made anew")
+
+
 class BatchRejected(StartOver):
     """A broker refused a batch for what it held, most likely since the topic's settings changed."""
 
@@ -44,9 +49,11 @@ _NAMES = {
     88: "UnstableOffsetCommit",
     89: "ThrottlingQuotaExceeded",
     90: "ProducerFenced",
+    100: "UnknownTopicId",
+    103: "InconsistentTopicId",
     120: "TransactionAbortable",
 }
-_PASSING = {-1, 2, 8, 9, 13, 51, 55, 72, 74, 75, 78, 88, 89}  # Besides those that aiokafka marks as retriable.
+_PASSING = {-1, 2, 8, 9, 13, 51, 55, 72, 74, 75, 78, 88, 89, 100, 103}  # Besides those that aiokafka calls retriable.
 _VOIDING = {22, 25, 27, 45, 47, 48, 49, 52, 59, 69, 90, 120}  # The group moved on, or the producer's state is lost.
 _REJECTING = {10, 18, 32, 87}
 _DENIED = {29, 30, 31, 53}

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -87,11 +87,30 @@ class _Client:
     def partitions_for_topic(self, topic: str) -> set[int]:
         return set(self._cluster.known_partitions(topic))
 
-    def set_topics(self, _: object) -> None:
-        """The cluster follows the input topic already."""
+    def set_topics(self, topics: Iterable[str]) -> None:
+        """While `input.topic` is changed one worker at a time, the leader shares out a topic that is not its own."""
+        for topic in topics:
+            self._cluster.follow(topic)
 
     def add_listener(self, _: object) -> None:
         """`Membership` watches the partition count, since aiokafka does not after a static leader's restart."""
+
+
+class _Assignor(RangePartitionAssignor):  # type: ignore[misc]
+    """Tells each member how many partitions were shared out. A static member that restarts has no other way to know."""
+
+    shared_out: int | None = None
+
+    def assign(self, cluster: _Client, members: Mapping[str, Any]) -> Any:
+        assignments = super().assign(cluster, members)
+        for member, metadata in members.items():
+            count = sum(len(cluster.partitions_for_topic(topic)) for topic in metadata.subscription)
+            assignments[member].user_data = b"%d" % count
+        return assignments
+
+    def on_assignment(self, assignment: Any) -> None:
+        told = assignment.user_data or b""
+        self.shared_out = int(told) if told.isdigit() else None
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -100,7 +119,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, cluster: Cluster, config: Config, work: Callable[[Assignment], Awaitable[None]]) -> None:
         self._cluster, self._config, self._work = cluster, config, work
         self._topic = config.input.require_topic()
-        self._alarm = Alarm()
+        self._alarm, self._assignor = Alarm(), _Assignor()
         self._working: asyncio.Future[None] | None = None
         self._coordinator: Any = None
         self._is_leaving = False
@@ -124,7 +143,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             rebalance_timeout_ms=_REBALANCE_TIMEOUT_S * 1000,
             max_poll_interval_ms=math.inf,
             enable_auto_commit=False,
-            assignors=(RangePartitionAssignor,),
+            assignors=(self._assignor,),
         )
         try:
             await first_of(self._alarm.raised(), self._watch_errors(), self._watch_partitions())
@@ -165,11 +184,11 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         return StreamClusterError(f"can't stay in the group {group}: {error}")
 
     async def _watch_partitions(self) -> None:
-        known = self._cluster.known_partitions(self._topic)
         while True:
             await asyncio.sleep(_PARTITION_CHECK_S)
-            if (partitions := await self._cluster.partitions(self._topic)) != known:
-                known = partitions
+            count = len(await self._cluster.partitions(self._topic))
+            if self._assignor.shared_out not in (None, count):
+                self._assignor.shared_out = None
                 self._coordinator.request_rejoin()
 
     async def _leave(self, client: _Client) -> None:

@@ -10,6 +10,8 @@ from stream_cluster.kafka import protocol
 from stream_cluster.kafka.cluster import Cluster, coordinator_need
 from stream_cluster.kafka.failures import check, check_partitions
 
+_OF_TOPIC = " of topic "  # In a commit's metadata, between the note and the topic's id.
+
 
 class Commit(NamedTuple):
     offset: int
@@ -30,17 +32,34 @@ class Assignment:
     topic: str
     partitions: list[int]
     member: Member
+    topic_id: str | None = None
 
     def entries(self, commits: Mapping[int, Commit]) -> list[Any]:
-        return [(self.topic, [(partition, offset, -1, note) for partition, (offset, note) in commits.items()])]
+        suffix = _OF_TOPIC + self.topic_id if self.topic_id else ""
+        return [(self.topic, [(partition, offset, -1, note + suffix) for partition, (offset, note) in commits.items()])]
+
+
+async def send_commit(cluster: Cluster, assignment: Assignment, request: Any) -> None:
+    """Send a request that holds `assignment.entries`, within a transaction or not."""
+
+    def read(response: Any) -> None:
+        cluster.confirm(assignment.topic)
+        check_partitions(response.topics, "Read", coordinator_need(CoordinationType.GROUP, assignment.group))
+
+    await cluster.ask_coordinator(CoordinationType.GROUP, assignment.group, request, read)
 
 
 async def commit(cluster: Cluster, assignment: Assignment, commits: Mapping[int, Commit]) -> None:
-    group, need = assignment.group, coordinator_need(CoordinationType.GROUP, assignment.group)
-    request = protocol.OffsetCommit(group, *assignment.member, assignment.entries(commits))
-    await cluster.ask_coordinator(
-        CoordinationType.GROUP, group, request, lambda response: check_partitions(response.topics, "Read", need)
-    )
+    request = protocol.OffsetCommit(assignment.group, *assignment.member, assignment.entries(commits))
+    await send_commit(cluster, assignment, request)
+
+
+def _is_predecessor(noted_id: str, present_id: str) -> bool:
+    """Kafka drops a deleted topic's commits, but takes a late one for its successor's.
+
+    A commit that was mirrored from another cluster has another id too, and is good.
+    """
+    return noted_id != present_id and noted_id.rpartition("/")[0] == present_id.rpartition("/")[0] != ""
 
 
 async def committed(
@@ -53,7 +72,12 @@ async def committed(
         check(response.error_code, need)
         entries = [entry for _, its_entries in response.topics for entry in its_entries]
         check_partitions([(topic, [(entry[0], entry[-1]) for entry in entries])], "Describe", need)
-        return {partition: Commit(offset, note or "") for partition, offset, _, note, _ in entries if offset >= 0}
+        commits = {}
+        for partition, offset, _, metadata, _ in entries:
+            note, _, topic_id = (metadata or "").partition(_OF_TOPIC)
+            if offset >= 0 and not _is_predecessor(topic_id, cluster.topic_ids.get(topic, "")):
+                commits[partition] = Commit(offset, note)
+        return commits
 
     request = protocol.OffsetFetch(group, [(topic, list(partitions))], stable)
     return await cluster.ask_coordinator(CoordinationType.GROUP, group, request, read)

@@ -19,7 +19,7 @@ def _operations(bits: int) -> set[str]:
 
 async def on_topic(cluster: Cluster, topic: str) -> set[str]:
     """The operations allowed on a topic, whether or not it exists."""
-    response = await cluster.persist(lambda: cluster.ask_any(protocol.Metadata([topic], False, False, True)))
+    response = await cluster.persist(lambda: cluster.ask_any(protocol.Metadata([topic], with_operations=True)))
     return _operations(response.topics[0][-1])
 
 

@@ -1,6 +1,7 @@
 """Request versions that aiokafka 0.15 lacks, in its schema language."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.commit import OffsetCommitResponse_v3
@@ -18,6 +19,9 @@ from aiokafka.protocol.types import (
     String,
 )
 
+NO_TOPIC_ID = (0, 0)
+
+_METADATA_KEY = 3
 _TEXT, _COMPACT_TEXT = String("utf-8"), CompactString("utf-8")
 
 
@@ -39,39 +43,52 @@ def _flexible_topics(partition: Any) -> CompactArray:
     return CompactArray(_flexible(topic=_COMPACT_TEXT, partitions=CompactArray(partition)))
 
 
-# These two tell which operations this client may perform, so that `check` need not try a write.
-Metadata = _request(
-    "Metadata",
-    key=3,
-    version=8,
-    schema=_fixed(topics=Array(_TEXT), create=Boolean, cluster_operations=Boolean, topic_operations=Boolean),
-    answer=_fixed(
-        throttle_time_ms=Int32,
-        brokers=Array(_fixed(node=Int32, host=_TEXT, port=Int32, rack=_TEXT)),
-        cluster_id=_TEXT,
-        controller=Int32,
-        topics=Array(
-            _fixed(
-                error_code=Int16,
-                topic=_TEXT,
-                is_internal=Boolean,
-                partitions=Array(
-                    _fixed(
-                        error_code=Int16,
-                        partition=Int32,
-                        leader=Int32,
-                        leader_epoch=Int32,
-                        replicas=Array(Int32),
-                        in_sync=Array(Int32),
-                        offline=Array(Int32),
-                    )
-                ),
-                operations=Int32,
-            )
+def _metadata(version: int) -> Any:
+    """Version 8, or version 10, which is flexible and has each topic's id after its name."""
+    fields, text, array = (_fixed, _TEXT, Array) if version == 8 else (_flexible, _COMPACT_TEXT, CompactArray)
+    topic_id = {} if version == 8 else {"id": _fixed(high=Int64, low=Int64)}
+    nodes = array(Int32)
+    partition = fields(
+        error_code=Int16, partition=Int32, leader=Int32, leader_epoch=Int32, replicas=nodes, in_sync=nodes, away=nodes
+    )
+    topic = fields(
+        error_code=Int16, topic=text, **topic_id, is_internal=Boolean, partitions=array(partition), operations=Int32
+    )
+    return _request(
+        "Metadata",
+        key=_METADATA_KEY,
+        version=version,
+        schema=fields(
+            topics=array(fields(**topic_id, topic=text)),
+            create=Boolean,
+            cluster_operations=Boolean,
+            topic_operations=Boolean,
         ),
-        cluster_operations=Int32,
-    ),
-)
+        answer=fields(
+            throttle_time_ms=Int32,
+            brokers=array(fields(node=Int32, host=text, port=Int32, rack=text)),
+            cluster_id=text,
+            controller=Int32,
+            topics=array(topic),
+            cluster_operations=Int32,
+        ),
+    )
+
+
+_METADATA_V8, _METADATA_V10 = _metadata(8), _metadata(10)
+
+
+class Metadata(NamedTuple):
+    """Never creates a topic. It and DescribeGroups can tell what this client may do, so `check` need not try it."""
+
+    topics: list[str]
+    with_operations: bool = False
+
+    def prepare(self, versions: Mapping[int, tuple[int, int]]) -> Any:
+        if versions.get(_METADATA_KEY, (0, 0))[1] < _METADATA_V10.API_VERSION:
+            return _METADATA_V8([(topic,) for topic in self.topics], False, False, self.with_operations)
+        return _METADATA_V10([(NO_TOPIC_ID, topic) for topic in self.topics], False, False, self.with_operations)
+
 
 DescribeGroups = _request(
     "DescribeGroups",

@@ -18,7 +18,7 @@ from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka import protocol
 from stream_cluster.kafka.cluster import Cluster, coordinator_need
 from stream_cluster.kafka.failures import check, check_partitions
-from stream_cluster.kafka.offsets import Assignment, Commit
+from stream_cluster.kafka.offsets import Assignment, Commit, send_commit
 from stream_cluster.kafka.producer import Destination, Producer
 
 _ABORT_TIMEOUT_S = 2
@@ -61,23 +61,27 @@ class TransactionalProducer(Producer):
         new = defaultdict(list)
         for topic, partition in set(destinations) - self._announced:
             new[topic].append(partition)
+
+        def verify(response: Any) -> None:
+            for topic in new:
+                self._cluster.confirm(topic)
+            check_partitions(response.errors, "Write", self._need)
+
         if new:
             self._is_open = True
             request = AddPartitionsToTxnRequest_v0(self.transactional_id, self._id, self._epoch, list(new.items()))
-            await self._ask(request, lambda response: check_partitions(response.errors, "Write", self._need))
+            await self._ask(request, verify)
             self._announced.update(destinations)
 
     async def add_offsets(self, assignment: Assignment, commits: Mapping[int, Commit]) -> None:
         """Make the group's offsets part of the transaction. This fails once the group has moved on."""
         self._is_open = True
-        group, need = assignment.group, coordinator_need(CoordinationType.GROUP, assignment.group)
+        group = assignment.group
         await self._ask(AddOffsetsToTxnRequest_v0(self.transactional_id, self._id, self._epoch, group))
         request = protocol.TxnOffsetCommit(
             self.transactional_id, group, self._id, self._epoch, *assignment.member, assignment.entries(commits)
         )
-        await self._cluster.ask_coordinator(
-            CoordinationType.GROUP, group, request, lambda response: check_partitions(response.topics, "Read", need)
-        )
+        await send_commit(self._cluster, assignment, request)
 
     async def commit(self) -> None:
         if self._is_open:

@@ -6,11 +6,13 @@ from typing import Literal
 
 from stream_cluster.clustering.model import Model
 from stream_cluster.config import Config
-from stream_cluster.errors import StreamClusterError
+from stream_cluster.errors import StreamClusterError, Unavailable
 from stream_cluster.kafka import permissions, topics
 from stream_cluster.kafka.cluster import Cluster
+from stream_cluster.kafka.connection import Address
 from stream_cluster.kafka.failures import AccessDenied
 from stream_cluster.kafka.topics import Topic
+from stream_cluster.tasks import all_of
 from stream_cluster.worker import provisioning
 from stream_cluster.worker.control import read_models
 from stream_cluster.worker.feeding import survey_of
@@ -97,8 +99,21 @@ class Checker:
 
     async def _connection(self) -> tuple[Status, str]:
         await self._cluster.refresh()
-        brokers = ", ".join(map(str, self._cluster.brokers.values()))
-        return "ok", f"{self._config.kafka.security_protocol} to {brokers}"
+        brokers = list(self._cluster.brokers.values())
+        failures = list(filter(None, await all_of(*map(self._failure_at, brokers))))
+        if not failures:
+            return "ok", f"{self._config.kafka.security_protocol} to {', '.join(map(str, brokers))}"
+        detail = f"{failures[0]}. The cluster gave that address: if it is wrong from here, mend advertised.listeners"
+        if len(failures) == len(brokers):
+            raise Unavailable(detail)
+        return "warning", detail
+
+    async def _failure_at(self, broker: Address) -> Unavailable | None:
+        try:
+            await self._cluster.greet(broker)
+        except Unavailable as error:
+            return error
+        return None
 
     async def _require_operations(self, topic: str) -> set[str]:
         allowed = await permissions.on_topic(self._cluster, topic)

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import time
 import uuid
+from collections import Counter
 from contextlib import aclosing
+from dataclasses import replace
 
 from stream_cluster.config import Config
 from stream_cluster.errors import StreamClusterError
@@ -15,6 +17,7 @@ from stream_cluster.kafka.failures import BatchRejected, StartOver
 from stream_cluster.kafka.fetcher import Fetcher
 from stream_cluster.kafka.offsets import Assignment, Commit
 from stream_cluster.kafka.producer import Producer
+from stream_cluster.kafka.topics import Topic
 from stream_cluster.kafka.transactions import TransactionalProducer
 from stream_cluster.logs import Throttle
 from stream_cluster.telemetry import Telemetry
@@ -28,15 +31,18 @@ from stream_cluster.worker.session import Session
 log = logging.getLogger(__name__)
 
 _MAX_REPEATS = 5  # A batch that is refused or corrupt this often in a row will stay so.
+# Having written is no sign of recovery: that may have been other partitions, or a transaction that was then aborted.
+_RECOVERED_AFTER_S = 30
+_RESTART_PAUSE_S = 0.5
 _STUCK_AFTER_S = 120
-_MIN_TRANSACTION_TIMEOUT_S = 10
+_MIN_TRANSACTION_TIMEOUT_S, _MAX_TRANSACTION_TIMEOUT_S = 10, 900  # Brokers allow no more, unless set otherwise.
 
 
 def open_producer(cluster: Cluster, config: Config, role: str) -> Producer:
     """A producer that keeps the configured guarantee. `role` sets its transactional id apart within the group."""
     if config.output.delivery == "at-least-once":
         return Producer(cluster)
-    timeout_s = max(config.kafka.session_timeout, _MIN_TRANSACTION_TIMEOUT_S)
+    timeout_s = min(max(config.kafka.session_timeout, _MIN_TRANSACTION_TIMEOUT_S), _MAX_TRANSACTION_TIMEOUT_S)
     return TransactionalProducer(cluster, f"{config.group}.{role}", timeout_s)
 
 
@@ -45,7 +51,7 @@ class Labeller:
         self._cluster, self._config, self._models, self._telemetry = cluster, config, models, telemetry
         self._role = config.kafka.group_instance_id or uuid.uuid4().hex
         self._session: Session | None = None
-        self._repeats = 0
+        self._repeats: Counter[str] = Counter()
         self._warnings = Throttle(log)
 
     def is_live(self) -> bool:
@@ -55,18 +61,24 @@ class Labeller:
 
     async def work(self, assignment: Assignment) -> None:
         while assignment.partitions:
+            began = time.monotonic()
             try:
-                await self._run_session(assignment)
+                outputs = await provide_outputs(self._cluster, self._config)
+                with self._cluster.holding({assignment.topic: 0} | {each.name: each.partitions for each in outputs}):
+                    topic_id = self._cluster.topic_ids.get(assignment.topic)
+                    await self._run_session(replace(assignment, topic_id=topic_id), outputs)
             except (StartOver, CorruptBatch) as error:
-                self._repeats += isinstance(error, BatchRejected | CorruptBatch)
-                if self._repeats >= _MAX_REPEATS:
+                if time.monotonic() - began > _RECOVERED_AFTER_S:
+                    self._repeats.clear()
+                if isinstance(error, BatchRejected | CorruptBatch):
+                    self._repeats[str(error)] += 1
+                if self._repeats[str(error)] >= _MAX_REPEATS:
                     raise StreamClusterError(str(error)) from None
                 self._warnings.log(logging.WARNING, str(error), f"{error}; going on from the committed offsets")
-                await asyncio.sleep(0.5)
+                await asyncio.sleep(_RESTART_PAUSE_S)
 
-    async def _run_session(self, assignment: Assignment) -> None:
+    async def _run_session(self, assignment: Assignment, outputs: tuple[Topic, Topic]) -> None:
         cluster, config = self._cluster, self._config
-        outputs = await provide_outputs(cluster, config)
         # The producer comes first: it ends a predecessor's transaction, which may still move the offsets.
         async with open_producer(cluster, config, self._role) as producer:
             starts = await self._claim(assignment)
@@ -85,12 +97,12 @@ class Labeller:
                     await session.run()
                 finally:
                     self._session, self._telemetry.lag = None, {}
-                    self._repeats *= not session.has_written
 
     async def _claim(self, assignment: Assignment) -> dict[int, int]:
         """Find where each partition starts, and commit that.
 
-        The commit proves that the assignment still holds, and pins `input.start = "latest"` across restarts.
+        The commit proves that the assignment still holds, and pins `input.start = "latest"` across restarts. All of a
+        topic that was made while this worker ran is later than its start.
         """
         cluster, group, topic = self._cluster, assignment.group, assignment.topic
         every_partition = cluster.known_partitions(topic)
@@ -98,7 +110,7 @@ class Labeller:
         await self._models.refuse_if_lost(Stamp.among(commit.note for commit in everyones.values()))
         own = await offsets.committed(cluster, group, topic, assignment.partitions, stable=True)
         starts = {partition: commit.offset for partition, commit in own.items()}
-        if self._config.input.start == "latest" and not (everyones or own):
+        if self._config.input.start == "latest" and not (everyones or own or topic in cluster.newborn):
             # For the whole group at once, so that a partition with no commit is one that was added later.
             starts = await topics.offsets_at(cluster, topic, every_partition, topics.LATEST)
         starts |= await topics.offsets_at(cluster, topic, set(assignment.partitions) - starts.keys(), topics.EARLIEST)

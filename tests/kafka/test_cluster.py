@@ -1,4 +1,4 @@
-"""Which broker is believed, and which of a coordinator's answers are waited out. The brokers here are stand-ins."""
+"""Which broker is believed, and which of a coordinator's answers are waited out. Most brokers here are stand-ins."""
 
 from types import SimpleNamespace
 
@@ -7,10 +7,14 @@ from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.group import JoinGroupRequest
 
 from stream_cluster import Config
+from stream_cluster.config import KafkaConfig
 from stream_cluster.errors import StreamClusterError, Unavailable
+from stream_cluster.kafka import permissions, protocol
 from stream_cluster.kafka.cluster import Cluster
 from stream_cluster.kafka.connection import Lane
+from stream_cluster.kafka.failures import TopicRemade
 from stream_cluster.kafka.group import _Client
+from stream_cluster.worker.checking import Checker
 
 CONFIG = Config(kafka={"bootstrap_servers": "127.0.0.1:1"}, input={"topic": "events"})
 BROKERS = [(node, "127.0.0.1", node, None) for node in (1, 2, 3)]
@@ -64,3 +68,25 @@ async def test_a_refused_join_is_tried_again_only_if_the_cause_passes(answers, c
         await cluster.refresh()
         with pytest.raises(error, match=words):
             await _Client(cluster, CONFIG).send(2, JoinGroupRequest(CONFIG.group, 1, 1, "", None, "consumer", []))
+
+
+@pytest.mark.parametrize(("down", "status"), [([3], "warning"), ([2, 3], "failed")])
+async def test_check_tries_each_address_that_the_cluster_gives(answers, down, status):
+    listing = SimpleNamespace(brokers=BROKERS[1:], controller=2, topics=[])
+    answers |= {port: listing for port in (1, 2, 3) if port not in down}
+    with Cluster(CONFIG.kafka) as cluster:
+        checker = Checker(cluster, CONFIG)
+        await checker._check("connection", checker._connection())
+    [finding] = checker._report.findings
+    assert finding.status == status and f":{down[0]} is down" in finding.detail and "advertised" in finding.detail
+
+
+async def test_a_broker_without_topic_ids_is_understood(kafka, topic, monkeypatch):
+    prepare = protocol.Metadata.prepare
+    monkeypatch.setattr(protocol.Metadata, "prepare", lambda request, _: prepare(request, {3: (0, 9)}))
+    kafka.create(topic, 2)
+    with Cluster(KafkaConfig(bootstrap_servers=kafka.bootstrap)) as cluster:
+        assert (await cluster.partitions(topic), cluster.topic_ids) == ([0, 1], {})
+        assert "Read" in await permissions.on_topic(cluster, topic)
+        with cluster.holding({topic: 3}), pytest.raises(TopicRemade):
+            cluster.leader(topic, 2)
