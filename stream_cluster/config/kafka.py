@@ -57,6 +57,13 @@ class KafkaConfig(Section):
                 raise ValueError("each should be host:port, with no scheme or credentials")
         return servers
 
+    @field_validator("session_timeout")
+    @classmethod
+    def _is_usable(cls, seconds: float) -> float:
+        if not 1 <= seconds <= 86400:  # Heartbeats are half a second apart.
+            raise ValueError('should be between "1s" and "1d"')
+        return seconds
+
     @model_validator(mode="after")
     def _security_holds_together(self) -> Self:
         signs_in = self.security_protocol.startswith("SASL")

@@ -57,8 +57,11 @@ def from_secrets() -> list[Given]:
         if SECRETS_VARIABLE in os.environ:
             raise UsageError(f"{SECRETS_VARIABLE} names {folder}, which is not a folder")
         return []
-    # Kubernetes keeps its own entries, such as `..data`, beside the keys.
-    files = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    try:
+        # Kubernetes keeps its own entries, such as `..data`, beside the keys.
+        files = sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.is_file())
+    except OSError as error:
+        raise UsageError(f"can't read the secrets in {folder}: {error.strerror}") from None
     return [Given(_key_of(path.name), _read_text(path).rstrip("\r\n"), f"the secret {path}") for path in files]
 
 

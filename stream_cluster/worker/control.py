@@ -63,11 +63,18 @@ async def import_model(cluster: Cluster, config: Config, model: Model) -> Model:
     while True:
         if models.head and (mismatch := models.head.features.mismatch(config.input)):
             raise UsageError(f"{mismatch}. Other features need another `name`")
-        successor = succession.imported(models.head, model, time.time())
+        successor = succession.imported(models.head and _beyond(models.head, stamps), model, time.time())
         if not models.head:
             successor = _after_loss(successor, stamps)
         if await models.publish(successor):
             return successor
+
+
+def _beyond(head: Model, stamps: list[Stamp]) -> Model:
+    """The head, as if it had used up the versions and ids of any later models that the topic has lost."""
+    own = [stamp for stamp in stamps if stamp.lineage == head.identity.lineage]
+    identity = replace(head.identity, next_id=max([head.identity.next_id, *(stamp.next_id for stamp in own)]))
+    return replace(head, version=max([head.version, *(stamp.model for stamp in own)]), identity=identity)
 
 
 def _after_loss(model: Model, stamps: list[Stamp]) -> Model:

@@ -4,6 +4,7 @@ A small topic records which events were labelled this way. So each is labelled o
 for a later retry, and the dead-letter topic is never written to.
 """
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -24,6 +25,10 @@ from stream_cluster.worker.control import find_model
 from stream_cluster.worker.dead_letters import DeadLetter
 from stream_cluster.worker.labeller import open_producer
 from stream_cluster.worker.labelling import Labelling, block_records
+
+log = logging.getLogger(__name__)
+
+Place = tuple[int, int, int]  # An event's partition, offset and timestamp: a topic that is made anew repeats offsets.
 
 _CUT_SHORT = Rejection("too_large", "it was cut short; the original is in the input topic")
 _EXAMPLES = 3
@@ -56,19 +61,32 @@ def retried_blueprint(config: Config) -> provisioning.Blueprint:
     return provisioning.Blueprint(f"{config.dead_letter_topic}.retried", 1, provisioning.KEPT_FOR_EVER)
 
 
+def _place(letter: DeadLetter) -> Place:
+    return letter.partition, letter.offset, letter.timestamp
+
+
+async def _retried(cluster: Cluster, config: Config) -> set[Place]:
+    """The receipts are keyed by the input topic, since several inputs may share one dead-letter topic."""
+    name, source = retried_blueprint(config).name, config.input.require_topic().encode()
+    places: set[Place] = set()
+    async for records in read_all(cluster, name):
+        for key, value, offset in zip(records.keys.items(), records.values.items(), records.offsets, strict=True):
+            try:
+                places.update(msgspec.msgpack.decode(value or b"", type=list[Place]) if key == source else ())
+            except msgspec.DecodeError:
+                log.warning("ignored a record in %s that is no receipt", name, extra={"offset": int(offset)})
+    return places
+
+
 async def _open_letters(cluster: Cluster, config: Config) -> AsyncIterator[tuple[Records, dict[int, DeadLetter]]]:
     """Each block of the dead-letter topic, with its letters that are neither retried nor repeats of an earlier one."""
-    seen: defaultdict[int, set[int]] = defaultdict(set)
-    async for records in read_all(cluster, retried_blueprint(config).name):
-        for value in filter(None, records.values.items()):
-            for partition, offset in msgspec.msgpack.decode(value, type=list[tuple[int, int]]):
-                seen[partition].add(offset)
+    seen = await _retried(cluster, config)
     async for records in read_all(cluster, config.dead_letter_topic):
         letters = {}
         for row, packed in enumerate(records.headers.items()):
             letter = DeadLetter.read(packed or NO_HEADERS)
-            if letter and letter.topic == config.input.topic and letter.offset not in seen[letter.partition]:
-                seen[letter.partition].add(letter.offset)
+            if letter and letter.topic == config.input.topic and (place := _place(letter)) not in seen:
+                seen.add(place)
                 letters[row] = letter
         yield records, letters
 
@@ -97,9 +115,10 @@ async def retry_dead_letters(cluster: Cluster, config: Config) -> tuple[int, lis
                 block = await labelling.label(events, labels)
                 for index, rejection in block.rejections.items():
                     tally.add(letters[chosen[index]], rejection.kind, rejection.message)
-                if done := np.column_stack([events.partitions, events.offsets])[block.written].tolist():
+                if done := [_place(letters[chosen[index]]) for index in np.flatnonzero(block.written)]:
+                    if receipts.add_values([msgspec.msgpack.encode(done)], 0, config.input.require_topic().encode()):
+                        raise receipts.too_small()
                     await producer.send(labels)
-                    receipts.add_values([msgspec.msgpack.encode(done)], 0)
                     await producer.send(receipts)
                     if isinstance(producer, TransactionalProducer):
                         await producer.commit()

@@ -30,7 +30,8 @@ class LiveConfig:
         self._on_rejected = on_rejected
 
     async def watch(self) -> None:
-        if (path := self.current.path) is None:
+        path = self.current.path
+        if path is None or path.is_fifo() or path.is_char_device():  # These can be read only once.
             return await asyncio.Future()
         # The file may have been saved since it was loaded, so the first look reads it again.
         applied: bytes | None = b"\0"

@@ -90,6 +90,7 @@ def test_values_as_people_type_them(file, override, key, expected):
         ("input.format=avro", "needs input.schema_registry.url"),
         ("kafka.security_protocol=sasl_ssl", "kafka.sasl_plain_username: is required"),
         ("model.k", "KEY=VALUE"),
+        ("kafka.session_timeout=100d", "kafka.session_timeout (from --set): should be between"),
     ],
 )
 def test_a_mistake_names_the_key_its_source_and_the_way_out(file, override, message):
