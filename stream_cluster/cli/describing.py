@@ -55,8 +55,12 @@ def _print_cluster(cluster: dict[str, Any]) -> None:
         )
     if not traits:
         _line("  near the overall mean in every feature")
-    if cluster["examples"]:
-        _line("  typical: " + ", ".join(map(str, cluster["examples"])))
+    examples = list(map(str, cluster["examples"]))
+    if any(" " in example or "," in example for example in examples):  # Titles or texts, which would run together.
+        for position, example in enumerate(examples):
+            _line(f"  {'' if position else 'typical:':8} {example}")
+    elif examples:
+        _line("  typical: " + ", ".join(examples))
 
 
 def describe_change(change: dict[str, Any]) -> str:

@@ -153,4 +153,4 @@ def _best(trials: list[Trial], options: ModelConfig, in_force: int | None) -> in
         return 1
     elif silhouettes[ks > options.k_max].max(initial=-1) > silhouettes[best] + LOYALTY * (1 + (ks[best] == in_force)):
         return options.k_max
-    return int(np.clip(ks[best], options.k_min, options.k_max))
+    return min(int(ks[best]), options.k_max)  # Below k_min only where there are too few distinct rows.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_cluster.clustering.algorithms import solve
-from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.arrays import Floats, Integers, Metric
 from stream_cluster.clustering.columns import Columns
 from stream_cluster.clustering.identity import Identity
 from stream_cluster.clustering.model import Model
@@ -28,6 +28,8 @@ from stream_cluster.limits import MAX_CLUSTERS
 __all__ = ["Posed", "Step", "fit_model", "pose", "warm_up"]
 
 _NEGLIGIBLE_WEIGHT = 1e-100
+_SHORTEST_MEAN = 0.01
+_BLOCK_VALUES = 1 << 18  # Points are moved or measured so many values at a time, which spares a copy of them all.
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +118,7 @@ def pose(
     is_kept[wild] = False
     kept = None if is_kept.all() else is_kept.nonzero()[0]
     if kept is not None:
-        points, weights = points.take(kept, axis=0), weights[kept]
+        points, weights = _closed_up(points, kept), weights[kept]
 
     problem = Problem(points, weights, options.k if isinstance(options.k, int) else 0, options, rng, search=search)
     if start is not None:
@@ -124,6 +126,19 @@ def pose(
     # Beside its centre, a cluster takes the room of about 8 numbers, and so does a feature.
     problem.require_room((problem.k + 8) * (features.dimensions + 8), "use fewer clusters or features")
     return Posed(problem, scaler, features, kept, len(wild))
+
+
+def _blocks(points: Floats) -> list[slice]:
+    step = _BLOCK_VALUES // points.shape[1]
+    return [slice(first, first + step) for first in range(0, len(points), step)]
+
+
+def _closed_up(points: Floats, kept: Integers) -> Floats:
+    """The `kept` points, which are in ascending order, moved to the front in place."""
+    front = points[: len(kept)]
+    for block in _blocks(front):
+        front[block] = points.take(kept[block], axis=0)
+    return front
 
 
 def _started(problem: Problem, start: Model, scaler: Scaler, rows: Floats, kept: Integers | None) -> Problem:
@@ -166,11 +181,15 @@ def _described(solution: Solution, posed: Posed, seed: int, rows: int, event_ids
     order = nearest_first(distance)
     radii = _radii(solution, posed.problem, cluster, distance, order)
     if solution.prototypes is not None:
-        # Many rows are prototypes themselves, so it is the nearness to the centre that makes one typical.
-        offsets = solution.centres[cluster]
-        offsets -= points
-        order = nearest_first(np.einsum("ij,ij->i", offsets, offsets))
+        # Many rows are prototypes themselves, so typical rows and the SSE go by the distance to the centre.
+        distance = _to_own_centres(points, solution.centres, cluster, options.metric)
+        order = nearest_first(distance)
+    member_weights = weights if solution.reach is None else weights * (cluster >= 0)
     mean, deviation = overall_moments(points, weights, posed.problem.rng)
+    if options.metric == "cosine" and member_weights.any():
+        # A centre is its members' mean stretched to length 1. What it is compared with must be stretched as much.
+        length = max(1 - np.average(distance, weights=member_weights), _SHORTEST_MEAN)
+        mean, deviation = mean / length, deviation / length
     scored_rows = 1000 if posed.problem.search else 150  # Local steps are taken often, and must stay cheap.
     found = {field.name: getattr(solution, field.name) for field in fields(Solution)}
     found.update(radii=radii, warnings=(*solution.warnings, *_warnings(solution, posed)))
@@ -187,9 +206,18 @@ def _described(solution: Solution, posed: Posed, seed: int, rows: int, event_ids
         overall_mean=mean,
         overall_deviation=deviation,
         rows=rows,
-        sse=squared_error(distance, weights if solution.reach is None else weights * (cluster >= 0)),
+        sse=squared_error(distance, member_weights),
         silhouette=silhouette(points, weights, cluster, solution.centres, options.metric, scored_rows),
     )
+
+
+def _to_own_centres(points: Floats, centres: Floats, cluster: Integers, metric: Metric) -> Floats:
+    """Each point's distance to its cluster's centre. That of noise is meaningless."""
+    distance = np.empty(len(points))
+    for block in _blocks(points):
+        offsets = points[block] - centres[cluster[block]]
+        distance[block] = np.linalg.norm(offsets, 1 if metric == "manhattan" else 2, axis=1)
+    return distance**2 / 2 if metric == "cosine" else distance
 
 
 def _radii(solution: Solution, problem: Problem, cluster: Integers, distance: Floats, order: Integers) -> Floats:
@@ -206,10 +234,10 @@ def _radii(solution: Solution, problem: Problem, cluster: Integers, distance: Fl
 
 def _warnings(solution: Solution, posed: Posed) -> list[str]:
     warnings = []
-    if len(solution.centres) < posed.problem.k and not solution.warnings:
-        warnings.append(
-            f"found {len(solution.centres):,} clusters, not {posed.problem.k:,}: there are too few distinct rows"
-        )
+    options, found = posed.problem.options, len(solution.centres)
+    wanted = posed.problem.k or (options.k_min if options.k == "auto" else 0)
+    if found < wanted and not solution.warnings:
+        warnings.append(f"found {found:,} cluster{'s' * (found > 1)}, not {wanted:,}: there are too few distinct rows")
     if posed.wild_rows:
         rows = "1 row" if posed.wild_rows == 1 else f"{posed.wild_rows:,} rows"
         warnings.append(f"left {rows} out of the fit, for values far beyond all the others")

@@ -15,6 +15,7 @@ from stream_cluster.clustering.identity import Count, Identity
 from stream_cluster.clustering.placing import Labeller, Labels
 from stream_cluster.clustering.problem import Solution
 from stream_cluster.clustering.profile import Example
+from stream_cluster.clustering.rows import named_columns
 from stream_cluster.clustering.scaling import Scaler
 from stream_cluster.clustering.simd import LARGEST
 from stream_cluster.config import ModelConfig
@@ -39,10 +40,10 @@ class Model(Solution):
     radii: Floats  # A row farther out than its cluster's radius is an outlier.
     shares: Floats
     examples: tuple[tuple[Example, ...], ...]  # The ids of the most typical events, or else their row numbers.
-    overall_mean: Floats  # Of the rows that were fitted, after scaling.
+    overall_mean: Floats  # Of the rows that were fitted, after scaling. Under cosine, stretched as the centres are.
     overall_deviation: Floats
     rows: Count
-    sse: float  # The sum of squared distances, with weights that average 1, and without wild rows or noise.
+    sse: float  # The sum of squared distances to the centres, with weights that average 1, less wild rows and noise.
     silhouette: float
     version: Count = 1
     pinned: bool = False
@@ -68,11 +69,16 @@ class Model(Solution):
         return self.scaler.inverse(self.centres)
 
     def predict(self, rows: ArrayLike) -> Labels:
-        """Label (n, features) rows. Raises `UsageError` on a wrong shape or a value that is not finite."""
+        """Label (n, features) rows. Raises `UsageError` on a wrong shape or a value that is not finite.
+
+        A data frame's columns are found by name, if the model's features have names.
+        """
+        if type(rows) is not np.ndarray and self.features.names and not self.features.hash_buckets:
+            rows = named_columns(rows, self.features.names)
         return self._by_id.label(rows)
 
     def locate(self, rows: ArrayLike) -> Labels:
-        """As `predict`, with each cluster's position in place of its id."""
+        """As `predict` on an array, with each cluster's position in place of its id."""
         return self._by_position.label(rows)
 
     @cached_property
@@ -101,24 +107,14 @@ class Model(Solution):
 
     def summary(self) -> dict[str, Any]:
         """The model for people and scripts to read, ready for JSON."""
-        plain = (
-            "pinned",
-            "reason",
-            "created",
-            "seed",
-            "rows",
-            "sse",
-            "silhouette",
-            "seconds",
-            "iterations",
-            "converged",
-        )
+        plain = ("pinned", "reason", "created", "seed", "rows", "sse", "silhouette", "seconds", "iterations")
         return {
             "version": self.version,
             "algorithm": self.options.algorithm,
             "metric": self.options.metric,
             "scale": self.options.scale,
             **{name: getattr(self, name) for name in plain},
+            "converged": self.converged,
             "estimated": dict(self.estimated),
             "warnings": list(self.warnings),
             "features": self.features.column_names,

@@ -36,3 +36,8 @@ def test_a_model_is_described_with_its_names_traits_and_changes(capsys):
         "",
         "Changes: 3 split into 3, 9; 4 died",
     ]
+
+
+def test_examples_that_are_texts_get_a_line_each(capsys):
+    print_model(fit_model([[0], [1], [5]], ModelConfig(k=1), seed=0, event_ids=["a, b", "c d", "e"]))
+    assert capsys.readouterr().out.splitlines()[-3:] == ["  typical: c d", "           a, b", "           e"]

@@ -73,7 +73,9 @@ def test_k_stays_within_its_bounds_and_warns_at_the_top():
 
 @pytest.mark.parametrize("distinct", [1, 2, 5])
 def test_repeated_rows_give_a_cluster_each(distinct):
-    assert chosen(np.repeat(np.eye(5)[:distinct], 30, axis=0), k_min=3) == distinct
+    model = fit(np.repeat(np.eye(5)[:distinct], 30, axis=0), k="auto", k_min=3)
+    assert len(model.ids) == model.estimated["k"] == distinct
+    assert any("not 3: there are too few distinct rows" in warning for warning in model.warnings) == (distinct < 3)
 
 
 def test_k_is_steady_where_the_rows_leave_it_open():

@@ -90,3 +90,12 @@ def test_examples_are_row_numbers_without_ids_and_skip_wild_rows():
 def test_any_event_id_can_be_stored(event_id, shown):
     model = fitted([[0]], k=1, event_ids=[event_id])
     assert type(model).from_bytes(model.to_bytes()).examples == (shown,)
+
+
+def test_under_cosine_a_feature_that_all_clusters_share_sets_none_apart():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(900, 64)) + 6 * np.eye(64)[np.arange(900) % 3]
+    rows[:, -1] = rng.normal(1, 0.05, 900)
+    model = fitted(rows, k=3, metric="cosine")
+    assert sorted(model.distinctive(1)[0].ravel()) == [0, 1, 2]
+    assert np.abs(model.deviations[:, -1]).max() < 0.5

@@ -97,6 +97,29 @@ def test_a_full_window_needs_little_memory_beyond_its_rows(name):
     assert agreement(model.predict(rows).cluster, truth) > 0.99
 
 
+@pytest.mark.parametrize("options", [{"k": 3}, OPTIONS["dbscan"]])
+def test_a_fit_makes_one_copy_of_its_rows_even_with_a_wild_one(options, monkeypatch):
+    monkeypatch.setattr("stream_cluster.clustering.algorithms.dbscan.MOST_WORK", 1e8)
+    rows, truth = around(scattered_centres(3, 128, 60), 100_000)
+    rows[5, 0] = 1e30
+    fit(rows[:100], **options)  # Imports are no part of it.
+    tracemalloc.start()
+    try:
+        model = fit(rows, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.9 * rows.nbytes
+    assert all(len(set(truth[list(examples)])) == 1 for examples in model.examples)
+
+
+@pytest.mark.parametrize("options", [{"algorithm": "dbscan", "eps": 3}, OPTIONS["single"] | {"k": 2}])
+@pytest.mark.parametrize(("metric", "sse"), [("euclidean", 8), ("manhattan", 16)])
+def test_the_sse_is_about_the_centres_not_the_rows_that_the_model_keeps(options, metric, sse):
+    rows = [[0, 0], [1, 1], [2, 2], [20, 20], [21, 21], [22, 22]]
+    assert fit(rows, scale="none", metric=metric, **options).sse == pytest.approx(sse)
+
+
 def test_labelling_imports_neither_scikit_learn_nor_scipys_clustering(tmp_path):
     rows, _ = around(CENTRES, 200)
     for name in ("gmm", "dbscan", "ward"):

@@ -4,7 +4,9 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
+from scipy.sparse import csr_array
 
 from stream_cluster.clustering import threads
 from stream_cluster.clustering.identity import Identity
@@ -171,3 +173,20 @@ def test_the_kernels_are_right_on_a_cpu_without_wide_vectors(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
+
+
+def test_a_data_frames_columns_are_found_by_name():
+    rows = np.array([[0.0, 9], [9, 0]])
+    model = replace(fitted(rows, k=2), features=FeatureSpec(2, ("a", "b")))
+    frame = pl.DataFrame({"id": ["x", "y"], "b": rows[:, 1], "a": rows[:, 0]})
+    assert model.predict(frame).cluster.tolist() == model.predict(rows).cluster.tolist()
+    with pytest.raises(UsageError, match="no column 'a'"):
+        model.predict(frame.drop("a"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"), [(np.ma.masked_equal([[1, -999]], -999), "nan in column 1"), (csr_array([[1, 2]]), "sparse")]
+)
+def test_masked_and_sparse_rows_are_refused(rows, cause):
+    with pytest.raises(UsageError, match=cause):
+        fitted([[0, 9], [9, 0]], k=2).predict(rows)
