@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from stream_cluster.errors import UsageError
 from stream_cluster.files import table
@@ -74,10 +76,17 @@ def _npy_block(path: Path, start: int, end: int) -> Block:
     array = np.load(path, mmap_mode="r", allow_pickle=False)
     part = array[start:end].astype(array.dtype.newbyteorder("="))
     if part.dtype.names:
-        cells = pl.DataFrame({name: part[name] for name in part.dtype.names})
+        cells = pl.DataFrame({name: _record_field(part[name]) for name in part.dtype.names})
     else:
         matrix = part if part.ndim == 2 else part[:, None]
         # Widened here, so that the digits written out are those of the number that was labelled.
         columns = np.ascontiguousarray(matrix.T, dtype=np.float64 if matrix.dtype.kind == "f" else None)
         cells = pl.DataFrame(dict(zip(unique_names([""] * len(columns)), columns, strict=True)))
     return Block(cells, progress=min(end / max(len(array), 1), 1))
+
+
+def _record_field(values: NDArray[Any]) -> NDArray[Any]:
+    """In a type that polars takes. Times and whatever else is no real number are only carried along, as text."""
+    if values.dtype.kind == "f":
+        return values if values.dtype == np.float32 else values.astype(np.float64)
+    return values if values.dtype.kind in "biuUS" else np.array([str(value) for value in values], np.str_)

@@ -130,9 +130,19 @@ def why_identifier(name: str, cells: pl.Series, decimal: str | None) -> str | No
         return "an identifier"
     if cells.dtype == pl.String and cells.str.contains(r"^\s*0[0-9]{3,}\s*$").any():
         return "a code with leading zeros"
+    if _is_too_long_to_measure(cells):
+        return "an identifier"
     if len(values) >= 10 and values[0] in (0, 1) and (values.diff().drop_nulls() == 1).all():
         return "a row counter"
     return None
+
+
+def _is_too_long_to_measure(cells: pl.Series) -> bool:
+    """Whether the cells differ and nearly all have more digits than a float holds, as Snowflake ids and hashes do."""
+    if cells.dtype != pl.String and not cells.dtype.is_integer():
+        return False
+    digits = cells.drop_nulls().cast(pl.String).str.contains(r"^\s*-?[0-9]{18,}\s*$")
+    return digits.sum() > 0.9 * len(digits) and is_distinct(cells)
 
 
 def decimal_marks(columns: Sequence[pl.Series], separator: str | None) -> dict[str, str | None]:

@@ -37,6 +37,8 @@ def read_json_lines(text: Text, source: InputConfig) -> Table:
     lines = text.block()
     if re.match(r"\s*(\[\s*[\[{]|[\[{][ \t]*\n)", lines):
         raise UsageError("it is one JSON document, not an event on each line: convert it with jq -c '.[]'")
+    if text.is_at_end and re.fullmatch(r'\s*\{"[^"]*":\s*\{"0":.*\s*', lines):
+        raise UsageError("it holds a data frame by columns: save that with to_json(orient='records', lines=True)")
     vector = source.features if isinstance(source.features, str) else "features"
     root = source.root.split(".") if source.root else []
     if root and not any(root[0] in event for event in _events(lines, [], vector)[0]):
@@ -130,6 +132,8 @@ def _to_cells(values: list[Any]) -> pl.Series:
     dtype = _DTYPES.get(kinds)
     if dtype and not (int in kinds and max(map(abs, filter(None, values)), default=0) >= 2**63):
         return pl.Series(values, dtype=dtype, strict=False)
+    if kinds == {int} and all(0 <= value < 2**64 for value in filter(None, values)):
+        return pl.Series(values, dtype=pl.UInt64)
     texts = [value if value is None or isinstance(value, str) else _to_text(value) for value in values]
     return pl.Series(texts, dtype=pl.String)
 

@@ -1,6 +1,7 @@
 """Where a CSV file's header and rows are, and what separates its cells, judged from its first lines."""
 
 import csv
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +16,9 @@ _USUAL_SEPARATORS = "\t;|,"
 _SEPARATORS = _USUAL_SEPARATORS + " :^~\x01\x1f"  # The earlier wins a tie.
 _NO_SEPARATOR = "\x1e"  # Stands in for one in a file of one column.
 _MOST_RECORDS = 200
+_VECTOR = r"^\s*[\[{]\s*-?[0-9][-+0-9.eE,\s]*[\]}]\s*$"
+# NumPy prints a long vector on many lines, which on their own look like a table with spaces between its cells.
+_WRAPPED_VECTOR = re.compile(r'"\[[-+0-9.e ]+\n')
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +53,8 @@ def find_layout(lines: list[str], options: ReadOptions) -> Layout:
         skipped = options.header_line - 1
     text = "".join(lines[skipped:])
     readings = []
-    for mark in [separator] if separator else [mark for mark in _SEPARATORS if mark in text]:
+    marks = _USUAL_SEPARATORS if _WRAPPED_VECTOR.search(text) else _SEPARATORS
+    for mark in [separator] if separator else [mark for mark in marks if mark in text]:
         if records := _split(lines, skipped, mark):
             readings.append(_Reading(records, mark, options))
     if not separator:
@@ -139,13 +144,15 @@ class _Reading:
             width = max(record.filled_width for record in self.records if len(record.cells) == self.width)
             return Layout(self.separator, None, width, self.width, first.first_line, first.first_line)
         names = [cell.strip() for cell in self.header.cells]
+        if names[0] == "#" and self.header.filled_width > self.filled_width and self.separator == " ":
+            del names[0]  # The mark of a comment, as `numpy.savetxt` and gnuplot write a header.
         if len(names) < self.filled_width:
             raise UsageError(
                 f"the header on line {self.header.first_line + 1} has {len(names)} names, but the rows have "
                 f"{self.filled_width} cells: name every column, quote cells that hold {self.separator!r}, "
                 "or pass --separator or --header-line"
             )
-        width = max(self.header.filled_width, self.filled_width)
+        width = min(max(self.header.filled_width, self.filled_width), len(names))
         padded_width = max(len(names), self.width)
         return Layout(self.separator, names[:width], width, padded_width, self.header.end_line, self.header.first_line)
 
@@ -158,7 +165,9 @@ def _split(lines: list[str], skipped: int, separator: str) -> list[_Record]:
         if any(cell.strip() for cell in cells):
             found.append((cells, line, skipped + reader.line_num))
         line = skipped + reader.line_num
-    kinds = iter(is_number(pl.Series([cell for cells, _, _ in found for cell in cells], dtype=pl.String)).to_list())
+    every_cell = pl.Series([cell for cells, _, _ in found for cell in cells], dtype=pl.String)
+    # A vector counts as a number, or the spaces inside it would pass for the separator.
+    kinds = iter((is_number(every_cell) | every_cell.str.contains(_VECTOR)).to_list())
     records = []
     for cells, first_line, end_line in found:
         own = list(islice(kinds, len(cells)))

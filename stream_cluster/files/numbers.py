@@ -81,9 +81,14 @@ def is_list(dtype: pl.DataType) -> bool:
 
 
 def to_lists(cells: pl.Series) -> pl.Series:
-    """Lists as they are, and text such as `[1, 2]` as a list of text. Other text becomes null."""
+    """Lists as they are, and `[1, 2]`, NumPy's `[1 2]` or PostgreSQL's `{1,2}` as a list of text. The rest is null."""
     if is_list(cells.dtype):
         return cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
     text = cells.cast(pl.String).str.strip_chars()
-    text = text.set(~(text.str.starts_with("[") & text.str.ends_with("]")), None)
-    return text.str.strip_prefix("[").str.strip_suffix("]").str.replace_all(", ", ",", literal=True).str.split(",")
+    is_bracketed = text.str.starts_with("[") & text.str.ends_with("]")
+    is_braced = text.str.starts_with("{") & text.str.ends_with("}")
+    items = text.set(~(is_bracketed | is_braced), None).str.slice(1).str.head(-1)
+    spaced = (~items.str.contains(",", literal=True)).arg_true()
+    if len(spaced):
+        items = items.scatter(spaced, items.gather(spaced).str.strip_chars().str.replace_all(r"\s+", ","))
+    return items.str.replace_all(", ", ",", literal=True).str.split(",")

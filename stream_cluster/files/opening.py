@@ -25,8 +25,11 @@ STANDARD_INPUT = Path("-")
 
 _PARQUET, _NPY, _GZIP = b"PAR1", b"\x93NUMPY", b"\x1f\x8b"
 _UNREAD_FORMATS = {
-    b"PK\x03\x04": "an Excel workbook or a zip archive: save or unpack it as CSV",
+    b"PK\x03\x04": "an Excel workbook or a zip archive, such as .npz: save it as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
+    b"ARROW1": "an Arrow (Feather) file: save it as Parquet",
+    b"Obj\x01": "an Avro file: save it as Parquet or JSON lines",
+    b"SQLite f": "an SQLite database: export the table as CSV",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard: unpack it, or pipe it in as -",
     b"\xfd7zXZ": "compressed with xz: unpack it, or pipe it in as -",
     b"BZh9": "compressed with bzip2: unpack it, or pipe it in as -",
@@ -73,6 +76,8 @@ def open_table(path: Path, source: InputConfig, options: ReadOptions, closing: E
     head = "".join(text.first_lines(at_least=1)).lstrip()
     if not head.strip(",;\t\n "):
         raise UsageError("the file is empty")
+    if head.count("\0") > len(head) / 4:  # UTF-16 without a byte order mark is often valid UTF-8.
+        raise UsageError(f"it is not {options.encoding} text: if it is UTF-16, pass --encoding utf-16-le")
     if suffix in (".json", ".jsonl", ".ndjson") or (suffix not in (".csv", ".tsv") and head.startswith(("{", "["))):
         return read_json_lines(text, source)
     return read_delimited(text, options)

@@ -3,6 +3,7 @@ import gzip
 import io
 import random
 
+import numpy as np
 import pytest
 
 from stream_cluster.config import InputConfig
@@ -79,6 +80,11 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(form, save, small_block
         ("ann,5,6\nbob,7,9\n", None, [[5, 6], [7, 9]]),
         ("4,6\n5,oops\n7,9\n1,1\n2,2\n3,3\n", None, [[4, 6], [7, 9], [1, 1], [2, 2], [3, 3]]),
         ("x,y\n1,5\n", ("x", "y"), [[1, 5]]),
+        ("# x y\n1.5 5\n2 7\n", ("x", "y"), [[1.5, 5], [2, 7]]),
+        ("# x y\n3 1.5 5\n8 2 7\n", ("#", "x", "y"), [[3, 1.5, 5], [8, 2, 7]]),
+        ('id,v\na,"[ 1.5 -2.\n  3e-01]"\nb,[4 5 6]\n', None, [[1.5, -2, 0.3], [4, 5, 6]]),
+        ('id,v\na,"{1.5,-2}"\nb,"{4,5}"\n', None, [[1.5, -2], [4, 5]]),
+        ('id,v\na,"[1, 2, 3]"\nb,"[4, 5, 6]"\n', None, [[1, 2, 3], [4, 5, 6]]),
         ("x^2,y\n1,5\n2,7\n", ("x^2", "y"), [[1, 5], [2, 7]]),
         ("net weight\n1,5\n2,75\n", ("net weight",), [[1.5], [2.75]]),
         ("Report\n\nx\n3\n8\n5\n", ("x",), [[3], [8], [5]]),
@@ -95,6 +101,13 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(form, save, small_block
 def test_the_header_is_told_from_the_rows(text, names, values, save):
     result = read(save(text))
     assert (result.selection.features.names, result.values) == (names, values)
+
+
+@pytest.mark.parametrize("length", [3, 40, 384])
+def test_vectors_as_numpy_prints_them(length, save):
+    vectors = np.random.default_rng(0).normal(0, 0.05, (30, length)).astype(np.float32)
+    text = as_csv([["title", "v"], *(["a few short words", f'"{vector}"'] for vector in vectors)])
+    np.testing.assert_allclose(read(save(text)).values, vectors, atol=1e-7)
 
 
 def test_options_overrule_what_the_file_suggests(save):
@@ -176,10 +189,12 @@ def test_cells_equal_the_csv_modules_wherever_blocks_end(seed, save, small_block
         (CLEAN.replace("1350,Pune", '1350,"Pune'), "the row on line 52 opens a quote that is never closed"),
         (CLEAN.replace("Oslo", "Tromsø").encode("cp1252"), "not utf-8 text.*--encoding"),
         (CLEAN.encode("utf-16"), "not utf-8 text.*--encoding"),
+        (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
+        (b"ARROW1\0\0\xff", "an Arrow"),
         (gzip.compress(CLEAN.encode())[:-30], "damaged or cut short"),
         (b"PK\x03\x04....", "an Excel workbook"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_file_that_cannot_be_read_says_why(content, cause, save):
     with pytest.raises(UsageError, match=f"table.csv: .*{cause}"):

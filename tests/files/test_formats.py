@@ -95,6 +95,19 @@ def test_a_structured_array_names_its_columns(tmp_path):
     assert (result.values, result.ids) == ([[1.5], [4]], ["a", "b"])
 
 
+@pytest.mark.parametrize("dtype", ["M8[s]", "M8[D]", "m8[h]", "c8", "V3", [("a", "f4")]])
+def test_a_record_field_that_is_no_number_is_left_out(dtype, tmp_path):
+    records = np.zeros(2, [("other", dtype), ("x", "g")])
+    records["x"] = 1.5, 4
+    np.save(tmp_path / "rows.npy", records)
+    assert read(tmp_path / "rows.npy").values == [[1.5], [4]]
+
+
+def test_an_unsigned_64_bit_id_stays_a_number(save):
+    ids = [2**64 - 1, 0, None]
+    assert read(save(as_lines({"id": id_, "x": 1.5} for id_ in ids), "a.jsonl")).ids == ids
+
+
 def test_parquet_types(tmp_path):
     frame = pl.DataFrame(
         {
@@ -132,6 +145,7 @@ def test_an_array_that_is_no_table_is_refused(array, cause, tmp_path):
     ("name", "content", "cause"),
     [
         ("a.json", '[{"x": 1}, {"x": 2}]', "one JSON document"),
+        ("a.json", '{"x":{"0":1,"1":2},"y":{"0":3,"1":4}}', "a data frame by columns"),
         ("a.jsonl", "x,y\n1,2\n", "not JSON"),
         ("a.parquet", "PAR1 and no more", "damaged or cut short"),
         ("a.parquet", "x,y\n1,2\n", "does not begin as a .parquet file does"),

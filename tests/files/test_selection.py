@@ -24,6 +24,8 @@ SCATTERED = [(row * 37) % 101 + 5 for row in range(30)]
         *((name, SCATTERED, "an identifier") for name in ("ID", "CustomerID", "CUSTOMERID", "order_no", "Zip Code")),
         ("store_id", [1, 2] * 15, "an identifier"),
         ("CUST_ID", [f"C{cell}" for cell in SCATTERED], "an identifier"),
+        ("tweet", [1234567890123456789 + cell for cell in SCATTERED], "an identifier"),
+        ("atoms", [f"{cell}e21" for cell in SCATTERED], None),
         ("n", range(1, 31), "a row counter"),
         ("branch", [f"{cell:05}" for cell in SCATTERED], "a code with leading zeros"),
         ("joined", ["04/09/2012", "2012-09-04"] * 15, "dates"),
