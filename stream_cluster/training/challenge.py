@@ -15,9 +15,9 @@ from stream_cluster.training.gate import HeldOut
 from stream_cluster.training.jobs import RefitJob
 from stream_cluster.training.matching import Overlap
 from stream_cluster.training.placement import Placement
-from stream_cluster.training.resting import only
+from stream_cluster.training.resting import only, with_resting
 from stream_cluster.training.strangers import CROWD, intruders, strangers, without
-from stream_cluster.training.structure import Structure
+from stream_cluster.training.structure import SMALLEST_CLUSTER, Structure
 
 LEAST_GAIN = 0.01
 RESTRUCTURE_GAIN = 0.2  # What it takes to give up ids for clusters that are no more real, only tighter ...
@@ -69,33 +69,31 @@ class Challenge:
                 return chosen
         return Challenger(moved.model, merit)
 
-    def _fit(self, k: int | None, start: Model, *, search: bool) -> Placement:
-        job = self._job
-        is_stranger = self._is_stranger[~self._held_out.chosen]
-
-        def fit(is_left_out: Flags) -> Model:
-            return fit_model(
-                self._fitted_rows,
-                job.options if k is None else job.options.model_copy(update={"k": k}),
-                seed=job.seed,
-                features=job.features,
-                weights=without(self._fitted_weights, is_left_out),
-                start=start,
-                search=search,
-                scaler=self._head.scaler,
-            )
-
-        # Strangers count only where they can get a cluster of their own, and do.
-        has_room = search or (k or 0) > len(start.ids)
-        model = fit(np.zeros_like(is_stranger) if has_room else is_stranger)
+    def _fit(self, k: int | None, start: Model, *, search: bool, has_room: bool = False) -> Placement:
+        """Strangers count only where they can get a cluster of their own, by a search or as `start` has room."""
+        is_stranger, has_room = self._is_stranger[~self._held_out.chosen], has_room or search
+        model = self._fit_without(np.zeros_like(is_stranger) if has_room else is_stranger, k, start, search=search)
         if has_room and is_stranger.any():
             before, after = self._before.at(~self._held_out.chosen), Placement.of(model, self._fitted_rows)
             is_intruder = intruders(before, after, is_stranger, self._fitted_weights)
             if (is_intruder & ~after.outlier).any():
-                model = fit(is_intruder)
+                model = self._fit_without(is_intruder, k, start, search=search)
         if self._is_drift:
             model = steadied(model, self._head, self._fitted_rows, self._fitted_weights)
-        return Placement.of(replace(model, options=job.options), self._rows)
+        return Placement.of(replace(model, options=self._job.options), self._rows)
+
+    def _fit_without(self, is_left_out: Flags, k: int | None, start: Model | None, *, search: bool) -> Model:
+        job = self._job
+        return fit_model(
+            self._fitted_rows,
+            job.options if k is None else job.options.model_copy(update={"k": k}),
+            seed=job.seed,
+            features=job.features,
+            weights=without(self._fitted_weights, is_left_out),
+            start=start,
+            search=search,
+            scaler=self._head.scaler,
+        )
 
     def _searched(self) -> Placement:
         """The best structure that takes up no spare place but for a real cluster."""
@@ -113,11 +111,19 @@ class Challenge:
         while k > self._fewest and (needless := self._needless(rival)):
             k = max(self._fewest, k - needless)
             rival = self._fit(k, rival.model, search=True)
-        # A search among few rows may merge rare clusters to pay for newcomers, for which there is room anyway.
-        needed = self._active + self._structure.newcomers(self._before, rival)[0]
-        if self._active and max(len(rival.model.ids), self._active) < needed <= most:
-            return self._fit(needed, self._start, search=False)
-        return rival
+        # A search may merge rare clusters to pay for newcomers, or pass them over, though there is room for all.
+        needed = self._active + max(self._structure.newcomers(self._before, rival)[0], 1)
+        seeded = self._seeded(needed) if len(rival.model.ids) < needed <= most else None
+        return seeded or rival
+
+    def _seeded(self, k: int) -> Placement | None:
+        """The head's clusters and, to make up `k`, the strangers' own; None unless those are all real."""
+        is_stranger = self._is_stranger[~self._held_out.chosen]
+        if not self._active or self._head.prototypes is not None or np.count_nonzero(is_stranger) < SMALLEST_CLUSTER:
+            return None
+        seeds = self._fit_without(~is_stranger, k - self._active, None, search=True)
+        fit = self._fit(k, with_resting(seeds, self._start, range(self._active)), search=False, has_room=True)
+        return fit if self._structure.newcomers(self._before, fit) == (k - self._active, 0) else None
 
     def _needless(self, fit: Placement) -> int:
         return self._structure.newcomers(self._before, fit)[1]

@@ -119,7 +119,11 @@ def _returns(
     recognised = {new for _, new in claims}
     divided = {main_source(sources[new], overlap.new_sizes[new]) for new in orphans - recognised}
     free = orphans | {new for new, old in ancestors.items() if old in divided}
-    pairs = best_assignment({pair: closeness for pair, closeness in claims.items() if pair[1] in free})
+    # Of two that stood in one place, the later is the one that people know it by.
+    rank = {since: rank for rank, since in enumerate(sorted({gone.since for gone in remembered}))}
+    pairs = best_assignment(
+        {pair: rank[remembered[pair[0]].since] + closeness for pair, closeness in claims.items() if pair[1] in free}
+    )
     return {new: remembered[index].id for index, new in pairs}
 
 
