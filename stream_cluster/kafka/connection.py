@@ -142,6 +142,8 @@ class Lane:
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 _, writer = await handshake.connect()
+        except StreamClusterError:
+            raise  # From the token provider, and worded already.
         except (OSError, ValueError, KafkaError) as error:
             raise self._credentials.explain(error, str(address)) from None
         connection = self._connections[address] = _Connection(handshake, writer.transport, address)
