@@ -21,6 +21,7 @@ _POLL_S = 0.25
 _TOPIC_RESOURCE = 2
 _BROKER_DEFAULT = -1
 _ADMIN_TIMEOUT_MS = 10_000
+_CLOCK_MARGIN_MS = 10_000
 _DEFAULT_MAX_BATCH_BYTES = 1_000_000
 
 
@@ -44,10 +45,14 @@ class Topic:
         return "compact" in self.settings.get("cleanup.policy", "")
 
     def timestamp_tolerance_ms(self, side: str) -> int:
-        """How far a record's timestamp may lie `before` or `after` the broker's clock."""
+        """How far a record's timestamp may lie `before` or `after` the present, and be sure that the broker takes it.
+
+        The broker judges it a little later, and by its own clock.
+        """
         keys = (f"message.timestamp.{side}.max.ms", "message.timestamp.difference.max.ms")
         stated = [int(self.settings[key]) for key in keys if key in self.settings]
-        return min([*stated, 2**62]) if self.settings.get("message.timestamp.type") != "LogAppendTime" else 2**62
+        limit = min([*stated, 2**62]) if self.settings.get("message.timestamp.type") != "LogAppendTime" else 2**62
+        return limit - min(limit // 10, _CLOCK_MARGIN_MS)
 
 
 async def describe(cluster: Cluster, name: str) -> Topic | None:
