@@ -169,6 +169,9 @@ class Challenge:
         k, knows_more = len(chosen.model.ids), self._job.reason == "growth" and len(self._rows) > self._head.rows
         if k == self._active or self._structure.blurs(moved, chosen):
             return None
+        # After a change there may be one lone cluster, and no k suits that: any cut would do.
+        if k > self._active and not self._job.is_settling and self._needless(chosen):
+            return None
         if knows_more or (k < self._active and self._has_run_together(chosen)):
             return Challenger(chosen.model, f"k = {k} suits the rows better than {self._active}")
         return None

@@ -13,6 +13,7 @@ from stream_cluster.training.matching import Overlap
 from stream_cluster.training.placement import Placement
 
 FAR_RADII = 2.0
+RIM_RADII, RIM_SHARE = 1.25, 0.1  # A cluster that moves or widens has more than this share of its outliers on its rim.
 CROWD = 6  # So many strangers may be a cluster.
 
 
@@ -22,12 +23,19 @@ def follows_shapes(options: ModelConfig) -> bool:
 
 
 def strangers(placed: Placement, rows: Floats) -> Flags:
-    """The outliers that lie far out, or where a remembered cluster stood."""
+    """The outliers that lie far out, beyond a gap, or where a remembered cluster stood."""
     model = placed.model
     if follows_shapes(model.options):
         return np.zeros(len(rows), np.bool_)
+    is_past_rim = placed.beyond(RIM_RADII)
+    past_rim, on_rim = (
+        np.bincount(placed.cluster[chosen], minlength=len(model.ids))
+        for chosen in (is_past_rim, placed.outlier & ~is_past_rim)
+    )
+    has_gap = (past_rim >= CROWD) & (on_rim < RIM_SHARE * (past_rim + on_rim))
+    is_far = placed.beyond(FAR_RADII) | (is_past_rim & has_gap[placed.cluster])
     # A cluster of one repeated row has no size to measure by.
-    return (placed.beyond(FAR_RADII) & (model.radii[placed.cluster] > 0)) | bygones(placed, rows)
+    return (is_far & (model.radii[placed.cluster] > 0)) | bygones(placed, rows)
 
 
 def bygones(placed: Placement, rows: Floats) -> Flags:
