@@ -126,6 +126,7 @@ class Fetcher:
         self._backoffs.pop(leader, None)
         if out_of_range:
             await self._reset(out_of_range)
+            fetched.next_offsets |= {partition: self.positions[partition] for partition in out_of_range}
         return fetched
 
     def _parse(self, response: Bytes) -> tuple[Fetched, list[int]]:

@@ -48,7 +48,6 @@ class Session:
         outputs: tuple[Topic, Topic],
     ) -> None:
         self.turned_at = time.monotonic()
-        self.has_written = False
         self._source = config.input.require_topic()
         self._telemetry, self._models, self._labelling = telemetry, models, labelling
         self._fetcher, self._delivery = fetcher, delivery
@@ -142,6 +141,5 @@ class Session:
 
     async def _write(self, outboxes: tuple[Outbox, ...], progress: Mapping[int, int], newest_ms: int) -> None:
         await self._delivery.write(outboxes, progress)
-        self.has_written = True
         if newest_ms >= 0:
             self._telemetry.acknowledged(max(time.time() - newest_ms / 1000, 0))

@@ -134,6 +134,14 @@ def test_latest_is_pinned_across_a_restart_and_expired_offsets_are_counted(deplo
     assert [label["id"] for label in deployment.labels()] == list(range(10, 100))
     assert worker.metric("skipped_events_total") == 10 and worker.logged("10 events expired")
 
+    assert worker.stop() == 0
+    deployment.send(events(blobs(50)[0]))
+    for deletion in kafka.admin.delete_records([TopicPartition(deployment.topic, 0, 200)]).values():
+        deletion.result()
+    worker = deployment.start()
+    deployment.until_caught_up()  # With nothing left to label, the gap is committed all the same.
+    assert worker.metric("skipped_events_total") == 50
+
 
 def test_a_compacted_input_is_read_across_its_gaps(deployment):
     kafka = deployment.kafka

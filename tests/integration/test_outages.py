@@ -36,11 +36,15 @@ def outage(cluster, kind):
 
 
 @pytest.fixture
-def pair(cluster, tmp_path):
-    """A deployment for each delivery, so that the two can sit out the same outage."""
+def fleets(cluster, tmp_path, kind):
+    """A deployment for each delivery, so that the two can sit out the same outage.
+
+    Kafka 4.4 may never finish a transaction whose partitions have no leader, as when a lone broker starts again. So
+    exactly-once meets killed brokers only in the fault harness, which has three.
+    """
     kafka, deployments = Judge(cluster.bootstrap), {}
     with ExitStack() as stack:
-        for delivery in ("at-least-once", "exactly-once"):
+        for delivery in ("at-least-once", "exactly-once") if kind == "frozen" else ("at-least-once",):
             (tmp_path / delivery).mkdir()
             deployment = stack.enter_context(closing(Deployment(kafka, fresh_name(), tmp_path / delivery)))
             deployment.configure(model__k=CLUSTERS, output__delivery=delivery, kafka__session_timeout="3s")
@@ -50,17 +54,17 @@ def pair(cluster, tmp_path):
 
 
 @contextmanager
-def under_load(pair):
-    """Start the workers, and enter when both are in the midst of a surge. On leaving, audit what was written."""
+def under_load(fleets):
+    """Start the workers, and enter when all are in the midst of a surge. On leaving, audit what was written."""
     with ExitStack() as stack:
-        loads = [stack.enter_context(Load(each.kafka, each.topic, STREAM, 1000)) for each in pair.values()]
-        workers = [deployment.start() for deployment in pair.values()]
-        for deployment, worker in zip(pair.values(), workers, strict=True):
+        loads = [stack.enter_context(Load(each.kafka, each.topic, STREAM, 1000)) for each in fleets.values()]
+        workers = [deployment.start() for deployment in fleets.values()]
+        for deployment, worker in zip(fleets.values(), workers, strict=True):
             deployment.until(lambda worker=worker: worker.logged("labelling with") and worker.metric("events_total"))
         for load in loads:
             load.surge(SURGE, return_after=0.2)
         yield workers
-    for (delivery, deployment), load in zip(pair.items(), loads, strict=True):
+    for (delivery, deployment), load in zip(fleets.items(), loads, strict=True):
         until_committed(deployment, load.sent, PATIENCE_S)
         audit = Audit(deployment, STREAM, History(deployment), load.sent, delivery == "exactly-once")
         audit.run()
@@ -76,8 +80,8 @@ def memory(worker: RunningWorker) -> int:
 
 
 @pytest.mark.parametrize("kind", ["killed", "frozen"])
-def test_a_worker_waits_out_an_outage_and_goes_on_by_itself(cluster, pair, kind):
-    with under_load(pair) as workers, outage(cluster, kind):
+def test_a_worker_waits_out_an_outage_and_goes_on_by_itself(cluster, fleets, kind):
+    with under_load(fleets) as workers, outage(cluster, kind):
         before, session_ends = list(map(memory, workers)), time.monotonic() + 4
 
         def have_noticed() -> bool:
@@ -85,19 +89,19 @@ def test_a_worker_waits_out_an_outage_and_goes_on_by_itself(cluster, pair, kind)
                 worker.get("/live")  # Raises unless the answer is 200.
             return all(state(worker) == "disconnected" and worker.logged("trying again") for worker in workers)
 
-        pair["at-least-once"].until(lambda: have_noticed() and time.monotonic() > session_ends, 60)
+        fleets["at-least-once"].until(lambda: have_noticed() and time.monotonic() > session_ends, 60)
         assert all(memory(worker) - bytes_before < 50e6 for worker, bytes_before in zip(workers, before, strict=True))
-    assert [state(worker) for worker in workers] == ["labelling"] * 2
+    assert {state(worker) for worker in workers} == {"labelling"}
 
 
 @pytest.mark.parametrize("kind", ["killed", "frozen"])
-def test_sigterm_in_an_outage_ends_in_time_and_loses_nothing(cluster, pair, kind):
-    with under_load(pair) as workers:
+def test_sigterm_in_an_outage_ends_in_time_and_loses_nothing(cluster, fleets, kind):
+    with under_load(fleets) as workers:
         with outage(cluster, kind):
             deadline = time.monotonic() + 20
             for worker in workers:
                 worker.process.terminate()
-            assert [worker.exit_code(deadline - time.monotonic()) for worker in workers] == [0, 0]
+            assert {worker.exit_code(deadline - time.monotonic()) for worker in workers} == {0}
         assert not any("Traceback" in worker.log for worker in workers)
-        for deployment in pair.values():
+        for deployment in fleets.values():
             deployment.start()
