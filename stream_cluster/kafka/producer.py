@@ -1,6 +1,9 @@
 """Writes batches once and in order: idempotent, acknowledged by all replicas, and retried through outages."""
 
+import asyncio
+import logging
 import struct
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import Self
@@ -24,6 +27,7 @@ _TEXT = String("utf-8")
 _ALL_REPLICAS = -1
 _REPLICATION_TIMEOUT_MS = 15_000
 _REQUEST_BYTES = 8 * MIB
+_NOTABLE_THROTTLE_S = 1
 
 Destination = tuple[str, int]
 
@@ -35,6 +39,8 @@ class Producer:
 
     def __init__(self, cluster: Cluster) -> None:
         self.sequences: defaultdict[Destination, int] = defaultdict(int)
+        self.throttled_s = 0.0  # How long quotas have held it up; for a transactional one, since its last commit.
+        self._throttled_until = 0.0
         self._cluster = cluster
         self._lane = cluster.new_lane()
         self._id = self._epoch = -1
@@ -69,8 +75,18 @@ class Producer:
     async def _announce(self, destinations: Iterable[Destination]) -> None:
         """A transaction names its partitions before it writes to them."""
 
+    async def _obey_quota(self) -> None:
+        """A throttling broker ignores the connection meanwhile (KIP-219): a request would time out and be repeated."""
+        if self._throttled_until - time.monotonic() > _NOTABLE_THROTTLE_S:
+            self._cluster.warnings.log(logging.WARNING, "quota", "a quota on the broker is slowing the writes")
+        while (left_s := self._throttled_until - time.monotonic()) > 0:
+            self._cluster.waited_at = time.monotonic()
+            await asyncio.sleep(step_s := min(left_s, 1))
+            self.throttled_s += step_s
+
     async def _send_heads(self, queues: dict[Destination, deque[Batch]]) -> None:
         """Send each partition's oldest batch. With one in flight for a partition, a retry can't change the order."""
+        await self._obey_quota()
         heads: defaultdict[int, list[Batch]] = defaultdict(list)
         sizes: defaultdict[int, int] = defaultdict(int)
         for destination, queue in queues.items():
@@ -83,8 +99,9 @@ class Producer:
     async def _send_to(self, leader: int, batches: list[Batch], queues: dict[Destination, deque[Batch]]) -> None:
         address = self._cluster.address(leader, f"the leader of {batches[0].topic}, partition {batches[0].partition}")
         answer = await self._lane.exchange(address, _PRODUCE, self._request(batches))
-        setback = None
-        for topic, partitions in ProduceResponse_v7.decode(answer.tobytes()).topics:
+        response, setback = ProduceResponse_v7.decode(answer.tobytes()), None
+        self._throttled_until = max(self._throttled_until, time.monotonic() + response.throttle_time_ms / 1000)
+        for topic, partitions in response.topics:
             for partition, code, *_ in partitions:
                 try:
                     check(0 if code == DUPLICATE_SEQUENCE else code, f"Write on topic {topic}")

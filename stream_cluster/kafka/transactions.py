@@ -22,6 +22,7 @@ from stream_cluster.kafka.offsets import Assignment, Commit, send_commit
 from stream_cluster.kafka.producer import Destination, Producer
 
 _ABORT_TIMEOUT_S = 2
+_MAX_TIMEOUT_S = 900  # Brokers allow no more, unless set otherwise.
 
 
 class TransactionalProducer(Producer):
@@ -32,13 +33,13 @@ class TransactionalProducer(Producer):
     def __init__(self, cluster: Cluster, transactional_id: str, timeout_s: float) -> None:
         super().__init__(cluster)
         self.transactional_id = transactional_id
-        self._timeout_ms = int(timeout_s * 1000)
+        self._timeout_s = min(timeout_s, _MAX_TIMEOUT_S)
         self._need = coordinator_need(CoordinationType.TRANSACTION, transactional_id)
         self._announced: set[Destination] = set()
         self._is_open = False
 
     async def __aenter__(self) -> Self:
-        response = await self._ask(InitProducerIdRequest_v0(self.transactional_id, self._timeout_ms))
+        response = await self._ask(InitProducerIdRequest_v0(self.transactional_id, int(self._timeout_s * 1000)))
         self._id, self._epoch = response.producer_id, response.producer_epoch
         return self
 
@@ -49,6 +50,11 @@ class TransactionalProducer(Producer):
             with suppress(StreamClusterError, TimeoutError):
                 async with asyncio.timeout(_ABORT_TIMEOUT_S):
                     await self._ask(EndTxnRequest_v0(self.transactional_id, self._id, self._epoch, False))
+
+    @property
+    def needed_timeout_s(self) -> float:
+        """For a successor. A transaction that a quota held past its timeout would be aborted at every attempt."""
+        return 2 * (self._timeout_s + self.throttled_s) if 2 * self.throttled_s > self._timeout_s else self._timeout_s
 
     async def _ask(self, request: Any, verify: Callable[[Any], None] | None = None) -> Any:
         def read(response: Any) -> Any:
@@ -86,4 +92,4 @@ class TransactionalProducer(Producer):
     async def commit(self) -> None:
         if self._is_open:
             await self._ask(EndTxnRequest_v0(self.transactional_id, self._id, self._epoch, True))
-            self._announced, self._is_open = set(), False
+            self._announced, self._is_open, self.throttled_s = set(), False, 0.0

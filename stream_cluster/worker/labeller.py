@@ -35,14 +35,16 @@ _MAX_REPEATS = 5  # A batch that is refused or corrupt this often in a row will 
 _RECOVERED_AFTER_S = 30
 _RESTART_PAUSE_S = 0.5
 _STUCK_AFTER_S = 120
-_MIN_TRANSACTION_TIMEOUT_S, _MAX_TRANSACTION_TIMEOUT_S = 10, 900  # Brokers allow no more, unless set otherwise.
+_MIN_TRANSACTION_TIMEOUT_S = 10
 
 
-def open_producer(cluster: Cluster, config: Config, role: str) -> Producer:
+def open_producer(cluster: Cluster, config: Config, role: str, predecessor: Producer | None = None) -> Producer:
     """A producer that keeps the configured guarantee. `role` sets its transactional id apart within the group."""
     if config.output.delivery == "at-least-once":
         return Producer(cluster)
-    timeout_s = min(max(config.kafka.session_timeout, _MIN_TRANSACTION_TIMEOUT_S), _MAX_TRANSACTION_TIMEOUT_S)
+    timeout_s = max(config.kafka.session_timeout, _MIN_TRANSACTION_TIMEOUT_S)
+    if isinstance(predecessor, TransactionalProducer):
+        timeout_s = predecessor.needed_timeout_s
     return TransactionalProducer(cluster, f"{config.group}.{role}", timeout_s)
 
 
@@ -51,6 +53,7 @@ class Labeller:
         self._cluster, self._config, self._models, self._telemetry = cluster, config, models, telemetry
         self._role = config.kafka.group_instance_id or uuid.uuid4().hex
         self._session: Session | None = None
+        self._producer: Producer | None = None
         self._repeats: Counter[str] = Counter()
         self._warnings = Throttle(log)
 
@@ -80,7 +83,8 @@ class Labeller:
     async def _run_session(self, assignment: Assignment, outputs: tuple[Topic, Topic]) -> None:
         cluster, config = self._cluster, self._config
         # The producer comes first: it ends a predecessor's transaction, which may still move the offsets.
-        async with open_producer(cluster, config, self._role) as producer:
+        self._producer = open_producer(cluster, config, self._role, self._producer)
+        async with self._producer as producer:
             starts = await self._claim(assignment)
             await self._models.until(lambda: self._models.head)
             guarantee = ExactlyOnce if isinstance(producer, TransactionalProducer) else AtLeastOnce

@@ -69,7 +69,8 @@ def test_a_labels_topic_that_comes_back_with_fewer_partitions_is_written_to(depl
     delete(deployment, deployment.labels_topic)
     deployment.kafka.create(deployment.labels_topic, 1)
     deployment.send(events(blobs(30)[0], 1000))
-    until_labelled(deployment, 1000, 30)
+    deployment.until_caught_up(40)
+    assert {label["id"] for label in deployment.labels()} == set(range(1000, 1030))  # Those of partition 0 may repeat.
 
 
 def test_a_partition_added_while_a_static_member_restarts_is_taken_up(deployment):

@@ -9,7 +9,7 @@ from aiokafka.protocol.group import JoinGroupRequest
 from stream_cluster import Config
 from stream_cluster.config import KafkaConfig
 from stream_cluster.errors import StreamClusterError, Unavailable
-from stream_cluster.kafka import permissions, protocol
+from stream_cluster.kafka import offsets, permissions, protocol
 from stream_cluster.kafka.cluster import Cluster
 from stream_cluster.kafka.connection import Lane
 from stream_cluster.kafka.failures import TopicRemade
@@ -90,3 +90,10 @@ async def test_a_broker_without_topic_ids_is_understood(kafka, topic, monkeypatc
         assert "Read" in await permissions.on_topic(cluster, topic)
         with cluster.holding({topic: 3}), pytest.raises(TopicRemade):
             cluster.leader(topic, 2)
+
+
+async def test_a_failed_offset_fetch_is_not_taken_for_a_group_without_commits(answers):
+    coordinator = {"error_code": 0, "coordinator_id": 2, "host": "127.0.0.1", "port": 2}
+    answers |= {1: SimpleNamespace(**coordinator), 2: SimpleNamespace(error_code=14, topics=[])}
+    with Cluster(CONFIG.kafka, patience_s=0) as cluster, pytest.raises(Unavailable, match="LoadInProgress"):
+        await offsets.committed(cluster, CONFIG.group, "events", [0])

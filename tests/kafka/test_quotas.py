@@ -1,0 +1,46 @@
+"""A producer whose broker says that it is past a quota."""
+
+import struct
+import time
+
+import numpy as np
+import pytest
+
+from stream_cluster import Config
+from stream_cluster.kafka import topics
+from stream_cluster.kafka.cluster import Cluster
+from stream_cluster.kafka.connection import Lane
+from stream_cluster.kafka.outbox import Outbox
+from stream_cluster.worker import labeller
+
+THROTTLE_S = 0.2
+
+
+@pytest.fixture
+def writes(monkeypatch):
+    """When each write was sent. A response ends with its throttle time, which is changed here."""
+    exchange, times = Lane.exchange, []
+
+    async def throttled(*arguments):
+        times.append(time.monotonic())
+        answer = await exchange(*arguments)
+        return np.frombuffer(answer[:-4].tobytes() + struct.pack(">i", int(THROTTLE_S * 1000)), np.uint8)
+
+    monkeypatch.setattr(Lane, "exchange", throttled)
+    return times
+
+
+async def test_a_quota_is_waited_out_and_a_transaction_that_it_held_up_gets_longer(kafka, topic, writes):
+    kafka.create(topic)
+    config = Config(name=topic, kafka={"bootstrap_servers": kafka.bootstrap}, output={"delivery": "exactly-once"})
+    with Cluster(config.kafka, patience_s=60) as cluster:
+        outbox = Outbox(await topics.describe(cluster, topic))
+        async with labeller.open_producer(cluster, config, "role") as producer:
+            for _ in range(2):
+                outbox.add_values([b"label"], 0)
+                await producer.send(outbox)
+            assert writes[-1] - writes[-2] >= THROTTLE_S and producer.needed_timeout_s == 10
+            producer.throttled_s += 15
+            assert labeller.open_producer(cluster, config, "role", producer).needed_timeout_s >= 50
+            await producer.commit()
+            assert producer.needed_timeout_s == 10
