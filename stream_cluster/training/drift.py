@@ -12,6 +12,7 @@ from stream_cluster.clustering.arrays import Flags, Floats
 from stream_cluster.clustering.model import Model
 from stream_cluster.training.placement import Placement
 from stream_cluster.training.strangers import FAR_RADII, bygones
+from stream_cluster.training.window import has_ceased
 
 ALARM = 16.0  # A log likelihood ratio: by chance, about once in a billion independent rows.
 SUSPICION = ALARM / 4
@@ -110,7 +111,14 @@ class _Cusum:
         return True
 
     def accept(self) -> None:
-        if self.changed_at is not None or self.evidence >= SUSPICION:
+        if self.changed_at is None and self.evidence < SUSPICION:
+            return
+        hits = np.array(self._hits)
+        if has_ceased(hits[hits >= min(self.changed_at or 0, hits[-1])], self._end):
+            # To take a passing burst for the usual would hide the next change.
+            self._hits, self._rows = [], 0
+            self._learn(keep=1)
+        else:
             self._learn(keep=0)
 
     def _weigh(self, hits: list[int], rows: int, echo: float) -> tuple[float, float]:

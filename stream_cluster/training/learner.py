@@ -214,7 +214,8 @@ class Learner:
         return self.rows_needed if self._head is None else min(self.rows_needed, max(self._head.rows, 1))
 
     def _rows_for_drift(self, head: Model, echo: float) -> int:
-        rows = max(30, 10 * len(head.ids)) * (2 if head.options.k == "auto" else 1)
+        """Ten for each cluster, and twice that where k or covariances have to be learnt from them too."""
+        rows = max(30, 10 * len(head.ids)) * (2 if head.options.k == "auto" or head.gaussians else 1)
         if follows_shapes(head.options):
             rows = max(rows, min(ROWS_FOR_A_SHAPE, head.rows))
         window = self._config.refit.window.events or math.inf

@@ -15,8 +15,8 @@ from stream_cluster.training.jobs import RefitJob, RefitOutcome
 from stream_cluster.training.lineage import inherit
 from stream_cluster.training.matching import Overlap
 from stream_cluster.training.placement import Placement
-from stream_cluster.training.resting import Attendance, rows_outside, with_resting
-from stream_cluster.training.strangers import intruders, strangers, without
+from stream_cluster.training.resting import TELLING_ROWS, Attendance, rows_outside, with_resting
+from stream_cluster.training.strangers import bygones, intruders, strangers, without
 from stream_cluster.training.structure import Structure
 
 __all__ = ["RefitJob", "RefitOutcome", "run_refit"]
@@ -94,7 +94,13 @@ class _Refit:
         else:
             self._rests = {}
             self._left_out = np.flatnonzero(self._attendance.gone & self._attendance.certain).tolist()
-        self._keep_rows(rows_outside(self._before, self._left_out, self._weights, is_stranger))
+        latest = sample.filler + self._attendance.latest
+        keep = rows_outside(self._before, self._left_out, latest, is_stranger)
+        if job.reason in ("schedule", "request"):
+            # Rows of clusters that came and went would claim a place, or stretch a newcomer over them.
+            has_newcomers = np.count_nonzero(is_stranger[latest:]) >= TELLING_ROWS
+            keep[:latest] &= ~(is_stranger if has_newcomers else bygones(self._before, self._rows))[:latest]
+        self._keep_rows(keep)
 
     def _keep_rows(self, keep: Flags) -> None:
         if not keep.all():

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Flags, Floats
+from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.identity import Identity, Resting
 from stream_cluster.clustering.model import Model
 from stream_cluster.training.lineage import TRACE, Clock
@@ -29,6 +29,8 @@ class Attendance:
     absent: Flags  # Next to none of the newest rows are its members ...
     gone: Flags  # ... nor of the older ones.
     certain: Flags  # There were enough rows to tell.
+    last_seen: Integers  # The row of its newest member, or -1.
+    latest: int  # The row from which the stream is taken to be as it is now.
 
     @classmethod
     def of(cls, placed: Placement, weights: Floats, is_stranger: Flags) -> Self:
@@ -47,7 +49,9 @@ class Attendance:
         is_recent = np.arange(count) >= first[placed.member_of]
         absent = placed.member_weights(weights * is_recent) <= TRACE * shares * newer[first]
         gone = absent & (placed.member_weights(weights) <= TRACE**2 * shares * newer[0])
-        return cls(shares, absent, gone, telling <= count)
+        last_seen = np.full(len(shares) + 1, -1)
+        np.maximum.at(last_seen, placed.member_of, np.arange(count))
+        return cls(shares, absent, gone, telling <= count, last_seen[:NOBODY], latest)
 
     def rests(self, model: Model, clock: Clock) -> dict[int, Resting]:
         """The absent clusters that keep their places, by position. Those with the best claim come first."""
@@ -59,20 +63,19 @@ class Attendance:
             if not clock.has_expired(rest):
                 rests[position] = rest
 
-        def claim(position: int) -> tuple[float, bool, float]:
+        def claim(position: int) -> tuple[float, int, bool, float]:
             # With too few rows to tell, the rarest cluster is the likeliest to be missing by mere chance.
             rest, is_certain = rests[position], bool(self.certain[position])
-            return -rest.since, is_certain, -rest.share if is_certain else rest.share
+            return -rest.since, -self.last_seen[position], is_certain, -rest.share if is_certain else rest.share
 
         return {position: rests[position] for position in sorted(rests, key=claim)}
 
 
-def rows_outside(placed: Placement, positions: Sequence[int], weights: Floats, is_stranger: Flags) -> Flags:
-    """The rows that are no members of these clusters, nor old outliers of theirs. Strangers are nobody's outliers."""
+def rows_outside(placed: Placement, positions: Sequence[int], first: int, is_stranger: Flags) -> Flags:
+    """The rows that are no members of these clusters, nor their outliers from before `first`, but for strangers."""
     is_outside = np.ones(len(placed.model.ids) + 1, bool)
     is_outside[list(positions)] = False
     is_outside[NOBODY] = True
-    first = newer_half(weights)
     return is_stranger | is_outside.take(np.concatenate([placed.cluster[:first], placed.member_of[first:]]))
 
 

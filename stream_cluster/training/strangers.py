@@ -32,8 +32,10 @@ def strangers(placed: Placement, rows: Floats) -> Flags:
         np.bincount(placed.cluster[chosen], minlength=len(model.ids))
         for chosen in (is_past_rim, placed.outlier & ~is_past_rim)
     )
-    has_gap = (past_rim >= CROWD) & (on_rim < RIM_SHARE * (past_rim + on_rim))
+    has_gap = (past_rim >= CROWD * placed.echo) & (on_rim < RIM_SHARE * (past_rim + on_rim))
     is_far = placed.beyond(FAR_RADII) | (is_past_rim & has_gap[placed.cluster])
+    # One outlier is enough to carry off a cluster that has next to no members.
+    is_far |= placed.outlier & (placed.member_weights(np.ones(len(rows))) < CROWD)[placed.cluster]
     # A cluster of one repeated row has no size to measure by.
     return (is_far & (model.radii[placed.cluster] > 0)) | bygones(placed, rows)
 

@@ -8,13 +8,12 @@ from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model import Model
 from stream_cluster.training.matching import Overlap, main_source
 from stream_cluster.training.placement import Placement
-from stream_cluster.training.window import newer_half
+from stream_cluster.training.window import has_ceased, newer_half
 
 # Ashman's D, the gap between two means over their pooled deviation. The halves of one Gaussian score 2.7, those of a
 # uniform spread 3.5.
 APART = 3.8
 SMALLEST_CLUSTER = 3
-SILENT_GAPS = 8
 FEWEST_TO_PROJECT = 6
 MOST_ROWS_COMPARED = 1000
 BLURRED_SHARE = 0.1
@@ -35,7 +34,7 @@ class Structure:
         needless: set[frozenset[int]] = set()
         for position in added:
             members = np.flatnonzero(new.member_of == position)
-            if len(members) < SMALLEST_CLUSTER or self._has_ceased(members):
+            if len(members) < SMALLEST_CLUSTER or self._is_bygone(members):
                 needless.add(frozenset([position]))
                 continue
             neighbour = _nearest_other(new, position)
@@ -54,10 +53,10 @@ class Structure:
                 return True
         return False
 
-    def _has_ceased(self, members: Integers) -> bool:
-        """Whether these rows have stopped coming. Where rows are few, the newest may hold none by chance."""
-        silence, usual_gap = len(self.weights) - members[-1], (members[-1] - members[0]) / (len(members) - 1)
-        return bool(members[-1] < newer_half(self.weights) and silence > SILENT_GAPS * usual_gap)
+    def _is_bygone(self, members: Integers) -> bool:
+        rows = len(self.weights)
+        is_outlived = members[-1] < newer_half(self.weights) or rows - members[-1] > len(members)
+        return bool(is_outlived) and has_ceased(members, rows)
 
     def _are_apart(self, placed: Placement, first: int, second: int) -> bool:
         groups = [

@@ -17,6 +17,7 @@ from stream_cluster.training.storage import PlainRows, storage_for
 SLACK = 8  # Old rows are cleared out each time the window has grown by one part in this many.
 FEWEST_BETWEEN_CLEARINGS = 64
 CLOCK_ROWS = 63  # The newest arrivals, whose median timestamp is trusted.
+SILENT_GAPS = 8  # Rows have stopped coming after a silence of this many of their usual gaps.
 FILLER_SHARE = 1e-3  # What rows from before a change weigh in all, where they only make up the minimum.
 
 
@@ -40,6 +41,11 @@ def newer_half(weights: Floats) -> int:
     """The row at which the newer half of the weight begins."""
     passed = np.cumsum(weights)
     return int(np.searchsorted(passed, passed[-1] / 2))
+
+
+def has_ceased(numbers: Integers, end: int) -> bool:
+    """Whether rows like these stopped coming before row `end`. A short silence may be chance."""
+    return bool((end - numbers[-1]) * (len(numbers) - 1) > SILENT_GAPS * (numbers[-1] - numbers[0]))
 
 
 class Window:

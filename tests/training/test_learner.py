@@ -112,6 +112,64 @@ def test_one_burst_of_outliers_is_no_drift():
         trainer.observe(500)
 
 
+@pytest.mark.parametrize("trickle", [0, 2])
+@pytest.mark.parametrize("burst", [(4,), (0, 1, 2, 4)])
+def test_a_burst_is_drift_when_the_stream_does_not_move_on_from_it(burst, trickle):
+    trainer = started()
+    trainer.observe(400, burst)
+    reasons = []
+    for now in range(4):
+        reasons.append(trainer.learner.due(now))
+        trainer.observe(trickle)
+    assert reasons == [None, None, "drift", "drift"]
+    trainer.refit("drift", 3)
+    assert trainer.ids(CENTRES[[4]]) == [4]
+
+
+def test_a_burst_that_has_passed_does_not_hide_the_next_change():
+    trainer = started()
+    trainer.observe(100, (0, 1, 2, 3, 4), blocks=3)
+    trainer.observe(300)
+    assert trainer.learner.due(0) == "drift"
+    assert trainer.refit("drift").model is None
+    trainer.observe(100, (0, 1, 2, 3, 0, 1, 2, 3, 5), blocks=3)
+    assert trainer.learner.due(0) == "drift"
+
+
+def test_a_second_smaller_burst_is_drift_too():
+    trainer = started()
+    for now, rows, present in ((0, 1000, (0, 1, 2, 4)), (10, 300, (0, 1, 4, 5))):
+        trainer.observe(rows, present)
+        assert [trainer.learner.due(now + passed) for passed in (0, 2)] == [None, "drift"]
+        trainer.refit("drift", now + 2)
+    assert trainer.ids(CENTRES[4:]) == [4, 5]
+
+
+def test_a_burst_is_not_lost_to_a_fit_that_was_running_or_to_a_name():
+    trainer = Trainer()
+    trainer.observe(4000)
+    job = trainer.learner.job("first", 0)
+    trainer.observe(400, (0, 1, 2, 4))
+    outcome = run_refit(job)
+    trainer.learner.finished(outcome, 0)
+    trainer.adopt(outcome.model)
+    assert trainer.learner.due(0) is None
+    trainer.adopt(with_name(trainer.head, 0, "first", 1))
+    assert trainer.learner.due(2) == "drift"
+
+
+@pytest.mark.parametrize("place", [(100, 0), (0, 4.5)])
+def test_a_refit_stretches_no_cluster_over_a_few_rows_from_elsewhere(place):
+    trainer = started("refit.on_drift=false", "model.scale=none")
+    centres = np.array([*CENTRES[:4] + 0.3, place])
+    trainer.observe(4000, centres=centres)
+    trainer.observe(12, (4,), centres=centres, deviation=0.1)
+    model = trainer.refit("schedule").model
+    labels = model.predict(centres)
+    assert labels.outlier[4] or labels.cluster[4] == 4
+    assert not set(labels.cluster[:4]) & {4}
+
+
 def test_noise_that_no_model_can_fit_raises_the_alarm_once_and_costs_no_rows():
     trainer = started()
 

@@ -100,6 +100,39 @@ def test_without_drift_refits_the_schedule_still_gives_a_newcomer_its_own_id():
     assert after.ids[5] not in before.ids.values()
 
 
+def scattered(rng, count, dimensions):
+    """Centres that lie well apart, in no pattern."""
+    places = rng.choice(4**dimensions, count, replace=False)
+    return 8.0 * np.column_stack(np.unravel_index(places, [4] * dimensions)) + rng.normal(size=(count, dimensions))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("k", "dimensions"), [(3, 6), (12, 3)])
+def test_among_unequal_clusters_a_newcomer_takes_the_place_of_the_one_that_vanished(k, dimensions, seed):
+    rng = np.random.default_rng(seed)
+    centres = scattered(rng, k + 1, dimensions)
+    centres[k] = centres[0] * 8 - 84  # Far out, often on the side of the one that vanishes.
+    others = np.repeat(range(1, k), rng.integers(1, 7, k - 1)).tolist()
+    # The one that vanishes is common. A rare one can't be told from another rare one that is missing by chance.
+    phases = [([cluster] * 6 + others, seconds) for cluster, seconds in ((0, 70), (k, 40), (0, 40))]
+    before, between, after = stream(50, phases, f"model.k={k}", seed=seed, centres=centres)
+    assert between.ids == {true: before.ids[true] for true in range(1, k)} | {k: before.models[-1].identity.next_id}
+    assert between.wrong.max() < 10 * 50
+    assert set(between.truth[between.wrong]) == {k}
+    assert after.ids == before.ids
+
+
+@pytest.mark.parametrize("setting", ["refit.on_drift=true", "refit.on_drift=false", "model.k=auto"])
+@pytest.mark.parametrize("seed", range(2))
+def test_an_id_keeps_its_meaning_while_clusters_come_and_go(seed, setting):
+    rng = np.random.default_rng(seed)
+    phases = [(rng.choice(7, count, replace=False), 150) for count in (3, 3, 2, 3, 1, 3, 3)]
+    meanings = {}
+    for phase in stream(20, phases, "model.k=3", setting, seed=seed, centres=scattered(rng, 7, 3)):
+        assert all(meanings.setdefault(cluster, true) == true for true, cluster in phase.ids.items())
+    assert len(set(meanings.values())) == len(meanings)
+
+
 def test_auto_k_is_steady_and_grows_with_the_stream():
     centres = np.array([[0, 0], [20, 10], [10, 20], [30, 0], [10, 0], [0, 10], [30, 20]], float)
     phases = [(range(3), 30), (range(3), 400), (range(4), 100), (range(7), 100)]
