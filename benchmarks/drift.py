@@ -5,6 +5,7 @@ before it learns from it. A peer that has a setting for how fast it forgets gets
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -42,7 +43,7 @@ def river(rows: np.ndarray, k: int) -> Iterator[np.ndarray]:
     """River's KMeans, which learns from every row at once. It is given scikit-learn's centres to start from."""
     start, events = first_fit(rows, k), [dict(enumerate(row)) for row in rows[FIRST_ROWS:].tolist()]
     for step in RIVER_STEPS:
-        peer = cluster.KMeans(k, halflife=step, seed=0)
+        peer: Any = cluster.KMeans(k, halflife=step, seed=0)
         for position, centre in enumerate(start.cluster_centers_.tolist()):
             peer.centers[position].update(enumerate(centre))
         yield np.concatenate([start.labels_, [peer.learn_predict_one(event) for event in events]])
