@@ -167,6 +167,15 @@ def test_clusters_that_circle_into_each_others_places_keep_their_ids():
     assert adjusted_rand_score(truth, whole.cluster) > 0.99
 
 
+@pytest.mark.parametrize("rate", [30, 1000])
+def test_a_far_cluster_of_two_in_a_thousand_is_found_and_never_evicted(rate):
+    present = [0, 1, 2] * 166 + [4]
+    early, late = stream(rate, [(present, 15_000 / rate), (present, 30_000 / rate)], "model.k=4", "refit.every=1500")
+    assert late.ids == early.ids
+    assert len(set(late.ids.values())) == 4
+    assert (late.changes, len(late.wrong)) == ([], 0)
+
+
 def test_wild_rows_and_heavy_tails_raise_no_drift():
     rng = np.random.default_rng(0)
     rows, truth = blobs(rng, DAY, 60_000, deviation=0)
