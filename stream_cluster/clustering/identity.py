@@ -71,9 +71,6 @@ class Identity:
         ids = tuple(range(clusters))
         return cls(ids, clusters, changes=tuple(Change("born", (), (cluster,)) for cluster in ids))
 
-    def name_of(self, cluster: int) -> str | None:
-        return next((name for named, name in self.names if named == cluster), None)
-
     def check(self, clusters: int, dimensions: int) -> None:
         """Raise ValueError unless this can belong to a model of that shape."""
         if fault := self._fault(clusters, dimensions):

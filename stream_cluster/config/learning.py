@@ -21,8 +21,12 @@ from stream_cluster.errors import UsageError
 from stream_cluster.limits import MAX_CLUSTERS
 
 _ITERATIVE = ("minibatch-kmeans", "kmeans", "gmm")
+_WITH_K = (*_ITERATIVE, "hierarchical")
 _ONLY_FOR = {
-    "k": (*_ITERATIVE, "hierarchical"),
+    "k": _WITH_K,
+    "k_min": _WITH_K,
+    "k_max": _WITH_K,
+    "outlier_quantile": _WITH_K,
     "init": _ITERATIVE,
     "n_init": _ITERATIVE,
     "max_iter": _ITERATIVE,

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)", re.IGNORECASE)
@@ -109,7 +109,7 @@ def _write_span(span: Span | str) -> int | str:
 
 AnyCase = BeforeValidator(lower_case)
 UpperCase = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
-Whole = Annotated[int, BeforeValidator(_no_boolean)]
+Whole = Annotated[int, Field(lt=2**63), BeforeValidator(_no_boolean)]
 Real = Annotated[float, BeforeValidator(_no_boolean)]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_list)]
 Seconds = Annotated[float, PlainValidator(_duration), PlainSerializer(format_duration)]

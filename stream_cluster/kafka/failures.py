@@ -37,6 +37,7 @@ UNKNOWN_TOPIC = codes.UnknownTopicOrPartitionError.errno
 TOPIC_ALREADY_EXISTS = codes.TopicAlreadyExistsError.errno
 DUPLICATE_SEQUENCE = codes.DuplicateSequenceNumber.errno
 FENCED_INSTANCE = codes.FencedInstanceIdError.errno
+UNSTABLE_OFFSETS = 88
 NOT_ATTEMPTED = codes.OperationNotAttempted.errno
 
 # Codes that aiokafka 0.15 has no class for.

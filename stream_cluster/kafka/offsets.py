@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 from aiokafka.client import CoordinationType
 
+from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka import protocol
 from stream_cluster.kafka.cluster import Cluster, coordinator_need
-from stream_cluster.kafka.failures import check, check_partitions
+from stream_cluster.kafka.failures import UNSTABLE_OFFSETS, check, check_partitions
 
 _OF_TOPIC = " of topic "  # In a commit's metadata, between the note and the topic's id.
+_MOST_UNSTABLE_ANSWERS = 1000  # One a second, for longer than a broker lets any transaction stay open.
 
 
 class Commit(NamedTuple):
@@ -66,11 +69,16 @@ async def committed(
     cluster: Cluster, group: str, topic: str, partitions: Iterable[int], *, stable: bool = False
 ) -> dict[int, Commit]:
     """The commits of those partitions that have one. `stable` waits for transactions that would move them."""
-    need = coordinator_need(CoordinationType.GROUP, group)
+    need, unstable_answers = coordinator_need(CoordinationType.GROUP, group), count(1)
 
     def read(response: Any) -> dict[int, Commit]:
         check(response.error_code, need)
         entries = [entry for _, its_entries in response.topics for entry in its_entries]
+        if any(entry[-1] == UNSTABLE_OFFSETS for entry in entries) and next(unstable_answers) > _MOST_UNSTABLE_ANSWERS:
+            raise StreamClusterError(
+                f"a transaction that the broker never finished holds the offsets of the group {group}: "
+                "find it with `kafka-transactions.sh find-hanging`, and abort it"
+            )
         check_partitions([(topic, [(entry[0], entry[-1]) for entry in entries])], "Describe", need)
         commits = {}
         for partition, offset, _, metadata, _ in entries:

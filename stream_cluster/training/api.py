@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from stream_cluster.clustering.fitting import Step, fit_model
 from stream_cluster.clustering.model import Model
-from stream_cluster.clustering.rows import as_rows
+from stream_cluster.clustering.rows import as_rows, column_names
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features import FeatureSpec
@@ -43,7 +43,7 @@ def fit(
     given = model_options if k is None else {"k": k, **model_options}
     options = ModelConfig.of(**_inherited_options(previous, given) | given)
     table = as_rows(rows)
-    names = _column_names(rows)
+    names = column_names(rows)
     if previous is None:
         features = FeatureSpec(table.shape[1], names)
     else:
@@ -85,16 +85,10 @@ def _inherited_options(previous: Model | None, given: dict[str, Any]) -> dict[st
         return {}
     inherited = previous.options.model_dump(exclude_defaults=True) | {"scale": previous.options.scale}
     if given.get("algorithm", previous.options.algorithm) != previous.options.algorithm:
-        kept = ("scale", "outlier_quantile") + (() if given["algorithm"] == "dbscan" else ("k", "k_min", "k_max"))
+        kept = ("scale",) if given["algorithm"] == "dbscan" else ("scale", "outlier_quantile", "k", "k_min", "k_max")
         inherited = {key: value for key, value in inherited.items() if key in kept}
     if given.get("metric", previous.options.metric) != previous.options.metric:
         del inherited["scale"]
     if given.get("k", "auto") != "auto":
         inherited = {key: value for key, value in inherited.items() if key not in ("k_min", "k_max")}
     return inherited
-
-
-def _column_names(rows: object) -> tuple[str, ...] | None:
-    """A data frame's column names, by which a stream's named fields are matched to the model."""
-    names = tuple(getattr(rows, "columns", ()))
-    return names if names and all(type(name) is str for name in names) and len(set(names)) == len(names) else None

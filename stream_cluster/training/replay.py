@@ -57,8 +57,8 @@ class Replay:
         if self.last_refit is not None:
             raise UsageError(f"no model could be fitted: {self.last_refit.verdict}")
         raise UsageError(
-            f"there are {self._seen + len(self._rows):,} rows, but the first model needs "
-            f"{self._learner.rows_needed:,}: lower refit.min_events"
+            f"the first model needs {self._learner.rows_needed:,} rows, but the file has "
+            f"{self._seen + len(self._rows):,}: lower refit.min_events"
         )
 
     def _rows_in_tick(self) -> int:

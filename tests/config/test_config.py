@@ -84,6 +84,7 @@ def test_values_as_people_type_them(file, override, key, expected):
         ("input.dimensions=5000", "past the limit of 4,096"),
         ("model.eps=0.5", "model.eps (from --set): has no meaning for minibatch-kmeans"),
         ("model.algorithm=dbscan", "model.k (from {file}): has no meaning for dbscan"),
+        (f"model.max_iter={2**63}", "model.max_iter (from --set): should be less than"),
         ("refit.window=soon", "refit.window (from --set): should be a number of events"),
         ("output.topic=events", "output.topic (from --set): is the same topic as input.topic"),
         ("input.topic=my topic", "as Kafka requires"),
@@ -130,3 +131,9 @@ def test_the_reference_is_up_to_date_and_its_defaults_are_the_real_ones():
     assert (example, page) == (reference.example_file(), reference.manual_page(page))
     uncommented = re.sub(r"^# (\w+ = [^.].*)$", r"\1", example, flags=re.MULTILINE)
     assert Config(**tomllib.loads(uncommented)).model_dump() == Config.load(ROOT / "config/minimal.toml").model_dump()
+
+
+@pytest.mark.parametrize("option", [{"k_min": 3}, {"k_max": 9}, {"outlier_quantile": 0.9}])
+def test_dbscan_refuses_the_options_that_it_would_ignore(option):
+    with pytest.raises(UsageError, match="has no meaning for dbscan"):
+        ModelConfig.of(algorithm="dbscan", **option)

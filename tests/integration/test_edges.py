@@ -6,11 +6,13 @@ from collections import Counter
 
 import msgpack
 import psutil
+import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from stream_cluster import Config
-from stream_cluster.kafka import topics
+from stream_cluster.errors import StreamClusterError
+from stream_cluster.kafka import offsets, topics
 from stream_cluster.kafka.cluster import Cluster
 from stream_cluster.kafka.outbox import Outbox
 from stream_cluster.kafka.producer import Producer
@@ -193,3 +195,20 @@ def test_a_flood_of_bad_events_is_logged_in_a_few_lines(deployment):
     deployment.until_caught_up()
     assert worker.metric("dead_letters_total") == worker.metric("events_total") == 20_000
     assert len(worker.logged("dead letter")) <= 2
+
+
+async def test_offsets_that_a_transaction_holds_for_too_long_are_an_error(deployment, monkeypatch):
+    monkeypatch.setattr(offsets, "_MOST_UNSTABLE_ANSWERS", 3)
+    kafka, group, topic = deployment.kafka, deployment.group, deployment.topic
+    kafka.create(topic)
+    holder, member = kafka.producer(transactional_id=topic), kafka.consumer(group_id=group)
+    holder.init_transactions()
+    holder.begin_transaction()
+    holder.send_offsets_to_transaction([TopicPartition(topic, 0, 7)], member.consumer_group_metadata())
+    member.close()
+    with Cluster(Config.load(deployment.config_path).kafka, patience_s=None) as cluster:
+        with pytest.raises(StreamClusterError, match="find-hanging"):
+            await offsets.committed(cluster, group, topic, [0], stable=True)
+        holder.commit_transaction()
+        monkeypatch.undo()
+        assert (await offsets.committed(cluster, group, topic, [0], stable=True))[0].offset == 7

@@ -1,5 +1,6 @@
 import os
 import struct
+from itertools import takewhile
 
 import cramjam
 import numpy as np
@@ -146,9 +147,11 @@ def test_mutated_batches_are_refused_or_read_as_aiokafka_reads_them():
                 batch[8 + change // 256 % (len(batch) - 8)] = change % 256
             data = with_checksum(bytes(batch))  # So that the damage gets past the checksum, to the kernel.
             try:
+                # A refused batch has a stand-in for each offset that it claims, which may be billions.
+                blocks = takewhile(lambda block: not block.refusal, reader.blocks(fetch_of(data, wanted=-(2**62))))
                 ours = [
                     record
-                    for block in reader.blocks(fetch_of(data, wanted=-(2**62)))
+                    for block in blocks
                     for record in zip(block.offsets.tolist(), block.keys.items(), block.values.items(), strict=True)
                 ]
             except CorruptBatch:

@@ -111,10 +111,10 @@ def test_a_rollback_brings_old_ids_back_and_frees_none(first):
         "stream",
         ["died", "returned"],
     )
-    assert back.identity.name_of(ids_at(first, 2)[0]) == "east"
+    assert dict(back.identity.names)[ids_at(first, 2)[0]] == "east"
     assert ids_at(refitted(back, 0, 1, 4), 4) == [4]
     returned = refitted(back, 0, 1, 5)
-    assert (ids_at(returned, 5), returned.identity.name_of(3)) == ([3], "far")
+    assert (ids_at(returned, 5), dict(returned.identity.names)[3]) == ([3], "far")
 
 
 def test_an_import_into_an_empty_topic_keeps_the_files_ids(first):
@@ -148,7 +148,7 @@ def test_pins_and_names_are_versions_without_changes(first):
     pinned = with_pin(first, True, 1)
     named = with_name(pinned, 1, " big spenders ", 2)
     assert (named.version, named.pinned, named.identity.changes) == (3, True, ())
-    assert named.identity.name_of(1) == "big spenders"
+    assert dict(named.identity.names)[1] == "big spenders"
     assert with_name(named, 1, "", 3).identity.names == ()
     for cluster, text, message in ((7, "x", "no cluster 7"), (1, "x" * 201, "limit"), (1, "\udcff", "UTF-8")):
         with pytest.raises(UsageError, match=message):

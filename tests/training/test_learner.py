@@ -214,7 +214,7 @@ def test_changing_k_splits_and_merges_under_the_old_ids():
     trainer.learner.reconfigure(configured())
     assert [change.kind for change in trainer.refit("config").model.identity.changes] == ["returned"]
     assert trainer.ids() == ids
-    assert trainer.head.identity.name_of(ids[0]) == "origin"
+    assert dict(trainer.head.identity.names)[ids[0]] == "origin"
 
 
 @pytest.mark.parametrize(

@@ -225,7 +225,7 @@ def test_replay_labels_every_row_alike_however_they_are_fed():
 
 
 def test_replay_says_when_there_are_too_few_rows_for_a_model():
-    with pytest.raises(UsageError, match=r"12 rows.*needs 40.*refit\.min_events"):
+    with pytest.raises(UsageError, match=r"needs 40 rows.*has 12.*refit\.min_events"):
         replayed(np.zeros((12, 2)), 1)
 
 
