@@ -61,7 +61,7 @@ class Backlog:
         async with AIOKafkaProducer(**options) as producer:
             batches = [producer.create_batch()]
             for number, value in enumerate(self.values):
-                record = {"key": b"%08d" % number, "value": value, "timestamp": None, "headers": self.headers}
+                record = {"key": b"%08d" % number, "value": value, "timestamp": None, "headers": [*self.headers]}
                 while batches[-1].record_count() == self.batch_records or batches[-1].append(**record) is None:
                     batches.append(producer.create_batch())
             batches[-1].close()
