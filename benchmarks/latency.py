@@ -16,6 +16,7 @@ from tests.support.broker import Judge
 
 RATE, FEATURES, CLUSTERS = 5000, 16, 16
 ALGORITHMS = ["minibatch-kmeans", "kmeans", "gmm", "dbscan", "hierarchical"]
+WARM_UP_S = 45  # For the broker's JIT compiler, which shares its core.
 PROMPT = {"linger_ms": 0, "socket_nagle_disable": True}
 
 rng = np.random.default_rng(0)
@@ -52,22 +53,26 @@ def settings(algorithm: str) -> dict[str, Any]:
     return {"model.algorithm": algorithm, "model.k": None if algorithm == "dbscan" else CLUSTERS, "refit.every": "2s"}
 
 
+def through_a_worker(kafka: Judge, algorithm: str, seconds: float) -> np.ndarray:
+    with (
+        Backlog(EVENTS, len(EVENTS)).in_topic(kafka) as source,
+        sink_topic(kafka) as sink,
+        contender(worker_command(kafka, source, sink, settings(algorithm))) as process,
+    ):
+        while kafka.size(sink) < len(EVENTS) and usage(process):
+            time.sleep(0.1)
+        return delays_ms(kafka, source, sink, seconds)
+
+
 def latencies(kafka: Judge, algorithms: list[str], seconds: float) -> None:
     print(
         "| at 5,000 events/s, a refit every 2 s | median, ms | 99th percentile, ms | slowest, ms |\n|---|--:|--:|--:|"
     )
+    through_a_worker(kafka, algorithms[0], WARM_UP_S)
     with sink_topic(kafka) as topic:
-        delays_ms(kafka, topic, topic, seconds)  # The broker's JIT compiler warms up.
         print_latency("two bare trips (one, doubled)", 2 * delays_ms(kafka, topic, topic, seconds))
     for algorithm in algorithms:
-        with (
-            Backlog(EVENTS, len(EVENTS)).in_topic(kafka) as source,
-            sink_topic(kafka) as sink,
-            contender(worker_command(kafka, source, sink, settings(algorithm))) as process,
-        ):
-            while kafka.size(sink) < len(EVENTS) and usage(process):
-                time.sleep(0.1)
-            print_latency(algorithm, delays_ms(kafka, source, sink, seconds))
+        print_latency(algorithm, through_a_worker(kafka, algorithm, seconds))
 
 
 def idling_and_starting(kafka: Judge, seconds: float) -> None:

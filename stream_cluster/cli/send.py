@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 def send(config: "Config", file: Path, options: "ReadOptions", rate: float | None, spread: bool, as_json: bool) -> None:
     """Send a file's rows to the input topic as events."""
     import asyncio
+    import gc
 
     from stream_cluster.files.sending import send_rows
 
+    gc.set_threshold(100_000)  # Each row is a list and a map for a moment, and collecting those doubles the time.
     topic = config.input.require_topic()
     with reading(file, options, config, "Sending") as reader:
         say(f"Event ids: {reader.selection.id or 'the row numbers, from 1'}")

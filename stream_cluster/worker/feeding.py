@@ -20,7 +20,8 @@ from stream_cluster.worker.sampler import MAX_RUNS, Sampler, Stretch, between, n
 log = logging.getLogger(__name__)
 
 _SURVEY_BYTES = 32 * MIB
-_ROWS_PER_S = 2000
+_ROWS_PER_S, _NUMBERS_PER_S = 2000, 256_000  # Sampling a number costs far more than labelling it.
+_ENOUGH_WITHIN_S = 4  # However wide the rows, what a refit needs after a change is read in this time.
 _BURST_S = 10  # Unspent budget is saved for this long, so that a burst after a lull is sampled well.
 
 
@@ -39,12 +40,13 @@ async def survey_of(cluster: Cluster, config: Config, stretch: Stretch, rows: in
 class _Budget:
     """How many rows the trainer may read. A stream slower than this is read whole."""
 
-    def __init__(self) -> None:
+    def __init__(self, dimensions: int) -> None:
+        self._usual_rate = min(_ROWS_PER_S, _NUMBERS_PER_S / dimensions)
         self._saved_s = float(_BURST_S)
         self._asked_at = time.monotonic()
 
     def take(self, wanted: int, config: Config) -> int:
-        rate, now = max(_ROWS_PER_S, config.refit.rows_needed(config.model)), time.monotonic()
+        rate, now = max(self._usual_rate, config.refit.rows_needed(config.model) / _ENOUGH_WITHIN_S), time.monotonic()
         self._saved_s, self._asked_at = min(self._saved_s + now - self._asked_at, _BURST_S), now
         granted = min(wanted, max(int(self._saved_s * rate), 1))
         self._saved_s -= granted / rate
@@ -57,7 +59,7 @@ class Feeder:
         self._cluster = cluster
         self._codec = Codec(config, features)
         self._rows_at_once = block_records(features)
-        self._budget = _Budget()
+        self._budget = _Budget(features.dimensions)
         self._read_to: dict[int, int] = {}
 
     async def aclose(self) -> None:
