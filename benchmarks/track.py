@@ -122,14 +122,14 @@ def usage(process: psutil.Process) -> tuple[float, float]:
 def run_lap(
     kafka: Judge, process: psutil.Process, sinks: Sequence[str], events: int, warm_up_s: float, seconds: float
 ) -> Lap:
-    """Time `seconds` of labelling, from `warm_up_s` after the first label or from a third of the backlog."""
+    """Time `seconds` of labelling, from `warm_up_s` after the first label or from half of the backlog."""
     began, first, start, peak = time.monotonic(), None, None, 0.0
     while time.monotonic() - began < LAP_TIMEOUT_S:
         time.sleep(0.05)
         done, now, (cpu, memory) = sum(map(kafka.size, sinks)), time.monotonic(), usage(process)
         peak, first = max(peak, memory), first or (now if done else None)
         if start is None:
-            if first and (done > events / 3 or now - first > warm_up_s):
+            if first and (done > events / 2 or now - first > warm_up_s):
                 start = done, now, cpu
         elif done > 0.95 * events or now - start[1] > seconds:
             labelled = max(done - start[0], 1)

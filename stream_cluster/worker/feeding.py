@@ -58,7 +58,7 @@ class Feeder:
         self._sampler = Sampler(cluster, config)
         self._cluster = cluster
         self._codec = Codec(config, features)
-        self._rows_at_once = block_records(features)
+        self._rows_at_once = block_records(config, features)
         self._budget = _Budget(features.dimensions)
         self._read_to: dict[int, int] = {}
 

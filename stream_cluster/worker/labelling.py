@@ -20,11 +20,13 @@ from stream_cluster.kafka.topics import Topic
 from stream_cluster.tasks import in_daemon_thread
 
 _BLOCK_NUMBERS = 1 << 18
+_TRANSCODED_RECORDS = 1024  # Formats other than msgpack are copied several times on their way.
 
 
-def block_records(features: FeatureSpec) -> int:
-    """How many records to take at a time, so that their rows stay in the CPU's cache."""
-    return min(BLOCK_RECORDS, _BLOCK_NUMBERS // features.dimensions)
+def block_records(config: Config, features: FeatureSpec) -> int:
+    """How many records to take at a time, so that they and their rows stay in the CPU's cache."""
+    most = BLOCK_RECORDS if config.input.format == "msgpack" else _TRANSCODED_RECORDS
+    return min(most, _BLOCK_NUMBERS // features.dimensions)
 
 
 def stream_features(config: Config, model: Model) -> FeatureSpec:

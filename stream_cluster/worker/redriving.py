@@ -109,7 +109,7 @@ async def retry_dead_letters(cluster: Cluster, config: Config) -> tuple[int, lis
         async for records, letters in _open_letters(cluster, config):
             for row in [row for row, letter in letters.items() if letter.is_cut_short]:
                 tally.add(letters.pop(row), _CUT_SHORT.kind, _CUT_SHORT.message)
-            rows, step = list(letters), block_records(model.features)
+            rows, step = list(letters), block_records(config, model.features)
             for chosen in (rows[start : start + step] for start in range(0, len(rows), step)):
                 events = _as_events(records, chosen, [letters[row] for row in chosen])
                 block = await labelling.label(events, labels)

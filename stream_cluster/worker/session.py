@@ -48,7 +48,7 @@ class Session:
         outputs: tuple[Topic, Topic],
     ) -> None:
         self.turned_at = time.monotonic()
-        self._source = config.input.require_topic()
+        self._config, self._source = config, config.input.require_topic()
         self._telemetry, self._models, self._labelling = telemetry, models, labelling
         self._fetcher, self._delivery = fetcher, delivery
         self._filling, self._sending = (tuple(map(Outbox, outputs)) for _ in range(2))
@@ -93,7 +93,7 @@ class Session:
 
     async def _pump(self) -> None:
         assert self._models.head
-        reader = BatchReader(block_records(self._models.head.features))
+        reader = BatchReader(block_records(self._config, self._models.head.features))
         while True:
             fetched = await self._fetcher.next()
             if self._models.head is not self._labelling.model:
