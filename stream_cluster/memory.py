@@ -94,7 +94,6 @@ store_u16_be: _Store = _storer(2, "big")
 store_u32_be: _Store = _storer(4, "big")
 store_i64_be: _Store = _storer(8, "big")
 store_i64_le: _Store = _storer(8, "little")
-store_f32_be: _StoreFloat = _storer(4, "big", types.float32)
 store_f64_be: _StoreFloat = _storer(8, "big", types.float64)
 
 # copy_bytes(target, to, source, start, size): the two ranges must not overlap.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 import numpy as np
 
+from stream_cluster.buffer import Buffer
 from stream_cluster.formats.compiling import entry
 from stream_cluster.formats.scanning import ARRAY32, BIN32
 from stream_cluster.memory import Bytes, Integers, copy_bytes, store_u8, store_u32_be
@@ -38,17 +39,6 @@ def each_or_empty(results: Iterator[bytes]) -> list[bytes]:
             values.append(b"")
         else:
             return values
-
-
-class Buffer:
-    """Bytes that are reused from block to block, since fresh pages cost a fault each."""
-
-    def __init__(self) -> None:
-        self.array: Bytes = np.empty(0, np.uint8)
-
-    def grow(self, size: int) -> None:
-        """Make room for `size` bytes. What it held is lost."""
-        self.array = np.empty(size + size // 2, np.uint8)
 
 
 class Splitter:

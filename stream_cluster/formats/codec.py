@@ -6,10 +6,11 @@ import numpy as np
 from msgspec import UNSET
 from numpy.typing import NDArray
 
+from stream_cluster.buffer import Buffer
 from stream_cluster.config import Config
 from stream_cluster.features import FeatureSpec
 from stream_cluster.formats import fields
-from stream_cluster.formats.blocks import Buffer, join_present
+from stream_cluster.formats.blocks import join_present
 from stream_cluster.formats.choosing import sink_for, source_for
 from stream_cluster.formats.decoding import PASSED_ON, decode_block
 from stream_cluster.formats.encoding import LARGEST_DISTANCE, encode_block

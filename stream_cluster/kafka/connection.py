@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from aiokafka.errors import KafkaError
 
+from stream_cluster.buffer import Buffer
 from stream_cluster.errors import StreamClusterError, Unavailable
 from stream_cluster.kafka.security import Credentials, Handshake
 from stream_cluster.memory import Bytes
@@ -31,19 +31,6 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
-
-
-class Buffer:
-    """Memory that is reused, since faulting in fresh pages costs more than filling them."""
-
-    def __init__(self, size: int = 1 << 14) -> None:
-        self.array: Bytes = np.empty(size, np.uint8)
-
-    def grow(self, size: int, keep: int) -> None:
-        """Make room for `size` bytes, of which the first `keep` stay as they are."""
-        if size > len(self.array):
-            kept, self.array = self.array[:keep], np.empty(2 * size, np.uint8)
-            self.array[:keep] = kept
 
 
 class _Connection(asyncio.BufferedProtocol):

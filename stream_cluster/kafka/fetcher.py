@@ -8,11 +8,11 @@ from typing import Self
 
 from aiokafka.protocol.fetch import FetchRequest_v11
 
+from stream_cluster.buffer import Buffer
 from stream_cluster.errors import Unavailable
 from stream_cluster.kafka import topics
 from stream_cluster.kafka.batch_reader import Fetched
 from stream_cluster.kafka.cluster import Backoff, Cluster
-from stream_cluster.kafka.connection import Buffer
 from stream_cluster.kafka.failures import OFFSET_OUT_OF_RANGE, check
 from stream_cluster.limits import MIB
 from stream_cluster.memory import Bytes

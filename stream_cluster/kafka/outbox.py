@@ -9,9 +9,9 @@ import numpy as np
 from fastcrc import crc32
 from numpy.typing import NDArray
 
+from stream_cluster.buffer import Buffer
 from stream_cluster.errors import UsageError
 from stream_cluster.kafka import batch_kernels as layout
-from stream_cluster.kafka.connection import Buffer
 from stream_cluster.kafka.records import NO_HEADERS, Column
 from stream_cluster.kafka.topics import Topic
 from stream_cluster.limits import MIB
