@@ -1,5 +1,6 @@
 """Reads a topic outside any consumer group."""
 
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
 from stream_cluster.config import KafkaConfig
@@ -9,17 +10,32 @@ from stream_cluster.kafka.cluster import Cluster
 from stream_cluster.kafka.fetcher import Fetcher, OnReset
 from stream_cluster.kafka.records import Records
 
+_PARTITION_CHECK_S = 5
+
 
 async def read_from(
-    cluster: Cluster, topic: str, starts: Mapping[int, int], *, follow: bool = False, on_reset: OnReset | None = None
+    cluster: Cluster,
+    topic: str,
+    starts: Mapping[int, int],
+    *,
+    follow: bool = False,
+    widen: bool = False,
+    on_reset: OnReset | None = None,
 ) -> AsyncGenerator[Records, None]:
-    """Committed records from `starts` on: for ever if `follow`, else until each partition's present end is passed."""
+    """Committed records from `starts` on: for ever if `follow`, else until each partition's present end is passed.
+
+    With `widen`, partitions that are added meanwhile are read too, from their start.
+    """
     ends = await topics.offsets_at(cluster, topic, starts, topics.LATEST)
-    reader = BatchReader()
+    reader, checked_at = BatchReader(), time.monotonic()
     async with Fetcher(cluster, topic, starts, on_reset=on_reset) as fetcher:
         while follow or any(fetcher.positions[partition] < end for partition, end in ends.items()):
             for records in reader.blocks(await fetcher.next(ahead=False)):
                 yield records
+            if widen and time.monotonic() - checked_at > _PARTITION_CHECK_S:
+                for partition in await cluster.partitions(topic):
+                    fetcher.positions.setdefault(partition, 0)
+                checked_at = time.monotonic()
 
 
 async def read_all(cluster: Cluster, topic: str) -> AsyncIterator[Records]:
@@ -40,5 +56,5 @@ async def read_topic(
         starts = await topics.offsets_at(
             cluster, topic, partitions, topics.EARLIEST if from_beginning else topics.LATEST
         )
-        async for records in read_from(cluster, topic, starts, follow=follow):
+        async for records in read_from(cluster, topic, starts, follow=follow, widen=follow):
             yield records
