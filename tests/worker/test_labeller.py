@@ -1,5 +1,8 @@
 import asyncio
+import time
+from types import SimpleNamespace
 
+import aiohttp
 import pytest
 
 from stream_cluster import Config
@@ -8,7 +11,9 @@ from stream_cluster.kafka.batch_reader import CorruptBatch
 from stream_cluster.kafka.cluster import Cluster
 from stream_cluster.kafka.failures import StartOver
 from stream_cluster.kafka.offsets import Assignment, Member
+from stream_cluster.web.server import serving
 from stream_cluster.worker import labeller
+from tests.support.watching import new_telemetry
 
 CONFIG = Config(kafka={"bootstrap_servers": "127.0.0.1:1"}, input={"topic": "events"})
 
@@ -27,3 +32,19 @@ async def test_only_the_same_corrupt_batch_five_times_ends_the_work(monkeypatch)
     with Cluster(CONFIG.kafka) as cluster, pytest.raises(StreamClusterError, match="partition 0, at offset 9"):
         await labeller.Labeller(cluster, CONFIG, None, None).work(Assignment("g", "events", [0], Member(1, "", None)))
     assert not failures
+
+
+@pytest.mark.parametrize(
+    ("turned_ago_s", "waited_ago_s", "status"),
+    [(None, 600, 200), (1, 600, 200), (600, 1, 200), (600, 600, 503)],
+    ids=["no session", "labelling", "waiting for Kafka", "stuck"],
+)
+async def test_live_fails_only_when_the_labeller_neither_turns_nor_waits(turned_ago_s, waited_ago_s, status):
+    telemetry = new_telemetry()
+    with Cluster(CONFIG.kafka) as cluster:
+        subject = labeller.Labeller(cluster, CONFIG, None, telemetry)
+        telemetry.is_live, cluster.waited_at = subject.is_live, time.monotonic() - waited_ago_s
+        if turned_ago_s is not None:
+            subject._session = SimpleNamespace(turned_at=time.monotonic() - turned_ago_s)
+        async with serving(telemetry, "127.0.0.1", 0) as url, aiohttp.ClientSession(url) as client:
+            assert (await client.get("/live")).status == status
