@@ -82,7 +82,8 @@ def _download(jars: Sequence[Jar], folder: Path) -> None:
             except (OSError, RuntimeError) as error:
                 raise StreamClusterError(
                     f"can't download {jar.name}: {error}\n"
-                    "The first start needs Maven Central, or a mirror: jgo config set repositories.mirror URL"
+                    "The first start needs Maven Central, or a mirror: "
+                    "put `mirror = URL` under [repositories] in ~/.config/jgo.conf"
                 ) from None
             if not jar.is_at(path):
                 raise StreamClusterError(f"the download of {jar.name} does not have the expected SHA-256")
