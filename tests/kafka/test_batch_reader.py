@@ -1,5 +1,6 @@
 import os
 import struct
+import zlib
 from itertools import takewhile
 
 import cramjam
@@ -124,6 +125,11 @@ def test_progress_within_a_fetch_covers_only_what_was_handed_out():
 
 class Reference(default_records._DefaultRecordBatchPy):
     """aiokafka's reader, without its compiled varint, which checks no bounds."""
+
+    def _maybe_uncompress(self):
+        if not self._decompressed and self.compression_type == self.CODEC_GZIP:
+            zlib.decompress(self._buffer[self._pos :], 31)  # Python's gzip skips checks that RFC 1952 demands.
+        super()._maybe_uncompress()
 
     def _read_msg(self):
         if self._buffer[decode_varint_py(self._buffer, self._pos)[1]] & 0x80:
