@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers, Metric, Singles
 from stream_cluster.clustering.rows import as_rows
-from stream_cluster.clustering.simd import BEST, PANEL, RUNNER_UP, SIZE, TILE, fill_tile, gap, score_lane, score_tile
+from stream_cluster.clustering.simd import BEST, PANEL, RUNNER_UP, SIZE, TILE, fill_tile, gap, score_row, score_tile
 from stream_cluster.clustering.threads import in_chunks, row_work
 from stream_cluster.clustering.vectors import CHUNK
 from stream_cluster.jit import kernel
@@ -116,6 +116,8 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
     dimensions = centres.shape[1]
     winners, ranking = room[0].view(np.int32), room[1:4]
     tile, scores = room[4:], room[4 + dimensions + CHUNK :]
+    # For a few rows: each one's scores lie side by side, where a tile has each centre's.
+    narrow, flat_scores, padded = tile.reshape(-1), scores.reshape(-1), len(scores)
     # A score's error is within (d + 3) roundings of 2|x||c| + |c|^2. A contender lies about as near to x as the
     # winner does, so |c| <= |x| + distance, and the error of two scores is within the margin below.
     error = 2 * (dimensions + 4) * _ROUNDING
@@ -123,18 +125,20 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
     for first in range(0, len(points), TILE):
         count = min(TILE, len(points) - first)
         is_few = 8 * count <= TILE
-        fill_tile(tile, points, first, CHUNK if is_few else TILE, origin, zoom)
+        lane_step, centre_step = (padded, 1) if is_few else (1, TILE)
         if is_few:
             for lane in range(count):
-                score_lane(tile, lane, panels, manhattan, scores)
-                best, size = np.float32(math.inf), np.float32(0)
-                for centre in range(len(centres)):
-                    best = min(best, scores[centre, lane])
+                best, size, own_scores = np.float32(math.inf), np.float32(0), flat_scores[lane * padded :]
                 for feature in range(dimensions):
-                    size += abs(tile[feature, lane]) if manhattan else tile[feature, lane] ** 2
+                    narrow[feature] = (points[first + lane, feature] - origin[feature]) * zoom
+                    size += abs(narrow[feature]) if manhattan else narrow[feature] ** 2
+                score_row(narrow, panels, manhattan, own_scores)
+                for centre in range(len(centres)):
+                    best = min(best, own_scores[centre])
                 # With no winner named, the row is treated as a close call.
                 ranking[BEST, lane], ranking[RUNNER_UP, lane], ranking[SIZE, lane] = best, best, size
         else:
+            fill_tile(tile, points, first, origin, zoom)
             score_tile(tile, panels, manhattan, scores, ranking, winners)
         for lane in range(count):
             row = first + lane
@@ -147,7 +151,7 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
                 least = gap(points, row, centres, winner, manhattan)
             else:
                 for centre in range(len(centres)):
-                    if not is_sound or scores[centre, lane] <= best + margin:
+                    if not is_sound or flat_scores[lane * lane_step + centre * centre_step] <= best + margin:
                         measured = gap(points, row, centres, centre, manhattan)
                         if not measured >= least:
                             winner, least = centre, measured

@@ -102,13 +102,12 @@ def squared_length(code: Vectors, points: Array, point: Any) -> Any:
 
 
 @vector_code()
-def fill_tile(code: Vectors, tile: Array, points: Array, first: Any, lanes: Any, origin: Array, zoom: Any) -> None:
+def fill_tile(code: Vectors, tile: Array, points: Array, first: Any, origin: Array, zoom: Any) -> None:
     """Set `tile[feature, lane]`, float32, to `(points[first + lane, feature] - origin[feature]) * zoom`.
 
-    Fills so many `lanes`, a multiple of CHUNK; those past the last point repeat it.
-    `tile` has a row for each feature, padded to whole chunks.
+    Lanes past the last point repeat it. `tile` has a row for each feature, padded to whole chunks.
     """
-    with code.loop(lanes, CHUNK) as lane:
+    with code.loop(TILE, CHUNK) as lane:
         rows = [code.within(code.plus(code.add(first, lane), step), points.shape[0]) for step in range(CHUNK)]
 
         def chunk(start: Any, mask: Any) -> None:
@@ -174,21 +173,19 @@ def _score_tile(
 
 
 @vector_code()
-def score_lane(code: Vectors, tile: Array, lane: Any, panels: Array, manhattan: Any, scores: Array) -> None:
-    """Write one lane of `scores`, with the centres across the vectors. For a few rows this beats a whole tile."""
+def score_row(code: Vectors, row: Array, panels: Array, manhattan: Any, scores: Array) -> None:
+    """Write the `scores` of one float32 row, with the centres across the vectors. For a few rows this beats a tile."""
 
     def score(known: bool) -> None:
         with code.loop(panels.shape[0], _PANELS_AT_ONCE) as first:
             groups = [code.within(code.plus(first, step), panels.shape[0]) for step in range(_PANELS_AT_ONCE)]
             totals = [code.variable(code.read(panels.at(group), PANEL, element=SINGLE)) for group in groups]
             with code.loop(code.plus(panels.shape[1], -1)) as feature:
-                value = code.splat(code.load(tile.at(feature, lane)), PANEL)
+                value = code.splat(code.load(row.at(feature)), PANEL)
                 for group, total in zip(groups, totals, strict=True):
                     across = code.read(panels.at(group, code.plus(feature, 1)), PANEL, element=SINGLE)
                     _add_score(code, total, value, across, manhattan=known)
             for group, total in zip(groups, totals, strict=True):
-                with code.loop(PANEL) as slot:
-                    centre = code.add(code.mul(group, group.type(PANEL)), slot)
-                    code.store(code.extract_element(code.load(total), slot), scores.at(centre, lane))
+                code.write(code.load(total), scores.at(code.mul(group, group.type(PANEL))))
 
     code.either(manhattan, score)

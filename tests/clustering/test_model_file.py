@@ -136,6 +136,11 @@ def with_mutated_value(data, rng):
     return msgpack.packb(stored)
 
 
+def with_text_keys(pairs):
+    """The loader steps over a field that it does not know, even one with keys that a dict can't hold."""
+    return {key: value for key, value in pairs if isinstance(key, str)}
+
+
 @pytest.mark.fuzz
 @pytest.mark.timeout(0)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -149,7 +154,7 @@ def test_a_mutated_model_is_refused_or_works(models):
             continue
         accepted += 1
         reference = msgpack.unpackb(
-            data, unicode_errors="replace", strict_map_key=False, use_list=False, ext_hook=slice
+            data, unicode_errors="replace", strict_map_key=False, object_pairs_hook=with_text_keys, ext_hook=slice
         )
         assert reference["model"]["centres"][1] == model.centres.tobytes()
         labels = model.predict(ROWS[:3])
