@@ -12,7 +12,7 @@ from stream_cluster.clustering.arrays import Floats, Integers, Metric
 from stream_cluster.clustering.columns import Columns
 from stream_cluster.clustering.identity import Identity
 from stream_cluster.clustering.model import Model
-from stream_cluster.clustering.nearest import squared_error
+from stream_cluster.clustering.nearest import squared_error, to_distances
 from stream_cluster.clustering.outliers import nearest_first, outlier_radii
 from stream_cluster.clustering.placing import place
 from stream_cluster.clustering.problem import Previous, Problem, Solution, Step
@@ -213,11 +213,11 @@ def _described(solution: Solution, posed: Posed, seed: int, rows: int, event_ids
 
 def _to_own_centres(points: Floats, centres: Floats, cluster: Integers, metric: Metric) -> Floats:
     """Each point's distance to its cluster's centre. That of noise is meaningless."""
-    distance = np.empty(len(points))
+    gaps = np.empty(len(points))
     for block in _blocks(points):
         offsets = points[block] - centres[cluster[block]]
-        distance[block] = np.linalg.norm(offsets, 1 if metric == "manhattan" else 2, axis=1)
-    return distance**2 / 2 if metric == "cosine" else distance
+        gaps[block] = (np.abs(offsets) if metric == "manhattan" else np.square(offsets)).sum(axis=1)
+    return to_distances(gaps, metric)
 
 
 def _radii(solution: Solution, problem: Problem, cluster: Integers, distance: Floats, order: Integers) -> Floats:
