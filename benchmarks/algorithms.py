@@ -106,7 +106,7 @@ def memory(arguments: argparse.Namespace) -> Table:
         yield options.get("algorithm", 'k = "auto"'), f"{peak / 1e6:.0f}", f"{size / 1e6:.2f}", clusters
 
 
-def labelling(_: argparse.Namespace) -> Table:
+def pipeline(_: argparse.Namespace) -> Table:
     yield "gmm, k = 8", "features", "ns a row", "scikit-learn", "ratio"
     for shape in ("full", "diag", "spherical"):
         for features in (4, 16, 64, 384):
@@ -122,7 +122,7 @@ def labelling(_: argparse.Namespace) -> Table:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (quality, starts, k, memory, labelling)}
+    tables = {table.__name__: table for table in (quality, starts, k, memory, pipeline)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from stream_cluster.cpus import available_cpus
+from stream_cluster.runtime.cpus import available_cpus
 
 # For each public data set: its number of clusters, and the lowest SSE that is known for it, where one is.
 DATA_SETS = {

@@ -7,7 +7,7 @@ from benchmarks.clustering_tools import gaussians, median_seconds, print_header,
 from benchmarks.race import Workload
 from benchmarks.track import CORES, Backlog, broker, contender, run_lap, sink_topic, worker_command
 from stream_cluster import fit
-from stream_cluster.cpus import available_cpus
+from stream_cluster.runtime.cpus import available_cpus
 
 ONE_AND_TWO = CORES[-1:], CORES[-2:]
 

@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.clustering_tools import arguments, print_header, print_row
 from stream_cluster.config import Config
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.replay import Replay
 
 FIRST_ROWS, BATCH_ROWS = 500, 100

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import psutil
 from aiokafka import AIOKafkaProducer
 
-from stream_cluster.local.cluster import kafka_cluster
+from stream_cluster.local.brokers import local_brokers
 from tests.support.broker import Judge, fresh_name
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -34,7 +34,7 @@ def broker() -> Iterator[Judge]:
     os.sched_setaffinity(0, {BROKER_CORE})
     quick_deletes = {"log.segment.delete.delay.ms": 500, "log.initial.task.delay.ms": 500}
     tuned_sockets = {"socket.send.buffer.bytes": -1, "socket.receive.buffer.bytes": -1}
-    with kafka_cluster(1, properties=quick_deletes | tuned_sockets) as cluster:
+    with local_brokers(1, properties=quick_deletes | tuned_sockets) as cluster:
         yield Judge(cluster.bootstrap)
 
 

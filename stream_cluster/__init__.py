@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stream_cluster.clustering.model import Model
+    from stream_cluster.api import fit
+    from stream_cluster.clustering.model.model import Model
     from stream_cluster.config import Config
-    from stream_cluster.training.api import fit
     from stream_cluster.worker.lifecycle import Worker
 
 __all__ = ["Config", "Model", "Worker", "fit"]
 
 # Imported on first use, so that `stream-cluster --help` does not load Numba.
-_HOMES = {"Config": "config", "Model": "clustering.model", "Worker": "worker.lifecycle", "fit": "training.api"}
+_HOMES = {"Config": "config", "Model": "clustering.model.model", "Worker": "worker.lifecycle", "fit": "api"}
 
 
 def __getattr__(name: str) -> object:

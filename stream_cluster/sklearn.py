@@ -9,10 +9,10 @@ from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from stream_cluster.api import fit
 from stream_cluster.clustering.arrays import Floats, Integers
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.model.model import Model
 from stream_cluster.errors import UsageError
-from stream_cluster.training.api import fit
 
 
 class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]

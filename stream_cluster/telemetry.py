@@ -15,10 +15,10 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from stream_cluster.clustering.identity import Change
-from stream_cluster.clustering.model import Labels, Model
+from stream_cluster.clustering.model.identity import Change
+from stream_cluster.clustering.model.model import Labels, Model
 from stream_cluster.config import Config
-from stream_cluster.training.jobs import Reason, RefitOutcome
+from stream_cluster.training.refit.jobs import Reason, RefitOutcome
 
 LATENCY_BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0)
 SECONDS_KEPT = 120

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 import psutil
 
-from stream_cluster.local.cluster import kafka_cluster
+from stream_cluster.local.brokers import local_brokers
 from tests.chaos.audit import Audit, History
 from tests.chaos.stream import CLUSTERS, PARTITIONS, Load, Stream
 from tests.support.broker import Judge
@@ -28,7 +28,7 @@ _COUNTING_WORKER = [sys.executable, "-c", "from tests.soak import run_counting_t
 def run_counting_tasks() -> None:
     from stream_cluster import Worker
     from stream_cluster.cli import main
-    from stream_cluster.tasks import first_of
+    from stream_cluster.runtime.tasks import first_of
 
     async def count_tasks() -> None:
         while True:
@@ -89,7 +89,7 @@ def soak(minutes: float, rate: int, delivery: str) -> None:
     stream = Stream(seed=0, period=_TURN_S * rate)
     with (
         tempfile.TemporaryDirectory() as folder,
-        kafka_cluster() as cluster,
+        local_brokers() as cluster,
         closing(Deployment(Judge(cluster.bootstrap), "soak", Path(folder))) as deployment,
     ):
         deployment.kafka.create(deployment.topic, PARTITIONS)

@@ -3,8 +3,8 @@ import logging
 
 import pytest
 
-from stream_cluster import logs
 from stream_cluster.config.root import LogConfig
+from stream_cluster.runtime import logs
 
 
 @pytest.fixture

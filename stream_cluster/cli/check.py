@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stream_cluster.cli.common import json_option, on_cluster, print_json, with_config
+from stream_cluster.cli.common import json_option, print_json, with_client, with_config
 
 if TYPE_CHECKING:
     from stream_cluster.config import Config
@@ -21,10 +21,10 @@ def check(config: "Config", as_json: bool) -> None:
     """Check the config, connection, topics, ACLs and newest events. Writes nothing."""
     config.input.require_topic()
     config.model.require_k()
-    from stream_cluster.logs import printable
-    from stream_cluster.worker.checking import Checker
+    from stream_cluster.admin.check import Checker
+    from stream_cluster.runtime.logs import printable
 
-    report = on_cluster(config, lambda cluster, _: Checker(cluster, config).run())
+    report = with_client(config, lambda cluster, _: Checker(cluster, config).run())
     if as_json:
         needed = [
             {"name": each.name, "partitions": each.partitions, "settings": each.settings} for each in report.topics

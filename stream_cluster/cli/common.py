@@ -21,8 +21,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def load_config(path: Path | None, overrides: Sequence[str]) -> "Config":
     """Load the config as every command does, and set up the log."""
-    from stream_cluster import logs
     from stream_cluster.config import Config
+    from stream_cluster.runtime import logs
 
     config = Config.load(path or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None), overrides)
     logs.configure(config.log)
@@ -52,7 +52,7 @@ def until_signalled(job: Callable[[], Awaitable[None]]) -> None:
     import asyncio
     import signal
 
-    from stream_cluster.tasks import first_of
+    from stream_cluster.runtime.tasks import first_of
 
     async def run() -> None:
         stop = asyncio.Event()
@@ -63,15 +63,15 @@ def until_signalled(job: Callable[[], Awaitable[None]]) -> None:
     asyncio.run(run())
 
 
-def on_cluster(config: "Config", job: Callable[..., Awaitable[Result]], *arguments: object) -> Result:
+def with_client(config: "Config", job: Callable[..., Awaitable[Result]], *arguments: object) -> Result:
     """Run `job(cluster, config, *arguments)` to its end."""
     import asyncio
 
-    from stream_cluster.kafka.cluster import Cluster
+    from stream_cluster.kafka.client.client import KafkaClient
 
     async def run() -> Result:
-        with Cluster(config.kafka) as cluster:
-            return await job(cluster, config, *arguments)
+        with KafkaClient(config.kafka) as client:
+            return await job(client, config, *arguments)
 
     return asyncio.run(run())
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stream_cluster.cli.common import json_option, on_cluster, print_json, with_config
+from stream_cluster.cli.common import json_option, print_json, with_client, with_config
 
 if TYPE_CHECKING:
+    from stream_cluster.admin.dead_letters import Cause
     from stream_cluster.config import Config
-    from stream_cluster.worker.redriving import Cause
 
 
 @click.group("dead-letters")
@@ -18,7 +18,7 @@ def dead_letters() -> None:
 
 
 def _print_causes(causes: list["Cause"]) -> None:
-    from stream_cluster.logs import printable
+    from stream_cluster.runtime.logs import printable
 
     for cause in causes:
         click.echo(printable(f"{cause.count:>9,}  {cause.kind}"))
@@ -31,9 +31,9 @@ def _print_causes(causes: list["Cause"]) -> None:
 @with_config
 def list_(config: "Config", as_json: bool) -> None:
     """Count the dead letters by cause, less those that a retry has labelled."""
-    from stream_cluster.worker.redriving import list_dead_letters
+    from stream_cluster.admin.dead_letters import list_dead_letters
 
-    causes = on_cluster(config, list_dead_letters)
+    causes = with_client(config, list_dead_letters)
     if as_json:
         return print_json([asdict(cause) for cause in causes])
     click.echo(f"{sum(cause.count for cause in causes):,} dead letters in {config.dead_letter_topic}")
@@ -45,9 +45,9 @@ def list_(config: "Config", as_json: bool) -> None:
 @with_config
 def retry(config: "Config", as_json: bool) -> None:
     """Label the dead letters that now decode, each once, into the labels topic."""
-    from stream_cluster.worker.redriving import retry_dead_letters
+    from stream_cluster.admin.dead_letters import retry_dead_letters
 
-    labelled, causes = on_cluster(config, retry_dead_letters)
+    labelled, causes = with_client(config, retry_dead_letters)
     remaining = sum(cause.count for cause in causes)
     if as_json:
         return print_json({"labelled": labelled, "remaining": remaining, "causes": [asdict(each) for each in causes]})

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_cluster.cli.common import json_option, print_json, with_config
-from stream_cluster.cli.describing import print_model, print_survey, survey_summary
-from stream_cluster.cli.reading import PATH, account_of, events_a_second, progress_bar, reading, say, with_file
+from stream_cluster.cli.descriptions import print_model, print_survey, survey_summary
+from stream_cluster.cli.file_options import PATH, account_of, events_a_second, progress_bar, reading, say, with_file
 from stream_cluster.errors import UsageError
 
 if TYPE_CHECKING:
-    from stream_cluster.clustering.choosing_k import KSurvey
-    from stream_cluster.clustering.fitting import Step
+    from stream_cluster.clustering.fit import Step
+    from stream_cluster.clustering.selection.survey import KSurvey
     from stream_cluster.config import Config, ModelConfig
     from stream_cluster.files.reader import Reader
-    from stream_cluster.files.sampling import Sample
-    from stream_cluster.files.table import ReadOptions
+    from stream_cluster.files.readers.table import ReadOptions
+    from stream_cluster.files.sample import Sample
 
 _SURVEY_BUDGET = 400_000  # The work grows with the features and the square of the largest k.
 
@@ -51,8 +51,8 @@ def fit(
     as_json: bool,
 ) -> None:
     """Fit a model on a file, and describe its clusters."""
-    from stream_cluster.files.destination import check_destination, replacing, writing
-    from stream_cluster.training.api import fit_with
+    from stream_cluster.api import fit_with
+    from stream_cluster.files.writers.destination import check_destination, replacing, writing
 
     _require_k(config)
     check_destination(output, [file, config.path])
@@ -92,9 +92,9 @@ def fit(
 @with_file
 def predict(config: "Config", file: Path, options: "ReadOptions", model_path: Path, output: Path | None) -> None:
     """Label a file's rows with a model, as CSV."""
-    from stream_cluster.clustering.model import Model
-    from stream_cluster.files.destination import check_destination
-    from stream_cluster.files.labelling import predicted
+    from stream_cluster.clustering.model.model import Model
+    from stream_cluster.files.writers.destination import check_destination
+    from stream_cluster.files.writers.labels import predicted
 
     check_destination(output, [file, config.path, model_path], may_be_stdout=True)
     model = Model.load(model_path)
@@ -117,8 +117,8 @@ def predict(config: "Config", file: Path, options: "ReadOptions", model_path: Pa
 @with_file
 def replay(config: "Config", file: Path, options: "ReadOptions", rate: float, output: Path | None) -> None:
     """Label a file's rows as a worker would, refits included."""
-    from stream_cluster.files.destination import check_destination
-    from stream_cluster.files.labelling import replayed
+    from stream_cluster.files.writers.destination import check_destination
+    from stream_cluster.files.writers.labels import replayed
     from stream_cluster.training.replay import Replay
 
     _require_k(config)
@@ -146,7 +146,7 @@ def choose_k(
     as_json: bool,
 ) -> None:
     """Compare numbers of clusters on a file, and recommend one."""
-    from stream_cluster.files.destination import check_destination, replacing
+    from stream_cluster.files.writers.destination import check_destination, replacing
 
     if config.model.algorithm == "dbscan":
         raise UsageError("dbscan finds the number of clusters itself, so there is no k to choose: run fit")
@@ -174,7 +174,7 @@ def _require_k(config: "Config") -> None:
 
 
 def _read_sample(config: "Config", file: Path, options: "ReadOptions", most: int | None) -> tuple["Reader", "Sample"]:
-    from stream_cluster.files.sampling import read_sample
+    from stream_cluster.files.sample import read_sample
 
     with reading(file, options, config, "Reading") as reader:
         rows = read_sample(reader, config.seed, most)
@@ -189,7 +189,7 @@ def _over_range(options: "ModelConfig", **bounds: int | None) -> "ModelConfig":
 
 
 def _survey(config: "Config", options: "ModelConfig", reader: "Reader", rows: "Sample") -> "KSurvey":
-    from stream_cluster.clustering.choosing_k import survey_k
+    from stream_cluster.clustering.selection.survey import survey_k
 
     with progress_bar("Trying each k") as show:
         return survey_k(
@@ -218,8 +218,8 @@ def _is_off_screen(output: Path | None) -> bool:
 
 
 def _write_csv(blocks: Iterable[bytes], output: Path | None) -> None:
-    from stream_cluster.files.destination import writing
-    from stream_cluster.files.labelling import compressed
+    from stream_cluster.files.writers.destination import writing
+    from stream_cluster.files.writers.labels import compressed
 
     with writing(output) as file:
         file.writelines(compressed(blocks) if output and output.suffix.lower() == ".gz" else blocks)

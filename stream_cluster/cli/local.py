@@ -95,7 +95,7 @@ def _run_demo(config: "Config", kafka: "LocalKafka", seconds: int | None) -> dic
     import asyncio
     import logging
 
-    from stream_cluster.local.demo.running import Demo
+    from stream_cluster.local.demo.runner import Demo
     from stream_cluster.local.demo.view import showing_progress
 
     if "level" not in config.log.model_fields_set:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stream_cluster.cli.common import json_option, on_cluster, print_json, to_json, until_signalled, with_config
+from stream_cluster.cli.common import json_option, print_json, to_json, until_signalled, with_client, with_config
 from stream_cluster.errors import StreamClusterError
 
 if TYPE_CHECKING:
-    from stream_cluster.clustering.model import Model
+    from stream_cluster.clustering.model.model import Model
     from stream_cluster.config import Config
 
 _version_argument = click.argument("version", type=click.IntRange(min=1), required=False)
@@ -23,15 +23,15 @@ def models() -> None:
 
 
 def _find(config: "Config", version: int | None) -> "Model":
-    from stream_cluster.worker.control import find_model
+    from stream_cluster.admin.models import find_model
 
-    return on_cluster(config, find_model, version)
+    return with_client(config, find_model, version)
 
 
 def _amend(config: "Config", as_json: bool, successor: Callable[["Model", float], "Model"]) -> None:
-    from stream_cluster.worker.control import amend
+    from stream_cluster.admin.models import amend
 
-    _announce(on_cluster(config, amend, successor), as_json)
+    _announce(with_client(config, amend, successor), as_json)
 
 
 def _announce(model: "Model", as_json: bool) -> None:
@@ -44,7 +44,7 @@ def _announce(model: "Model", as_json: bool) -> None:
 def _history_line(model: "Model") -> str:
     from collections import Counter
 
-    from stream_cluster.logs import printable
+    from stream_cluster.runtime.logs import printable
 
     created = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(model.created))
     changes = [f"{count} {kind}" for kind, count in Counter(change.kind for change in model.identity.changes).items()]
@@ -59,9 +59,9 @@ def _history_line(model: "Model") -> str:
 @with_config
 def list_(config: "Config", follow: bool, as_json: bool) -> None:
     """List the models, oldest first."""
-    from stream_cluster.kafka.cluster import Cluster
-    from stream_cluster.kafka.topics import wait_for
-    from stream_cluster.worker.control import read_models
+    from stream_cluster.admin.models import read_models
+    from stream_cluster.kafka.admin.topics import wait_for
+    from stream_cluster.kafka.client.client import KafkaClient
 
     lines: list[str] = []
 
@@ -73,14 +73,14 @@ def list_(config: "Config", follow: bool, as_json: bool) -> None:
             click.echo(lines[-1])
 
     async def keep_showing() -> None:
-        with Cluster(config.kafka) as cluster:
-            await wait_for(cluster, config.models_topic)
-            cluster.patience_s = None
-            await (await read_models(cluster, config, show)).follow()
+        with KafkaClient(config.kafka) as client:
+            await wait_for(client, config.models_topic)
+            client.patience_s = None
+            await (await read_models(client, config, show)).follow()
 
     if follow:
         return until_signalled(keep_showing)
-    on_cluster(config, read_models, show)
+    with_client(config, read_models, show)
     if as_json:
         click.echo("[" + ",\n ".join(lines) + "]")
     elif not lines:
@@ -93,7 +93,7 @@ def list_(config: "Config", follow: bool, as_json: bool) -> None:
 @with_config
 def show(config: "Config", version: int | None, as_json: bool) -> None:
     """Explain each cluster of a model. Default: the one in force."""
-    from stream_cluster.cli.describing import print_model
+    from stream_cluster.cli.descriptions import print_model
 
     model = _find(config, version)
     print_json(model.summary()) if as_json else print_model(model)
@@ -104,11 +104,11 @@ def show(config: "Config", version: int | None, as_json: bool) -> None:
 @click.argument("text")
 @json_option
 @with_config
-def name(config: "Config", cluster: int, text: str, as_json: bool) -> None:
+def name(config: "Config", client: int, text: str, as_json: bool) -> None:
     """Give a cluster a name that stays with it. An empty TEXT removes it."""
-    from stream_cluster.training.succession import with_name
+    from stream_cluster.training.ids.operator_actions import with_name
 
-    _amend(config, as_json, lambda head, now: with_name(head, cluster, text, now))
+    _amend(config, as_json, lambda current, now: with_name(current, client, text, now))
 
 
 @models.command()
@@ -130,10 +130,10 @@ def export(config: "Config", version: int | None, output: Path) -> None:
 @with_config
 def import_(config: "Config", file: Path, as_json: bool) -> None:
     """Put a model file in force, pinned."""
-    from stream_cluster.clustering.model import Model
-    from stream_cluster.worker.control import import_model
+    from stream_cluster.admin.models import import_model
+    from stream_cluster.clustering.model.model import Model
 
-    _announce(on_cluster(config, import_model, Model.load(file)), as_json)
+    _announce(with_client(config, import_model, Model.load(file)), as_json)
 
 
 @models.command()
@@ -142,30 +142,30 @@ def import_(config: "Config", file: Path, as_json: bool) -> None:
 @with_config
 def rollback(config: "Config", version: int, as_json: bool) -> None:
     """Put an earlier model in force again, as a new, pinned version."""
-    from stream_cluster.training.succession import rolled_back
+    from stream_cluster.training.ids.operator_actions import rolled_back
 
     old = _find(config, version)
-    _amend(config, as_json, lambda head, now: rolled_back(head, old, now))
+    _amend(config, as_json, lambda current, now: rolled_back(current, old, now))
 
 
 @models.command()
 @json_option
 @with_config
 def pin(config: "Config", as_json: bool) -> None:
-    """Keep the model in force: no refit replaces it."""
-    from stream_cluster.training.succession import with_pin
+    """Keep the current model: no refit replaces it."""
+    from stream_cluster.training.ids.operator_actions import with_pin
 
-    _amend(config, as_json, lambda head, now: with_pin(head, True, now))
+    _amend(config, as_json, lambda current, now: with_pin(current, True, now))
 
 
 @models.command()
 @json_option
 @with_config
 def unpin(config: "Config", as_json: bool) -> None:
-    """Let refits replace the model in force again."""
-    from stream_cluster.training.succession import with_pin
+    """Let refits replace the current model again."""
+    from stream_cluster.training.ids.operator_actions import with_pin
 
-    _amend(config, as_json, lambda head, now: with_pin(head, False, now))
+    _amend(config, as_json, lambda current, now: with_pin(current, False, now))
 
 
 @models.command()
@@ -177,18 +177,18 @@ def unpin(config: "Config", as_json: bool) -> None:
 @with_config
 def refit(config: "Config", fresh: bool, timeout: float, as_json: bool) -> None:
     """Have the running trainer refit now, and report what came of it."""
-    from stream_cluster.worker import control
+    from stream_cluster.admin.models import request_refit, start_afresh
 
     if fresh:
-        on_cluster(config, control.start_afresh)
+        with_client(config, start_afresh)
         version, verdict, failed = None, "the ids start afresh with the next model: start the workers", False
     else:
-        answer = on_cluster(config, control.request_refit, timeout)
+        answer = with_client(config, request_refit, timeout)
         version, verdict, failed = answer.version, answer.verdict, answer.failed
     if failed:
         raise StreamClusterError(verdict)
     if as_json:
         return print_json({"published": version is not None, "version": version, "verdict": verdict})
-    from stream_cluster.logs import printable
+    from stream_cluster.runtime.logs import printable
 
     click.echo(printable(f"Published model {version}: {verdict}" if version else f"No new model: {verdict}"))

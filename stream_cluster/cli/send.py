@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_cluster.cli.common import json_option, print_json, with_config
-from stream_cluster.cli.describing import counted
-from stream_cluster.cli.reading import account_of, events_a_second, reading, say, with_file
+from stream_cluster.cli.descriptions import counted
+from stream_cluster.cli.file_options import account_of, events_a_second, reading, say, with_file
 
 if TYPE_CHECKING:
     from stream_cluster.config import Config
-    from stream_cluster.files.table import ReadOptions
+    from stream_cluster.files.readers.table import ReadOptions
 
 
 @click.command()
@@ -25,7 +25,7 @@ def send(config: "Config", file: Path, options: "ReadOptions", rate: float | Non
     import asyncio
     import gc
 
-    from stream_cluster.files.sending import send_rows
+    from stream_cluster.files.writers.events import send_rows
 
     gc.set_threshold(100_000)  # Each row is a list and a map for a moment, and collecting those doubles the time.
     topic = config.input.require_topic()

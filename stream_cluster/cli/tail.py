@@ -23,8 +23,8 @@ def tail(config: "Config", from_beginning: bool, count: int | None) -> None:
 async def _tail(config: "Config", from_beginning: bool, count: int | None) -> None:
     from contextlib import aclosing
 
-    from stream_cluster.formats.reading import LabelReader
-    from stream_cluster.kafka.tailing import read_topic
+    from stream_cluster.formats.label_reader import LabelReader
+    from stream_cluster.kafka.consumer.tail import read_topic
 
     reader, printed = LabelReader(config), 0
     blocks = read_topic(config.kafka, config.labels_topic, from_beginning=from_beginning, follow=True)

@@ -9,10 +9,12 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from stream_cluster.config import sources
-from stream_cluster.config.explaining import explain
+from stream_cluster.config.input import InputConfig
 from stream_cluster.config.kafka import KafkaConfig
-from stream_cluster.config.learning import ModelConfig, RefitConfig
-from stream_cluster.config.streams import InputConfig, OutputConfig
+from stream_cluster.config.messages import explain
+from stream_cluster.config.model import ModelConfig
+from stream_cluster.config.output import OutputConfig
+from stream_cluster.config.refit import RefitConfig
 from stream_cluster.config.values import AnyCase, Contradiction, Section, TopicName, Whole
 from stream_cluster.errors import UsageError
 

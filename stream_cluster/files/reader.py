@@ -13,14 +13,14 @@ import numpy as np
 import polars as pl
 
 from stream_cluster.config import InputConfig
-from stream_cluster.cpus import available_cpus
 from stream_cluster.errors import UsageError
-from stream_cluster.features import FeatureSpec
-from stream_cluster.files.extraction import Rows, extract
-from stream_cluster.files.opening import explained, open_table
-from stream_cluster.files.selection import select
-from stream_cluster.files.table import Block, Piece, ReadOptions
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.files.columns.extraction import Rows, extract
+from stream_cluster.files.columns.selection import select
+from stream_cluster.files.readers.open_table import explained, open_table
+from stream_cluster.files.readers.table import Block, Piece, ReadOptions
 from stream_cluster.limits import MIB
+from stream_cluster.runtime.cpus import available_cpus
 
 Result = TypeVar("Result")
 

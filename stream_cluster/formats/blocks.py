@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 import numpy as np
 
-from stream_cluster.buffer import Buffer
-from stream_cluster.formats.compiling import entry
-from stream_cluster.formats.scanning import ARRAY32, BIN32
-from stream_cluster.memory import Bytes, Integers, copy_bytes, store_u8, store_u32_be
+from stream_cluster.formats.msgpack.scanner import ARRAY32, BIN32
+from stream_cluster.kernels.buffer import Buffer
+from stream_cluster.kernels.decorators import entry
+from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, store_u8, store_u32_be
 
 HEADER_SIZE = 5  # Of msgpack's array32 and bin32.
 

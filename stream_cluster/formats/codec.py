@@ -6,20 +6,20 @@ import numpy as np
 from msgspec import UNSET
 from numpy.typing import NDArray
 
-from stream_cluster.buffer import Buffer
 from stream_cluster.config import Config
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats import fields
 from stream_cluster.formats.blocks import join_present
-from stream_cluster.formats.choosing import sink_for, source_for
-from stream_cluster.formats.decoding import PASSED_ON, decode_block
-from stream_cluster.formats.encoding import LARGEST_DISTANCE, encode_block
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Events, Parsed, Rejected
 from stream_cluster.formats.layout import Graph, Layout
+from stream_cluster.formats.msgpack.decoder import PASSED_ON, decode_block
+from stream_cluster.formats.msgpack.encoder import LARGEST_DISTANCE, encode_block
 from stream_cluster.formats.paths import wanted_paths
-from stream_cluster.formats.sinks import Label
+from stream_cluster.formats.serializer import Label
+from stream_cluster.formats.table import deserializer_for, serializer_for
+from stream_cluster.kernels.buffer import Buffer
+from stream_cluster.kernels.memory import Bytes, Integers
 from stream_cluster.limits import MAX_NESTING
-from stream_cluster.memory import Bytes, Integers
 
 _NO_PROBABILITY = np.empty(0)
 
@@ -46,8 +46,8 @@ class Codec:
     def __init__(self, config: Config, features: FeatureSpec) -> None:
         self._include_event = config.output.include_event
         paths = None if self._include_event else wanted_paths(config.input)
-        self._source = source_for(config.input.format, config.input.schema_registry, paths)
-        self._sink = sink_for(config)
+        self._source = deserializer_for(config.input.format, config.input.schema_registry, paths)
+        self._serializer = serializer_for(config)
         self._layout = layout = Layout.of(config.input, features)
         graph = Graph(layout)
         field_count = (len(layout.names) if layout.vector is None else 1) + len(features.categorical)
@@ -63,11 +63,11 @@ class Codec:
         """Fetch the block's unknown schemas and, `for_labels`, register Avro's. Raises `Unavailable` in an outage."""
         await self._source.prepare(data, values)
         if for_labels:
-            await self._sink.prepare()
+            await self._serializer.prepare()
 
     async def close(self) -> None:
         await self._source.close()
-        await self._sink.close()
+        await self._serializer.close()
 
     def warm_up(self) -> None:
         """Compile the kernels, or load them from the cache."""
@@ -91,7 +91,7 @@ class Codec:
             status = status.copy()
             status[list(events.parsed)] = PASSED_ON
         packed, spans = self._pack_labels(events, status, columns, version, partitions, offsets)
-        out = self._sink.from_msgpack(packed, spans, events)
+        out = self._serializer.from_msgpack(packed, spans, events)
         if events.parsed:
             out = self._append_parsed(out, spans, events, labels, version, partitions, offsets)
         return out, spans
@@ -178,7 +178,7 @@ class Codec:
                 event=parsed.event,
             )
             try:
-                written[index] = self._sink.write(label)
+                written[index] = self._serializer.write(label)
             except Rejected as rejected:
                 events.reject(index, rejected.rejection)
         more, more_spans = join_present(list(written.values()))

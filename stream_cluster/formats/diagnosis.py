@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stream_cluster.config import InputConfig
+from stream_cluster.formats.deserializer import PREFIX_SIZE, Deserializer, MsgpackDeserializer
 from stream_cluster.formats.events import Rejected, Rejection
 from stream_cluster.formats.fields import ABSENT, find, find_root
-from stream_cluster.formats.json import JsonSource
-from stream_cluster.formats.sources import PREFIX_SIZE, MsgpackSource, Source
+from stream_cluster.formats.json.serde import JsonDeserializer
 
 _LOOKED_AT = 50
 _SUGGESTED_FIELDS = 8
 
 
 def diagnose(
-    settings: InputConfig, source: Source, values: Sequence[bytes | None], rejections: dict[int, Rejection]
+    settings: InputConfig, source: Deserializer, values: Sequence[bytes | None], rejections: dict[int, Rejection]
 ) -> str:
     """The commonest rejection, after the advice that fits most of the values that met it."""
     kind = Counter(rejection.kind for rejection in rejections.values()).most_common(1)[0][0]
@@ -26,7 +26,7 @@ def diagnose(
     return f"{hint} ({cause})" if hint else cause
 
 
-def _hint(settings: InputConfig, source: Source, value: bytes) -> str | None:
+def _hint(settings: InputConfig, source: Deserializer, value: bytes) -> str | None:
     try:
         return _field_hint(settings, find_root(source.parse(value), settings.root))
     except Rejected as rejected:
@@ -34,12 +34,12 @@ def _hint(settings: InputConfig, source: Source, value: bytes) -> str | None:
 
 
 def _format_hint(source: InputConfig, value: bytes) -> str | None:
-    if source.format != "json" and _parses(JsonSource(has_registry=False), value):
+    if source.format != "json" and _parses(JsonDeserializer(has_registry=False), value):
         return 'these look like JSON: set input.format = "json"'
-    if source.format != "msgpack" and _parses(MsgpackSource(), value):
+    if source.format != "msgpack" and _parses(MsgpackDeserializer(), value):
         return 'these look like msgpack: set input.format = "msgpack"'
     if len(value) > PREFIX_SIZE and value[0] == 0:
-        if _parses(JsonSource(has_registry=True), value):
+        if _parses(JsonDeserializer(has_registry=True), value):
             return 'these look like JSON from a registry: set input.format = "json" and input.schema_registry.url'
         if source.format in ("msgpack", "json"):
             return (
@@ -49,7 +49,7 @@ def _format_hint(source: InputConfig, value: bytes) -> str | None:
     return None
 
 
-def _parses(source: Source, value: bytes) -> bool:
+def _parses(source: Deserializer, value: bytes) -> bool:
     try:
         return isinstance(source.parse(value), dict | list)
     except Rejected:

@@ -8,8 +8,8 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_cluster.kernels.memory import Bytes, Integers
 from stream_cluster.limits import MAX_NESTING
-from stream_cluster.memory import Bytes, Integers
 
 OK, TOMBSTONE, REJECTED = range(3)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from stream_cluster.features.hashes import bucket_of
 from stream_cluster.formats.events import TOO_DEEP, Rejected, Rejection
-from stream_cluster.formats.hashing import bucket_of
 from stream_cluster.formats.layout import Layout
 from stream_cluster.limits import MAX_FEATURES, MAX_NESTING
 

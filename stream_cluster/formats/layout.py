@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 
 from stream_cluster.config import InputConfig
-from stream_cluster.features import FeatureSpec
-from stream_cluster.formats.compiling import entry, inlined
-from stream_cluster.formats.hashing import GOLDEN, bucket_of, field_state
-from stream_cluster.formats.scanning import word_at
-from stream_cluster.memory import Bytes, Integers, load_i64_le
+from stream_cluster.features.hashes import GOLDEN, bucket_of, field_state
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.formats.msgpack.scanner import word_at
+from stream_cluster.kernels.decorators import entry, inlined
+from stream_cluster.kernels.memory import Bytes, Integers, load_i64_le
 
 EVENT, NO_NODE = 0, -1
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from stream_cluster.config import Config, InputConfig
 from stream_cluster.errors import UsageError
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats import fields
 from stream_cluster.formats.blocks import join
-from stream_cluster.formats.choosing import source_for
 from stream_cluster.formats.diagnosis import diagnose
 from stream_cluster.formats.events import Rejected, Rejection
 from stream_cluster.formats.layout import Layout
+from stream_cluster.formats.table import deserializer_for
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Survey:
 
 async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
     """Read the values (None is a tombstone) under the vector length at which most of them decode."""
-    source = source_for(config.input.format, config.input.schema_registry)
+    source = deserializer_for(config.input.format, config.input.schema_registry)
     try:
         await source.prepare(*join(values))
     finally:

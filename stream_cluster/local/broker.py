@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Protocol
 
 from stream_cluster.errors import UsageError
-from stream_cluster.local.cluster import kafka_cluster
+from stream_cluster.local.brokers import local_brokers
 from stream_cluster.local.jars import KAFKA_VERSION
 from stream_cluster.local.ports import why_unusable
 
@@ -33,7 +33,7 @@ def local_kafka(port: int = 0, properties: Mapping[str, object] | None = None) -
         kafka = None if os.environ.get(NO_DOCKER_VARIABLE) else _in_container(running, port, properties)
         if kafka is None:
             logger.info("Starting Apache Kafka %s", KAFKA_VERSION)
-            kafka = running.enter_context(kafka_cluster(port=port, properties=properties))
+            kafka = running.enter_context(local_brokers(port=port, properties=properties))
         yield kafka
 
 

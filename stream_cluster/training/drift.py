@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from stream_cluster.clustering.arrays import Flags, Floats
-from stream_cluster.clustering.model import Model
-from stream_cluster.training.placement import Placement
-from stream_cluster.training.strangers import FAR_RADII, bygones
-from stream_cluster.training.window import has_ceased
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.training.assignment import Assignment
+from stream_cluster.training.refit.novel_points import FAR_RADII, bygones
+from stream_cluster.training.window.events import has_ceased
 
 ALARM = 16.0  # A log likelihood ratio: by chance, about once in a billion independent rows.
 SUSPICION = ALARM / 4
@@ -32,7 +32,7 @@ class DriftWatch:
     def __init__(self, model: Model, reference: Floats, newest: Floats) -> None:
         self._model = model
         self.measure_echo(newest)
-        placed = Placement.of(model, reference)
+        placed = Assignment.of(model, reference)
         placed = placed.at(~bygones(placed, reference))  # If those come back, that is a change.
         # A new row lies beyond all m earlier members of its cluster once in m + 1 times, whatever the distribution.
         unseen = len(model.ids) * self.echo / max(model.rows, 1)
@@ -48,10 +48,10 @@ class DriftWatch:
         return next((cusum.changed_at for _, cusum in self._levels if cusum.changed_at is not None), None)
 
     def measure_echo(self, newest: Floats) -> None:
-        self.echo = Placement.of(self._model, newest).echo
+        self.echo = Assignment.of(self._model, newest).echo
 
     def observe(self, rows: Floats, first_number: int) -> None:
-        placed = Placement.of(self._model, rows)
+        placed = Assignment.of(self._model, rows)
         for radii, cusum in self._levels:
             cusum.observe(placed.beyond(radii), first_number, self.echo)
 

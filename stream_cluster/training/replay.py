@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Floats
-from stream_cluster.clustering.model import Labels, Model
+from stream_cluster.clustering.model.model import Labels, Model
 from stream_cluster.clustering.rows import as_rows
 from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
-from stream_cluster.features import FeatureSpec
-from stream_cluster.training.jobs import RefitOutcome
-from stream_cluster.training.learner import Learner
-from stream_cluster.training.refit import run_refit
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.training.policy import RefitPolicy
+from stream_cluster.training.refit.jobs import RefitOutcome
+from stream_cluster.training.refit.run import run_refit
 
 TICK_SECONDS = 0.25  # How often the worker's trainer looks at the stream.
 LONGEST_TICK = 8192
@@ -30,7 +30,7 @@ class Replay:
         self.model: Model | None = None
         self.last_refit: RefitOutcome | None = None
         self.refits = 0
-        self._learner = Learner(config, features)
+        self._policy = RefitPolicy(config, features)
         self._dimensions, self._rate = features.dimensions, rate
         self._tick = min(max(int(rate * TICK_SECONDS), 1), LONGEST_TICK)
         self._seen = 0
@@ -57,15 +57,15 @@ class Replay:
         if self.last_refit is not None:
             raise UsageError(f"no model could be fitted: {self.last_refit.verdict}")
         raise UsageError(
-            f"the first model needs {self._learner.rows_needed:,} rows, but the file has "
+            f"the first model needs {self._policy.rows_needed:,} rows, but the file has "
             f"{self._seen + len(self._rows):,}: lower refit.min_events"
         )
 
     def _rows_in_tick(self) -> int:
         if self.model is None:
-            missing = self._learner.rows_needed - self._learner.rows
+            missing = self._policy.rows_needed - self._policy.rows
             return missing if missing > 0 else self._tick
-        until_schedule = self._learner.events_until_schedule
+        until_schedule = self._policy.events_until_schedule
         return int(min(self._tick, until_schedule)) if until_schedule >= 1 else max(self._tick // 16, 1)
 
     def _advance(self, count: int) -> Iterator[tuple[Labels, int]]:
@@ -75,7 +75,7 @@ class Replay:
             self._waiting.append(rows)
         else:
             yield self.model.predict(rows), self.model.version
-        self._learner.observe(rows, np.arange(self._seen, self._seen + count) / self._rate, np.ones(count), event_ids)
+        self._policy.observe(rows, np.arange(self._seen, self._seen + count) / self._rate, np.ones(count), event_ids)
         self._seen += count
         self._refit(self._seen / self._rate)
         if self.model is not None and self._waiting:
@@ -83,12 +83,12 @@ class Replay:
             self._waiting = []
 
     def _refit(self, now: float) -> None:
-        while reason := self._learner.due(now):
-            self.last_refit = outcome = run_refit(self._learner.job(reason, now))
+        while reason := self._policy.due(now):
+            self.last_refit = outcome = run_refit(self._policy.job(reason, now))
             self.refits += 1
-            self._learner.finished(outcome, now)
+            self._policy.finished(outcome, now)
             if outcome.model is not None:
                 self.model = outcome.model
-                self._learner.adopt(outcome.model, now)
+                self._policy.adopt(outcome.model, now)
             if not outcome.is_promising:
                 return

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.model.model import Model
 from stream_cluster.telemetry import Sample, Telemetry, Version
-from stream_cluster.web.encoding import to_json
 from stream_cluster.web.lineage import lineage_of
 from stream_cluster.web.profiles import profiles_of
 from stream_cluster.web.projection import Plane, plane_for
+from stream_cluster.web.serializer import to_json
 from stream_cluster.web.status import history_of, status_of
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster.clustering.identity import Change
+from stream_cluster.clustering.model.identity import Change
 from stream_cluster.telemetry import Version
 
 _MOST_LANES = 14

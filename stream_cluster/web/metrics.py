@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from stream_cluster.clustering.identity import Kind
+from stream_cluster.clustering.model.identity import Kind
 from stream_cluster.telemetry import LATENCY_BOUNDS_S, RefitResult, Telemetry
 
 _PREFIX = "stream_cluster_"
@@ -80,7 +80,7 @@ class _WorkerCollector(Collector):
         seen, model = self._telemetry, self._telemetry.model
         yield _gauge("model_version", "The version in force; 0 before the first.", model.version if model else 0)
         yield _gauge("model_pinned", "1 while no refit may replace the model.", bool(model and model.pinned))
-        yield _gauge("clusters", "Clusters in the model in force.", len(model.ids) if model else 0)
+        yield _gauge("clusters", "Clusters in the current model.", len(model.ids) if model else 0)
         changes = {kind: seen.cluster_changes[kind] for kind in get_args(Kind)}
         yield _counter_by("cluster_changes", "Changes in the models seen since the worker started.", "kind", changes)
         results = {result: seen.refit_results[result] for result in get_args(RefitResult)}

@@ -10,7 +10,7 @@ from string import Template
 from typing import Any
 
 from stream_cluster.errors import UsageError
-from stream_cluster.web.encoding import to_json
+from stream_cluster.web.serializer import to_json
 
 STATIC = Path(__file__).parent / "static"
 

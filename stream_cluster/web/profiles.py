@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.model.model import Model
 from stream_cluster.telemetry import id_text
 from stream_cluster.web.projection import Plane
 

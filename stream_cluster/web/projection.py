@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.model.model import Model
 
 _GOOD_ENOUGH = 0.8  # A plane is kept while it shows this much of what the best one would.
 _SEARCH_DIRECTIONS = 8

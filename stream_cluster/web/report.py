@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from stream_cluster.clustering.algorithms.problem import Step
 from stream_cluster.clustering.arrays import Floats, Integers
-from stream_cluster.clustering.choosing_k import KSurvey
-from stream_cluster.clustering.model import Model
-from stream_cluster.clustering.nearest import nearest
-from stream_cluster.clustering.problem import Step
+from stream_cluster.clustering.distances.nearest import nearest
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.selection.survey import KSurvey
 from stream_cluster.web.page import write_page
 from stream_cluster.web.profiles import profiles_of
 from stream_cluster.web.projection import Plane, plane_for

@@ -12,9 +12,9 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from stream_cluster.errors import UsageError
 from stream_cluster.telemetry import Telemetry
 from stream_cluster.web.dashboard import Dashboard
-from stream_cluster.web.encoding import to_json
 from stream_cluster.web.metrics import registry_of
 from stream_cluster.web.page import STATIC
+from stream_cluster.web.serializer import to_json
 from stream_cluster.web.status import status_of
 
 _HEADERS = {

@@ -4,7 +4,7 @@ import time
 from itertools import pairwise
 from typing import Any
 
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.model.model import Model
 from stream_cluster.telemetry import SECONDS_KEPT, Telemetry
 
 

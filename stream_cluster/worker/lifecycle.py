@@ -3,20 +3,20 @@
 import asyncio
 import logging
 
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
-from stream_cluster.kafka import topics
-from stream_cluster.kafka.cluster import Cluster
-from stream_cluster.kafka.group import Membership
-from stream_cluster.kafka.offsets import Assignment
-from stream_cluster.tasks import Alarm, cancel, first_of, in_daemon_thread
+from stream_cluster.kafka.admin import topics
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.consumer.group import Membership
+from stream_cluster.kafka.consumer.offsets import Assignment
+from stream_cluster.runtime.tasks import Alarm, cancel, first_of, in_daemon_thread
 from stream_cluster.telemetry import Telemetry
 from stream_cluster.web.server import serving
-from stream_cluster.worker.labeller import Labeller
-from stream_cluster.worker.labelling import stream_features
-from stream_cluster.worker.models_topic import ModelsTopic
-from stream_cluster.worker.reloading import LiveConfig
-from stream_cluster.worker.trainer import Trainer
+from stream_cluster.worker.labeller.labeller import Labeller
+from stream_cluster.worker.labeller.pipeline import stream_features
+from stream_cluster.worker.live_config import LiveConfig
+from stream_cluster.worker.models.topic import ModelsTopic
+from stream_cluster.worker.trainer.trainer import Trainer
 from stream_cluster.worker.warm_up import warm_up_codec, warm_up_transport
 
 log = logging.getLogger(__name__)
@@ -39,22 +39,22 @@ class Worker:
 
     async def run(self) -> None:
         config = self.config
-        with Cluster(config.kafka, patience_s=None) as cluster:
+        with KafkaClient(config.kafka, patience_s=None) as client:
             async with serving(self.telemetry, config.http.host, config.http.port) as url:
                 self.url = url
                 log.info("serving the dashboard", extra={"url": url, "port": int(url.rstrip("/").rpartition(":")[2])})
-                await _Run(cluster, config, self.telemetry).run()
+                await _Run(client, config, self.telemetry).run()
 
 
 class _Run:
     """The parts of one run."""
 
-    def __init__(self, cluster: Cluster, config: Config, telemetry: Telemetry) -> None:
-        self._cluster, self._config, self._telemetry = cluster, config, telemetry
+    def __init__(self, client: KafkaClient, config: Config, telemetry: Telemetry) -> None:
+        self._client, self._config, self._telemetry = client, config, telemetry
         self._live_config = LiveConfig(config, telemetry.config_rejected)
-        self._models = ModelsTopic(cluster, config, self._on_model)
-        self._labeller = Labeller(cluster, config, self._models, telemetry)
-        self._membership = Membership(cluster, config, self._work)
+        self._models = ModelsTopic(client, config, self._on_model)
+        self._labeller = Labeller(client, config, self._models, telemetry)
+        self._membership = Membership(client, config, self._work)
         self._training: asyncio.Future[None] | None = None
         self._is_replaying = True
         self._alarm = Alarm()
@@ -77,15 +77,15 @@ class _Run:
         await models.catch_up()
         self._is_replaying = False
         await models.refuse_if_lost(await models.stamps())
-        if models.head:
-            stream_features(config, models.head)
-            self._on_model(models.head, is_new=False)
+        if models.current:
+            stream_features(config, models.current)
+            self._on_model(models.current, is_new=False)
         await first_of(models.follow(), self._membership.serve())
 
     async def _wait_for_input(self) -> None:
         topic = self._config.input.require_topic()
         self._telemetry.waiting_for = f"the topic {topic}"
-        await topics.wait_for(self._cluster, topic)
+        await topics.wait_for(self._client, topic)
         self._telemetry.waiting_for = "the first model"
 
     def _on_model(self, model: Model, *, is_new: bool = True) -> None:
@@ -108,17 +108,17 @@ class _Run:
         self._telemetry.ready = True
         # The trainer outlives a rebalance that leaves it partition 0, and so keeps its window.
         if is_trainer and not self._training:
-            trainer = Trainer(self._cluster, self._live_config, self._models, self._telemetry)
+            trainer = Trainer(self._client, self._live_config, self._models, self._telemetry)
             self._training = self._alarm.watch(trainer.run())
         elif not is_trainer:
             training, self._training = self._training, None
             await cancel(training)
-            if not self._models.head:
+            if not self._models.current:
                 log.info("waiting for the first model, from the worker that holds partition 0")
         await self._labeller.work(assignment)
 
     async def _report_state(self) -> None:
         while True:
-            self._telemetry.connected = self._cluster.is_reachable
+            self._telemetry.connected = self._client.is_reachable
             self._telemetry.ready = self._membership.is_member
             await asyncio.sleep(_STATE_INTERVAL_S)

@@ -3,18 +3,18 @@
 import numpy as np
 
 from stream_cluster.config import Config
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
-from stream_cluster.kafka.batch_reader import BatchReader, Fetched
-from stream_cluster.kafka.outbox import Outbox
-from stream_cluster.kafka.topics import Topic
+from stream_cluster.kafka.admin.topics import Topic
+from stream_cluster.kafka.producer.batch_builder import BatchBuilder
+from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
 
 
 def warm_up_transport() -> None:
     """Write a batch and read it back."""
-    outbox = Outbox(Topic("warm-up", 1, {}))
-    outbox.add_values([b"value"], 0)
-    batch = outbox.batches()[0]
+    builder = BatchBuilder(Topic("warm-up", 1, {}))
+    builder.add_values([b"value"], 0)
+    batch = builder.batches()[0]
     batch.seal(0, 0, 0, transactional=False)
     fetched = Fetched(batch.topic, np.array(batch.data))
     fetched.add(0, 0, 0, len(batch.data))
@@ -28,7 +28,7 @@ def warm_up_codec(config: Config) -> None:
 
 
 def _warm_up_everything() -> None:
-    from stream_cluster.clustering.fitting import warm_up
+    from stream_cluster.clustering.fit import warm_up
     from stream_cluster.config import ModelConfig
 
     warm_up_transport()

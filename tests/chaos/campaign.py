@@ -12,7 +12,7 @@ from itertools import islice
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from stream_cluster.local.cluster import Cluster, Node
+from stream_cluster.local.brokers import LocalBrokers, Node
 from tests.chaos.audit import Audit, History
 from tests.chaos.stream import CLUSTERS, PARTITIONS, Load, Stream
 from tests.support.workers import COMMAND, Deployment, RunningWorker
@@ -64,7 +64,7 @@ def until_committed(deployment: Deployment, events: int, timeout_s: float) -> No
 
 
 class Campaign:
-    def __init__(self, cluster: Cluster, deployment: Deployment, plan: Plan, say: Callable[[str], None] = print):
+    def __init__(self, cluster: LocalBrokers, deployment: Deployment, plan: Plan, say: Callable[[str], None] = print):
         self._cluster, self._deployment, self._kafka, self._plan = cluster, deployment, deployment.kafka, plan
         self._say = say
         self._rng = random.Random(plan.seed)

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_cluster.cli.describing import print_model
-from stream_cluster.clustering.fitting import fit_model
-from stream_cluster.clustering.identity import Change, Identity
+from stream_cluster.cli.descriptions import print_model
+from stream_cluster.clustering.fit import fit_model
+from stream_cluster.clustering.model.identity import Change, Identity
 from stream_cluster.config import ModelConfig
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 
 
 def test_a_model_is_described_with_its_names_traits_and_changes(capsys):

@@ -20,7 +20,7 @@ from click.testing import CliRunner
 from stream_cluster import Config, Model
 from stream_cluster.cli import cli
 from stream_cluster.errors import UsageError
-from stream_cluster.files import table
+from stream_cluster.files.readers import table
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK
 from tests.support.tables import FEATURES, HEADER, as_csv, customers
@@ -34,7 +34,7 @@ PREDICT = ["predict", "in.csv", "--model", "m.model"]
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(table, "BLOCK_CHARS", 2000)
-    monkeypatch.setattr("stream_cluster.logs.configure", lambda settings: None)
+    monkeypatch.setattr("stream_cluster.runtime.logs.configure", lambda settings: None)
     Path("in.csv").write_text(as_csv([HEADER, *ROWS]))
 
 

@@ -4,8 +4,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score as agreement
 
 from stream_cluster import fit
-from stream_cluster.clustering import prototypes
-from stream_cluster.clustering.algorithms import dbscan
+from stream_cluster.clustering.algorithms import dbscan, prototypes
 from stream_cluster.errors import UsageError
 from tests.support.shapes import around, rings, scattered_centres
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import silhouette_score
 
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from tests.support.blobs import blobs, fitted
 
 METRICS = ["euclidean", "cosine", "manhattan"]

@@ -7,8 +7,8 @@ from sklearn.mixture import GaussianMixture
 
 from stream_cluster import Model, fit
 from stream_cluster.clustering.algorithms import gmm
-from stream_cluster.clustering.fitting import fit_model
-from stream_cluster.clustering.gaussians import Gaussians
+from stream_cluster.clustering.distances.gaussians import Gaussians
+from stream_cluster.clustering.fit import fit_model
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from tests.support.shapes import around, scattered_centres

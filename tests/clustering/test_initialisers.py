@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score as agreement
 
 from stream_cluster import fit
-from stream_cluster.clustering.initialisers import pick_centres
+from stream_cluster.clustering.algorithms.kmeans.initialisers import pick_centres
 from tests.support.shapes import around, scattered_centres
 
 METHODS = ["random", "density", "grid"]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
-from stream_cluster.clustering import threads
-from stream_cluster.clustering.summarising import mini_batch, summarise
+from stream_cluster.clustering.algorithms.kmeans.coreset import mini_batch, summarise
 from stream_cluster.errors import UsageError
+from stream_cluster.runtime import threads
 from tests.support.blobs import blobs, fitted, same_partition
 
 ALGORITHMS = ["minibatch-kmeans", "kmeans"]

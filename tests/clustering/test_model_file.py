@@ -8,10 +8,10 @@ import msgpack
 import numpy as np
 import pytest
 
-from stream_cluster.clustering.identity import Identity, Remembered, Resting
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.model.identity import Dormant, Identity, Remembered
+from stream_cluster.clustering.model.model import Model
 from stream_cluster.errors import UsageError
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.limits import MAX_MODEL_BYTES
 from tests.support.blobs import blobs, fitted
 
@@ -30,7 +30,7 @@ ODD_VALUES = [None, True, -1, 0, 1, 3, 2**63, -(2**63), 0.5, -1.0, 1e308, float(
 def models():
     models = {kind: fitted(ROWS, **options) for kind, options in KINDS.items()}
     gone = Remembered(1, 5.0, landmarks=ROWS[:2].tobytes())
-    identity = Identity((4, 2), 9, "lineage", ((4, "big spenders"),), (Resting(2, 1.0),), (gone,))
+    identity = Identity((4, 2), 9, "lineage", ((4, "big spenders"),), (Dormant(2, 1.0),), (gone,))
     return models | {"named": replace(models["k-means"], identity=identity, version=17, pinned=True)}
 
 

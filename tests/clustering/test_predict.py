@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 from scipy.sparse import csr_array
 
-from stream_cluster.clustering import threads
-from stream_cluster.clustering.identity import Identity
-from stream_cluster.clustering.nearest import nearest
+from stream_cluster.clustering.distances.nearest import nearest
+from stream_cluster.clustering.model.identity import Identity
 from stream_cluster.errors import UsageError
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.runtime import threads
 from tests.support.blobs import all_distances, blobs, fitted
 
 METRICS = ["euclidean", "cosine", "manhattan"]

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.model.model import Model
 from stream_cluster.errors import UsageError
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from tests.support.blobs import blobs, fitted, same_partition
 
 

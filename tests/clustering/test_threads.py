@@ -1,6 +1,6 @@
 import pytest
 
-from stream_cluster.clustering.threads import in_chunks
+from stream_cluster.runtime.threads import in_chunks
 
 HEAVY = 10**9
 

@@ -1,6 +1,6 @@
 import pytest
 
-from stream_cluster.files import table
+from stream_cluster.files.readers import table
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.files.reader import open_reader
-from stream_cluster.files.table import ReadOptions
+from stream_cluster.files.readers.table import ReadOptions
 from tests.support.tables import FEATURES, HEADER, as_csv, customers, read
 
 ROWS = customers()

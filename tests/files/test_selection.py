@@ -5,12 +5,12 @@ import pytest
 
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
-from stream_cluster.features import FeatureSpec
-from stream_cluster.files import table
+from stream_cluster.features.hashes import bucket_of
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.files.reader import open_reader
-from stream_cluster.files.sampling import read_sample
-from stream_cluster.files.table import ReadOptions
-from stream_cluster.formats.hashing import bucket_of
+from stream_cluster.files.readers import table
+from stream_cluster.files.readers.table import ReadOptions
+from stream_cluster.files.sample import read_sample
 from tests.support.tables import FEATURES, HEADER, as_csv, customers, read
 
 ROWS = customers()

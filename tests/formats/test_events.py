@@ -8,10 +8,10 @@ import msgpack
 import numpy as np
 import pytest
 
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.hashes import bucket_of
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
-from stream_cluster.formats.hashing import bucket_of
 from tests.support.codecs import codec_of, config_of, decode
 
 NAN = math.nan

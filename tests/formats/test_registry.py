@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
-from stream_cluster.formats import schemas
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
+from stream_cluster.formats.registry import schemas
 from stream_cluster.formats.survey import survey
 from tests.support.codecs import config_of, fetch_and_decode
 from tests.support.registry import fake_registry
@@ -126,6 +126,6 @@ async def test_a_survey_fetches_schemas_and_registers_none(registry):
 @pytest.mark.parametrize(("extra", "library"), [("avro", "fastavro"), ("protobuf", "grpc_tools")])
 async def test_a_missing_extra_is_named(connect, monkeypatch, extra, library):
     monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delitem(sys.modules, f"stream_cluster.formats.{extra}", raising=False)
+    monkeypatch.delitem(sys.modules, f"stream_cluster.formats.{extra}.serde", raising=False)
     with pytest.raises(UsageError, match=rf"\[{extra}\]"):
         connect(extra, 2)

@@ -4,7 +4,7 @@ import math
 import msgpack
 import pytest
 
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.survey import survey
 from tests.support.codecs import config_of
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from stream_cluster.errors import UsageError
-from stream_cluster.formats.hashing import bucket_of
-from stream_cluster.formats.writing import encode_events
+from stream_cluster.features.hashes import bucket_of
+from stream_cluster.formats.event_writer import encode_events
 from tests.support.codecs import codec_of, config_of, decode
 
 ROWS = np.array([[1.5, -2], [np.nan, 1024]])

@@ -12,10 +12,11 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from stream_cluster import Config
 from stream_cluster.errors import StreamClusterError
-from stream_cluster.kafka import offsets, topics
-from stream_cluster.kafka.cluster import Cluster
-from stream_cluster.kafka.outbox import Outbox
-from stream_cluster.kafka.producer import Producer
+from stream_cluster.kafka.admin import topics
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.consumer import offsets
+from stream_cluster.kafka.producer.batch_builder import BatchBuilder
+from stream_cluster.kafka.producer.idempotent import Producer
 from stream_cluster.limits import MIB
 from tests.support.batches import build_batch
 from tests.support.workers import blobs, events
@@ -43,14 +44,14 @@ def alter(kafka, topic, key, value):
 async def test_sequence_numbers_wrap_at_two_to_the_31_and_a_repeated_batch_is_written_once(deployment):
     deployment.kafka.create(deployment.topic)
     await asyncio.to_thread(deployment.send, [b"earlier"])
-    with Cluster(Config.load(deployment.config_path).kafka) as cluster:
-        outbox = Outbox(await topics.describe(cluster, deployment.topic))
+    with KafkaClient(Config.load(deployment.config_path).kafka) as cluster:
+        builder = BatchBuilder(await topics.describe(cluster, deployment.topic))
         async with Producer(cluster) as producer:
             for first, values in ((2**31 - 3, b"ab"), (None, b"cd"), (2**31 - 1, b"cd"), (None, b"e")):
                 if first:
                     producer.sequences[deployment.topic, 0] = first
-                outbox.add_values([bytes([value]) for value in values], 0)
-                await producer.send(outbox)
+                builder.add_values([bytes([value]) for value in values], 0)
+                await producer.send(builder)
     assert b"".join(record.value() for record in deployment.kafka.read(deployment.topic)) == b"earlierabcde"
 
 
@@ -206,7 +207,7 @@ async def test_offsets_that_a_transaction_holds_for_too_long_are_an_error(deploy
     holder.begin_transaction()
     holder.send_offsets_to_transaction([TopicPartition(topic, 0, 7)], member.consumer_group_metadata())
     member.close()
-    with Cluster(Config.load(deployment.config_path).kafka, patience_s=None) as cluster:
+    with KafkaClient(Config.load(deployment.config_path).kafka, patience_s=None) as cluster:
         with pytest.raises(StreamClusterError, match="find-hanging"):
             await offsets.committed(cluster, group, topic, [0], stable=True)
         holder.commit_transaction()

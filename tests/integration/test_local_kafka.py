@@ -12,7 +12,7 @@ import pytest
 from confluent_kafka import KafkaException, TopicPartition
 
 from stream_cluster.errors import StreamClusterError
-from stream_cluster.local.cluster import kafka_cluster
+from stream_cluster.local.brokers import local_brokers
 from tests.support.broker import Judge
 
 BROKER = [sys.executable, "-m", "stream_cluster", "broker"]
@@ -44,7 +44,7 @@ def test_the_judge_creates_no_topic_by_looking(kafka, topic):
 
 
 def test_a_node_keeps_its_data_through_a_freeze_and_a_crash():
-    with kafka_cluster() as cluster:
+    with local_brokers() as cluster:
         judge, node = Judge(cluster.bootstrap), cluster.nodes[0]
         producer = judge.producer()
         producer.produce("made-by-writing", b"before")
@@ -65,7 +65,7 @@ def test_a_node_keeps_its_data_through_a_freeze_and_a_crash():
 
 
 def test_a_bad_setting_is_reported_in_kafkas_words():
-    with pytest.raises(StreamClusterError, match=r"num\.io\.threads"), kafka_cluster(properties={"num.io.threads": 0}):
+    with pytest.raises(StreamClusterError, match=r"num\.io\.threads"), local_brokers(properties={"num.io.threads": 0}):
         pass
 
 

@@ -12,16 +12,17 @@ import psutil
 import pytest
 
 from stream_cluster import Config, Model, fit
-from stream_cluster.kafka.cluster import Cluster
+from stream_cluster.admin import models as admin
+from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.limits import MAX_MODEL_BYTES, MIB
-from stream_cluster.training import succession
-from stream_cluster.worker import control, ledger
+from stream_cluster.training.ids import operator_actions
+from stream_cluster.worker.models import log
 from tests.support.workers import CENTRES, COMMAND, blobs, events, nearest
 
 FOUR = np.array([[0.0, 0.0], [20.0, 20.0], [40.0, 0.0], [43.0, 3.0]])
 
 
-def labelling(deployment, rows=None, *overrides):
+def pipeline(deployment, rows=None, *overrides):
     """A worker that has labelled the rows."""
     deployment.kafka.create(deployment.topic)
     deployment.send(events(blobs(300)[0] if rows is None else rows))
@@ -47,7 +48,7 @@ def label_more(deployment, rows):
 
 
 def test_saving_the_config_retrains_a_broken_one_stops_nothing_and_a_restart_keeps_all(deployment):
-    worker = labelling(deployment, blobs(400, FOUR)[0])
+    worker = pipeline(deployment, blobs(400, FOUR)[0])
     first = head(deployment)
     deployment.config_path.write_text("[model\nk = 4")
     deployment.until(lambda: worker.logged("the config file is invalid"))
@@ -75,13 +76,13 @@ def test_a_configmaps_symlink_swap_retrains(deployment):
     (folder / "..old-link").replace(folder / "..data")
     deployment.config_path.unlink()
     deployment.config_path.symlink_to("..data/config")
-    labelling(deployment)
+    pipeline(deployment)
     (folder / "..new-link").replace(folder / "..data")
     assert len(deployment.until(lambda: deployment.models().get(2)).ids) == 2
 
 
 def test_a_new_cluster_gets_a_new_id_and_the_others_keep_theirs(deployment):
-    labelling(deployment, blobs(3000)[0])
+    pipeline(deployment, blobs(3000)[0])
     before, moved = nearest(head(deployment), CENTRES).tolist(), np.array([*CENTRES[:2], [60, 60]])
     deployment.send(events(blobs(1500, moved)[0]))
     deployment.until(lambda: nearest(head(deployment), moved).tolist() == [*before[:2], 3])
@@ -90,7 +91,7 @@ def test_a_new_cluster_gets_a_new_id_and_the_others_keep_theirs(deployment):
 
 
 def test_a_rollback_holds_against_a_refit_that_was_already_running(deployment):
-    worker = labelling(deployment)
+    worker = pipeline(deployment)
     fitter = fit_process(worker)
     fitter.suspend()
     deployment.configure(model__k=2)
@@ -110,7 +111,7 @@ def test_a_rollback_holds_against_a_refit_that_was_already_running(deployment):
 
 
 def test_a_fit_that_crashes_is_logged_and_the_next_one_works(deployment):
-    worker = labelling(deployment)
+    worker = pipeline(deployment)
     fitter = fit_process(worker)
     fitter.suspend()
     deployment.configure(model__k=2)
@@ -147,7 +148,7 @@ def test_an_imported_model_labels_the_stream_as_predict_labels_the_file(deployme
 
 
 def test_list_follows_new_models(deployment):
-    labelling(deployment)
+    pipeline(deployment)
     command = [*COMMAND, "models", "list", "--follow", "--json", "--config", deployment.config_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as follower:
         first = json.loads(follower.stdout.readline())
@@ -159,9 +160,9 @@ def test_list_follows_new_models(deployment):
 
 
 def test_corrupt_and_foreign_records_in_the_models_topic_harm_nothing(deployment):
-    worker, producer = labelling(deployment), deployment.kafka.producer()
+    worker, producer = pipeline(deployment), deployment.kafka.producer()
     own = head(deployment).to_bytes()
-    stranger = succession.founded(replace(fit(blobs(90)[0], k=2), version=50), "elsewhere").to_bytes()
+    stranger = operator_actions.founded(replace(fit(blobs(90)[0], k=2), version=50), "elsewhere").to_bytes()
     for value in (
         None,
         b"",
@@ -181,7 +182,7 @@ def test_corrupt_and_foreign_records_in_the_models_topic_harm_nothing(deployment
 
 
 def test_a_lost_models_topic_stops_the_worker_until_the_user_decides(deployment):
-    worker, backup = labelling(deployment), deployment.folder / "backup.model"
+    worker, backup = pipeline(deployment), deployment.folder / "backup.model"
     deployment.run("models", "export", "-o", backup)
     deployment.configure(model__k=4)
     deployment.until(lambda: deployment.models().get(2))
@@ -215,18 +216,18 @@ def test_a_model_at_the_size_limit_goes_through_kafka(deployment):
     model.save(path)
     assert MAX_MODEL_BYTES - MIB // 4 < path.stat().st_size <= MAX_MODEL_BYTES
     deployment.run("models", "import", path)
-    labelling(deployment, rows[:20])
+    pipeline(deployment, rows[:20])
     assert [label["cluster"] for label in deployment.labels()] == model.predict(rows[:20]).cluster.tolist()
 
 
 async def test_the_topic_is_trimmed_to_the_newest_models(deployment, monkeypatch):
-    monkeypatch.setattr(ledger, "KEPT_MODELS", 5)
+    monkeypatch.setattr(log, "KEPT_MODELS", 5)
     config = Config.load(deployment.config_path)
-    with Cluster(config.kafka) as cluster:
-        await control.import_model(cluster, config, fit(blobs(90)[0], k=3))
-        models = await control.read_models(cluster, config)
+    with KafkaClient(config.kafka) as cluster:
+        await admin.import_model(cluster, config, fit(blobs(90)[0], k=3))
+        models = await admin.read_models(cluster, config)
         for _ in range(7):
-            assert await models.publish(succession.with_pin(models.head, True, 0))
+            assert await models.publish(operator_actions.with_pin(models.current, True, 0))
         await models.trim()
-        assert (await control.find_model(cluster, config, None)).version == 8
+        assert (await admin.find_model(cluster, config, None)).version == 8
     assert sorted(deployment.models()) == [4, 5, 6, 7, 8]

@@ -7,12 +7,14 @@ import msgpack
 import pytest
 
 from stream_cluster import Config, Worker, fit
+from stream_cluster.admin import dead_letters
+from stream_cluster.admin import models as admin
 from stream_cluster.errors import StreamClusterError
-from stream_cluster.kafka import offsets
-from stream_cluster.kafka.cluster import Cluster
-from stream_cluster.kafka.offsets import Assignment, Commit, Member
-from stream_cluster.worker import control, labelling, redriving
-from stream_cluster.worker.ledger import Stamp
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.consumer import offsets
+from stream_cluster.kafka.consumer.offsets import Assignment, Commit, Member
+from stream_cluster.worker.labeller import pipeline
+from stream_cluster.worker.models.log import Stamp
 from tests.support.workers import PATIENCE_S, blobs, events
 
 OUTSIDER = Member(-1, "", None)  # May commit for a group that has no members.
@@ -26,15 +28,15 @@ def model():
 async def imported(deployment, model, *overrides):
     config = Config.load(deployment.config_path, overrides)
     deployment.kafka.create(config.input.topic)
-    with Cluster(config.kafka) as cluster:
-        return config, await control.import_model(cluster, config, model)
+    with KafkaClient(config.kafka) as cluster:
+        return config, await admin.import_model(cluster, config, model)
 
 
 async def test_a_batch_that_is_always_rejected_ends_the_worker_though_earlier_ones_are_not(
     deployment, model, monkeypatch
 ):
-    monkeypatch.setattr(labelling, "_refusals", lambda *_: [])  # As if the broker had a rule that the worker lacks.
-    monkeypatch.setattr("stream_cluster.worker.delivery.ExactlyOnce.commit_interval_s", lambda *_, **__: 60)
+    monkeypatch.setattr(pipeline, "_refusals", lambda *_: [])  # As if the broker had a rule that the worker lacks.
+    monkeypatch.setattr("stream_cluster.worker.labeller.delivery.ExactlyOnce.commit_interval_s", lambda *_, **__: 60)
     config, _ = await imported(deployment, model, "output.delivery=exactly-once")
     deployment.kafka.create(deployment.labels_topic, cleanup_policy="compact")
     producer, padded = deployment.kafka.producer(), msgpack.packb({"features": [0, 0], "padding": bytes(600_000)})
@@ -46,21 +48,21 @@ async def test_a_batch_that_is_always_rejected_ends_the_worker_though_earlier_on
 
 
 async def test_an_import_mends_a_models_topic_that_lost_its_newest_models(deployment, model):
-    config, head = await imported(deployment, model)
-    lost = replace(head, version=7, identity=replace(head.identity, next_id=12))
-    with Cluster(config.kafka) as cluster:
+    config, current = await imported(deployment, model)
+    lost = replace(current, version=7, identity=replace(current.identity, next_id=12))
+    with KafkaClient(config.kafka) as cluster:
         assignment = Assignment(config.group, deployment.topic, [0], OUTSIDER)
         await offsets.commit(cluster, assignment, {0: Commit(0, Stamp.note(lost))})
-        restored = await control.import_model(cluster, config, head)
-        models = await control.read_models(cluster, config)
+        restored = await admin.import_model(cluster, config, current)
+        models = await admin.read_models(cluster, config)
         await models.refuse_if_lost(await models.stamps())
-    assert (restored.version, restored.identity.ids, restored.identity.next_id) == (8, head.identity.ids, 12)
+    assert (restored.version, restored.identity.ids, restored.identity.next_id) == (8, current.identity.ids, 12)
 
 
 async def test_a_commit_counts_unless_it_was_for_an_earlier_topic_of_this_cluster(deployment):
     config, topic = Config.load(deployment.config_path), deployment.topic
     deployment.kafka.create(topic, 4)
-    with Cluster(config.kafka) as cluster:
+    with KafkaClient(config.kafka) as cluster:
         await cluster.partitions(topic)
         present = cluster.topic_ids[topic]
         for partition, topic_id in enumerate([present, None, "mirrored/0", present.rpartition("/")[0] + "/0"]):
@@ -84,8 +86,8 @@ async def test_inputs_that_share_a_dead_letter_topic_each_have_their_letters_ret
         await asyncio.wait([running])
         configs.append(Config.load(deployment.config_path, [*overrides, "input.missing=mean"]))
     for config in configs:
-        with Cluster(config.kafka) as cluster:
-            assert await redriving.retry_dead_letters(cluster, config) == (1, [])
+        with KafkaClient(config.kafka) as cluster:
+            assert await dead_letters.retry_dead_letters(cluster, config) == (1, [])
             producer.produce(f"{shared}.retried", b"no receipt", config.input.topic)
             producer.flush()
-            assert await redriving.list_dead_letters(cluster, config) == []
+            assert await dead_letters.list_dead_letters(cluster, config) == []

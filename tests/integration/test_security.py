@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from stream_cluster import Config, Worker
+from stream_cluster.admin.check import Checker, Report, needed_acls
 from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
-from stream_cluster.kafka.cluster import Cluster
-from stream_cluster.kafka.failures import AccessDenied
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.errors import AccessDenied
 from stream_cluster.local.ports import LOOPBACK, free_ports
-from stream_cluster.tasks import cancel
-from stream_cluster.worker.checking import Checker, Report, needed_acls
+from stream_cluster.runtime.tasks import cancel
 from tests.support import oauth
 from tests.support.broker import fresh_name
 from tests.support.security import KEY_PASSWORD, PASSWORD, Grant, secured_broker
@@ -67,7 +67,7 @@ def configure(deployment: Deployment, kafka: dict, **others: object) -> Config:
 
 
 async def check(config: Config) -> Report:
-    with Cluster(config.kafka) as cluster:
+    with KafkaClient(config.kafka) as cluster:
         return await Checker(cluster, config).run()
 
 
@@ -232,7 +232,7 @@ async def test_renewed_certificates_are_used_without_a_restart(broker, deploymen
 
     install("stranger")
     files = {"ssl_certfile": tmp_path / "own.pem", "ssl_keyfile": tmp_path / "own.key"}
-    with Cluster(configure(deployment, broker.settings("MUTUAL", **files)).kafka) as cluster:
+    with KafkaClient(configure(deployment, broker.settings("MUTUAL", **files)).kafka) as cluster:
         (tmp_path / "own.key").write_text("half written")
         with pytest.raises(Unavailable, match="the TLS files changed"):
             await cluster.refresh()

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from stream_cluster.cli import cli
 from stream_cluster.errors import UsageError
-from stream_cluster.files import table
+from stream_cluster.files.readers import table
 from tests.support.tables import HEADER, as_csv, customers
 
 ROWS = customers(200)
@@ -19,7 +19,7 @@ ROWS = customers(200)
 @pytest.fixture
 def send(kafka, topic, tmp_path, monkeypatch):
     monkeypatch.setattr(table, "BLOCK_CHARS", 2000)
-    monkeypatch.setattr("stream_cluster.logs.configure", lambda settings: None)
+    monkeypatch.setattr("stream_cluster.runtime.logs.configure", lambda settings: None)
 
     def run(rows, *options):
         (tmp_path / "in.csv").write_text(as_csv(rows))

@@ -9,7 +9,7 @@ import pytest
 from aiokafka.record import default_records
 from aiokafka.record.util import decode_varint_py
 
-from stream_cluster.kafka.batch_reader import BatchReader, CorruptBatch
+from stream_cluster.kafka.records.batch_reader import BatchReader, CorruptBatch
 from stream_cluster.limits import MAX_EXPANDED_BATCH_BYTES
 from tests.support.batches import (
     build_batch,

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from stream_cluster import Config
-from stream_cluster.kafka import topics
-from stream_cluster.kafka.cluster import Cluster
-from stream_cluster.kafka.connection import Lane
-from stream_cluster.kafka.outbox import Outbox
-from stream_cluster.worker import labeller
+from stream_cluster.kafka.admin import topics
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.client.connection import ConnectionPool
+from stream_cluster.kafka.producer.batch_builder import BatchBuilder
+from stream_cluster.worker.labeller import labeller
 
 THROTTLE_S = 0.2
 
@@ -19,26 +19,26 @@ THROTTLE_S = 0.2
 @pytest.fixture
 def writes(monkeypatch):
     """When each write was sent. A response ends with its throttle time, which is changed here."""
-    exchange, times = Lane.exchange, []
+    exchange, times = ConnectionPool.exchange, []
 
     async def throttled(*arguments):
         times.append(time.monotonic())
         answer = await exchange(*arguments)
         return np.frombuffer(answer[:-4].tobytes() + struct.pack(">i", int(THROTTLE_S * 1000)), np.uint8)
 
-    monkeypatch.setattr(Lane, "exchange", throttled)
+    monkeypatch.setattr(ConnectionPool, "exchange", throttled)
     return times
 
 
 async def test_a_quota_is_waited_out_and_a_transaction_that_it_held_up_gets_longer(kafka, topic, writes):
     kafka.create(topic)
     config = Config(name=topic, kafka={"bootstrap_servers": kafka.bootstrap}, output={"delivery": "exactly-once"})
-    with Cluster(config.kafka, patience_s=60) as cluster:
-        outbox = Outbox(await topics.describe(cluster, topic))
+    with KafkaClient(config.kafka, patience_s=60) as cluster:
+        builder = BatchBuilder(await topics.describe(cluster, topic))
         async with labeller.open_producer(cluster, config, "role") as producer:
             for _ in range(2):
-                outbox.add_values([b"label"], 0)
-                await producer.send(outbox)
+                builder.add_values([b"label"], 0)
+                await producer.send(builder)
             assert writes[-1] - writes[-2] >= THROTTLE_S and producer.needed_timeout_s == 10
             producer.throttled_s += 15
             assert labeller.open_producer(cluster, config, "role", producer).needed_timeout_s >= 50

@@ -1,6 +1,6 @@
 import pytest
 
-from stream_cluster.kafka.topics import Topic
+from stream_cluster.kafka.admin.topics import Topic
 
 
 @pytest.mark.parametrize("key", ["message.timestamp.before.max.ms", "message.timestamp.difference.max.ms"])

@@ -50,7 +50,7 @@ def engine(monkeypatch):
         monkeypatch.delenv(broker.NO_DOCKER_VARIABLE, raising=False)
         monkeypatch.setattr(testcontainers_config, "tc_properties", {})
         monkeypatch.setattr(testcontainers_config, "ryuk_disabled", True)
-        monkeypatch.setattr(broker, "kafka_cluster", lambda **_: nullcontext("jars"))
+        monkeypatch.setattr(broker, "local_brokers", lambda **_: nullcontext("jars"))
         yield state
         server.shutdown()
 

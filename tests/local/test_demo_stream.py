@@ -6,7 +6,7 @@ import pytest
 
 from stream_cluster.config import Config
 from stream_cluster.config.root import HttpConfig
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.local.demo.settings import demo_config
 from stream_cluster.local.demo.stream import EVENTS_PER_S, Shop
 from stream_cluster.local.demo.tally import Tally

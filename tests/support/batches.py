@@ -7,8 +7,8 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 from fastcrc import crc32
 
-from stream_cluster.kafka.batch_reader import BatchReader, Fetched
-from stream_cluster.kafka.records import unpack_headers
+from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
+from stream_cluster.kafka.records.columns import unpack_headers
 
 
 def random_records(rng, count):

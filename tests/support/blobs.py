@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from stream_cluster.clustering.fitting import fit_model
+from stream_cluster.clustering.fit import fit_model
 from stream_cluster.config import ModelConfig
 
 _FIT_ARGUMENTS = ("features", "weights", "start", "search", "scaler", "event_ids", "on_step")

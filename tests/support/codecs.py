@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_cluster.config import Config
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import Events

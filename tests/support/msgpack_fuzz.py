@@ -13,7 +13,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats import fields
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, unpack

@@ -2,10 +2,10 @@
 
 from contextlib import AbstractContextManager
 
-from stream_cluster.local.cluster import Cluster, kafka_cluster
+from stream_cluster.local.brokers import LocalBrokers, local_brokers
 
 
-def brokers_to_strike(count: int = 1) -> AbstractContextManager[Cluster]:
+def brokers_to_strike(count: int = 1) -> AbstractContextManager[LocalBrokers]:
     """They notice a dead member, broker or transaction within seconds, so that a test need not wait long."""
     properties = {
         "min.insync.replicas": count // 2 + 1,
@@ -15,4 +15,4 @@ def brokers_to_strike(count: int = 1) -> AbstractContextManager[Cluster]:
         "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
         "leader.imbalance.check.interval.seconds": 10,
     }
-    return kafka_cluster(count, properties=properties)
+    return local_brokers(count, properties=properties)

@@ -17,7 +17,7 @@ from confluent_kafka.admin import (
 )
 from cryptography.hazmat.primitives import serialization
 
-from stream_cluster.local.cluster import Cluster, kafka_cluster
+from stream_cluster.local.brokers import LocalBrokers, local_brokers
 from stream_cluster.local.ports import LOOPBACK
 from tests.support.broker import Judge
 
@@ -97,7 +97,7 @@ def _properties(folder: Path) -> dict[str, object]:
 class SecuredBroker:
     """The judge and the user `trusted` may do anything; the user `limited` only what it is granted."""
 
-    def __init__(self, cluster: Cluster, folder: Path) -> None:
+    def __init__(self, cluster: LocalBrokers, folder: Path) -> None:
         self.kafka = Judge(cluster.bootstrap)
         self.folder = folder
         self._cluster = cluster
@@ -140,5 +140,5 @@ class SecuredBroker:
 def secured_broker(folder: Path) -> Iterator[SecuredBroker]:
     _write_certificates(folder)
     users = [f"--add-scram=SCRAM-SHA-{bits}=[name=trusted,password={PASSWORD}]" for bits in (256, 512)]
-    with kafka_cluster(listeners=_LISTENERS, properties=_properties(folder), format_options=users) as cluster:
+    with local_brokers(listeners=_LISTENERS, properties=_properties(folder), format_options=users) as cluster:
         yield SecuredBroker(cluster, folder)

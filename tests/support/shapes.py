@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_cluster import Config
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.replay import Replay
 
 

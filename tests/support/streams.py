@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_cluster.config import Config
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.replay import Replay
 
 # Four neighbours, then two that lie far away.

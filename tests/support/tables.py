@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from stream_cluster.config import InputConfig
-from stream_cluster.features import FeatureSpec
-from stream_cluster.files.extraction import event_ids
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.files.columns.extraction import event_ids
+from stream_cluster.files.columns.selection import Selection
 from stream_cluster.files.reader import Tally, open_reader
-from stream_cluster.files.selection import Selection
-from stream_cluster.files.table import ReadOptions
+from stream_cluster.files.readers.table import ReadOptions
 
 HEADER = ["customer_id", "city", "age", "income", "balance"]
 FEATURES = ("age", "income", "balance")

@@ -8,11 +8,11 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from stream_cluster import Model, fit
-from stream_cluster.clustering.identity import Identity, Remembered, Resting
+from stream_cluster.clustering.model.identity import Dormant, Identity, Remembered
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MIB
-from stream_cluster.training.matching import best_assignment
-from stream_cluster.training.succession import founded, imported, rolled_back, with_name, with_pin
+from stream_cluster.training.ids.operator_actions import founded, imported, rolled_back, with_name, with_pin
+from stream_cluster.training.ids.overlap import best_assignment
 from tests.support.streams import CENTRES, blobs
 
 
@@ -28,9 +28,9 @@ def kinds(model):
     return sorted(change.kind for change in model.identity.changes)
 
 
-def refitted(head, *present):
+def refitted(current, *present):
     """As the stream's own trainer would, and not as a fork."""
-    model = fit(rows_of(*present), k=len(present), previous=head)
+    model = fit(rows_of(*present), k=len(present), previous=current)
     return replace(model, identity=replace(model.identity, forked_at=None))
 
 
@@ -103,9 +103,9 @@ def test_previous_must_have_as_many_features(first):
 
 def test_a_rollback_brings_old_ids_back_and_frees_none(first):
     named = with_name(first, ids_at(first, 2)[0], "east", 1)
-    head = with_name(refitted(named, 0, 1, 5), 3, "far", 2)
-    back = rolled_back(head, first, 9)
-    assert (back.version, back.pinned, back.reason, back.created) == (head.version + 1, True, "rollback", 9)
+    current = with_name(refitted(named, 0, 1, 5), 3, "far", 2)
+    back = rolled_back(current, first, 9)
+    assert (back.version, back.pinned, back.reason, back.created) == (current.version + 1, True, "rollback", 9)
     assert (back.identity.ids, back.identity.lineage, kinds(back)) == (
         first.identity.ids,
         "stream",
@@ -132,16 +132,16 @@ def test_an_import_from_elsewhere_takes_the_heads_ids_for_the_same_clusters(firs
 
 
 def test_an_import_matches_named_features_in_any_order():
-    head = fit(pd.DataFrame(rows_of(0, 2, 3), columns=["x", "y"]), k=3)
-    model = imported(head, fit(pd.DataFrame(rows_of(0, 2)[:, ::-1], columns=["y", "x"]), k=2), 9)
-    assert model.predict(CENTRES[[0, 2], ::-1]).cluster.tolist() == ids_at(head, 0, 2)
+    current = fit(pd.DataFrame(rows_of(0, 2, 3), columns=["x", "y"]), k=3)
+    model = imported(current, fit(pd.DataFrame(rows_of(0, 2)[:, ::-1], columns=["y", "x"]), k=2), 9)
+    assert model.predict(CENTRES[[0, 2], ::-1]).cluster.tolist() == ids_at(current, 0, 2)
     np.testing.assert_allclose(model.identity.remembered[0].rows(2), CENTRES[[3], ::-1], atol=0.2)
 
 
 def test_an_id_given_offline_does_not_collide_with_one_given_on_the_stream(first):
-    head, offline = refitted(first, 0, 1, 4), fit(rows_of(0, 1, 5), previous=first)
-    assert ids_at(head, 4) == ids_at(offline, 5) == [3]
-    assert ids_at(imported(head, offline, 9), 0, 1, 5) == [*ids_at(first, 0, 1), 4]
+    current, offline = refitted(first, 0, 1, 4), fit(rows_of(0, 1, 5), previous=first)
+    assert ids_at(current, 4) == ids_at(offline, 5) == [3]
+    assert ids_at(imported(current, offline, 9), 0, 1, 5) == [*ids_at(first, 0, 1), 4]
 
 
 def test_pins_and_names_are_versions_without_changes(first):
@@ -159,19 +159,19 @@ def test_pins_and_names_are_versions_without_changes(first):
 def test_an_id_never_changes_its_meaning_whatever_happens(first, seed):
     rng, history, meanings = np.random.default_rng(seed), [first], {}
     for _ in range(30):
-        head, present = history[-1], rng.choice(6, rng.integers(2, 5), replace=False).tolist()
+        current, present = history[-1], rng.choice(6, rng.integers(2, 5), replace=False).tolist()
         old = history[rng.integers(len(history))]
         match rng.integers(4):
             case 0:
-                model = rolled_back(head, old, 0)
+                model = rolled_back(current, old, 0)
             case 1:
-                model = imported(head, fit(rows_of(*present), k=len(present), scale="none"), 0)
+                model = imported(current, fit(rows_of(*present), k=len(present), scale="none"), 0)
             case 2:
-                model = imported(head, fit(rows_of(*present), k=len(present), previous=old), 0)
+                model = imported(current, fit(rows_of(*present), k=len(present), previous=old), 0)
             case _:
-                model = refitted(head, *present)
+                model = refitted(current, *present)
         history.append(Model.from_bytes(model.to_bytes()))
-        assert model.identity.next_id >= head.identity.next_id
+        assert model.identity.next_id >= current.identity.next_id
         for cluster, centroid in zip(model.identity.ids, model.centroids, strict=True):
             meaning = np.linalg.norm(CENTRES - centroid, axis=1).argmin()
             assert meanings.setdefault(cluster, meaning) == meaning
@@ -194,7 +194,7 @@ def test_the_memory_of_clusters_is_bounded():
         Identity((0, 1, 1), 3),
         Identity((0, 1, 2), 2),
         Identity((0, 1, -2), 3),
-        Identity((0, 1, 2), 9, resting=(Resting(5, 0.0),)),
+        Identity((0, 1, 2), 9, resting=(Dormant(5, 0.0),)),
         Identity((0, 1, 2), 9, remembered=(Remembered(2, 0.0, 0, bytes(16)),)),
         Identity((0, 1, 2), 9, remembered=(Remembered(5, 0.0, 0, bytes(15)),)),
         Identity((0, 1, 2), 9, remembered=(Remembered(5, np.nan, 0, bytes(16)),)),

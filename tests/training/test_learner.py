@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from stream_cluster.config import Config
-from stream_cluster.features import FeatureSpec
-from stream_cluster.training.learner import Learner
-from stream_cluster.training.refit import RefitOutcome, run_refit
-from stream_cluster.training.succession import with_name, with_pin
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.training.ids.operator_actions import with_name, with_pin
+from stream_cluster.training.policy import RefitPolicy
+from stream_cluster.training.refit.run import RefitOutcome, run_refit
 from tests.support.streams import CENTRES, blobs
 
 DAY = (0, 1, 2, 3)
@@ -24,8 +24,8 @@ class Trainer:
     """Drives a Learner as the worker does."""
 
     def __init__(self, *settings):
-        self.learner, self.rng, self.head = (
-            Learner(configured(*settings), FeatureSpec(2)),
+        self.policy, self.rng, self.current = (
+            RefitPolicy(configured(*settings), FeatureSpec(2)),
             np.random.default_rng(0),
             None,
         )
@@ -33,21 +33,21 @@ class Trainer:
     def observe(self, count, present=DAY, *, blocks=1, history=False, **shape):
         for _ in range(blocks):
             rows = blobs(self.rng, present, count, **shape)[0]
-            self.learner.observe(rows, np.zeros(count), np.ones(count), np.full(count, "e", object), history=history)
+            self.policy.observe(rows, np.zeros(count), np.ones(count), np.full(count, "e", object), history=history)
 
     def refit(self, reason, now=0.0):
-        outcome = pickle.loads(pickle.dumps(run_refit(pickle.loads(pickle.dumps(self.learner.job(reason, now))))))
-        self.learner.finished(outcome, now)
+        outcome = pickle.loads(pickle.dumps(run_refit(pickle.loads(pickle.dumps(self.policy.job(reason, now))))))
+        self.policy.finished(outcome, now)
         if outcome.model is not None:
             self.adopt(outcome.model, now)
         return outcome
 
     def adopt(self, model, now=0.0):
-        self.head = model
-        self.learner.adopt(model, now)
+        self.current = model
+        self.policy.adopt(model, now)
 
     def ids(self, centres=CENTRES[:4]):
-        return self.head.predict(centres).cluster.tolist()
+        return self.current.predict(centres).cluster.tolist()
 
 
 def started(*settings, rows=4000, **shape):
@@ -60,10 +60,10 @@ def started(*settings, rows=4000, **shape):
 def test_the_first_model_waits_for_its_rows():
     trainer = Trainer()
     trainer.observe(39)
-    assert trainer.learner.due(1e6) is None
+    assert trainer.policy.due(1e6) is None
     assert "39 of the 40" in trainer.refit("request").verdict
     trainer.observe(1)
-    assert trainer.learner.due(0) == "first"
+    assert trainer.policy.due(0) == "first"
     model = trainer.refit("first", 7.0).model
     assert (model.version, model.reason, model.created, model.rows) == (1, "first", 7.0, 40)
     assert model.examples[0][0] == "e"
@@ -71,44 +71,44 @@ def test_the_first_model_waits_for_its_rows():
 
 def test_the_schedule_needs_both_time_and_new_rows():
     trainer = started()
-    assert trainer.learner.due(1000) is None
+    assert trainer.policy.due(1000) is None
     trainer.observe(10)
-    assert [trainer.learner.due(now) for now in (59, 60)] == [None, "schedule"]
+    assert [trainer.policy.due(now) for now in (59, 60)] == [None, "schedule"]
     outcome = trainer.refit("schedule", 60)
     assert outcome.model is None
     assert "stays" in outcome.verdict
-    assert outcome.sse == pytest.approx(trainer.head.sse, rel=0.1)
-    assert trainer.learner.due(200) is None
+    assert outcome.sse == pytest.approx(trainer.current.sse, rel=0.1)
+    assert trainer.policy.due(200) is None
 
 
 def test_history_counts_toward_growth_but_not_toward_the_schedule_or_drift():
     trainer = started("refit.every=100")
     trainer.observe(500, (4,), blocks=5, history=True)
-    assert trainer.learner.due(0) is None
+    assert trainer.policy.due(0) is None
     trainer.observe(1500, history=True)
-    assert trainer.learner.due(0) == "growth"
+    assert trainer.policy.due(0) == "growth"
 
 
 def test_never_leaves_the_first_model_alone():
     trainer = started("refit.every=never", rows=100)
     trainer.observe(1000)
-    assert trainer.learner.due(1e9) is None
+    assert trainer.policy.due(1e9) is None
 
 
 def test_drift_refits_on_the_rows_since_the_change():
     trainer = started()
     trainer.observe(100, blocks=5)
     trainer.observe(100, (0, 1, 2, 4), blocks=3)
-    assert trainer.learner.due(1) == "drift"
+    assert trainer.policy.due(1) == "drift"
     assert 280 < trainer.refit("drift").model.rows <= 300
-    assert trainer.learner.rows <= 300
+    assert trainer.policy.rows <= 300
 
 
 def test_one_burst_of_outliers_is_no_drift():
     trainer = started()
     trainer.observe(300, (4,))
     for _ in range(5):
-        assert trainer.learner.due(1) is None
+        assert trainer.policy.due(1) is None
         trainer.observe(500)
 
 
@@ -119,7 +119,7 @@ def test_a_burst_is_drift_when_the_stream_does_not_move_on_from_it(burst, trickl
     trainer.observe(400, burst)
     reasons = []
     for now in range(4):
-        reasons.append(trainer.learner.due(now))
+        reasons.append(trainer.policy.due(now))
         trainer.observe(trickle)
     assert reasons == [None, None, "drift", "drift"]
     trainer.refit("drift", 3)
@@ -130,17 +130,17 @@ def test_a_burst_that_has_passed_does_not_hide_the_next_change():
     trainer = started()
     trainer.observe(100, (0, 1, 2, 3, 4), blocks=3)
     trainer.observe(300)
-    assert trainer.learner.due(0) == "drift"
+    assert trainer.policy.due(0) == "drift"
     assert trainer.refit("drift").model is None
     trainer.observe(100, (0, 1, 2, 3, 0, 1, 2, 3, 5), blocks=3)
-    assert trainer.learner.due(0) == "drift"
+    assert trainer.policy.due(0) == "drift"
 
 
 def test_a_second_smaller_burst_is_drift_too():
     trainer = started()
     for now, rows, present in ((0, 1000, (0, 1, 2, 4)), (10, 300, (0, 1, 4, 5))):
         trainer.observe(rows, present)
-        assert [trainer.learner.due(now + passed) for passed in (0, 2)] == [None, "drift"]
+        assert [trainer.policy.due(now + passed) for passed in (0, 2)] == [None, "drift"]
         trainer.refit("drift", now + 2)
     assert trainer.ids(CENTRES[4:]) == [4, 5]
 
@@ -148,14 +148,14 @@ def test_a_second_smaller_burst_is_drift_too():
 def test_a_burst_is_not_lost_to_a_fit_that_was_running_or_to_a_name():
     trainer = Trainer()
     trainer.observe(4000)
-    job = trainer.learner.job("first", 0)
+    job = trainer.policy.job("first", 0)
     trainer.observe(400, (0, 1, 2, 4))
     outcome = run_refit(job)
-    trainer.learner.finished(outcome, 0)
+    trainer.policy.finished(outcome, 0)
     trainer.adopt(outcome.model)
-    assert trainer.learner.due(0) is None
-    trainer.adopt(with_name(trainer.head, 0, "first", 1))
-    assert trainer.learner.due(2) == "drift"
+    assert trainer.policy.due(0) is None
+    trainer.adopt(with_name(trainer.current, 0, "first", 1))
+    assert trainer.policy.due(2) == "drift"
 
 
 @pytest.mark.parametrize("place", [(100, 0), (0, 4.5)])
@@ -177,44 +177,44 @@ def test_noise_that_no_model_can_fit_raises_the_alarm_once_and_costs_no_rows():
         for _ in range(12):
             rows = blobs(trainer.rng, DAY, 200)[0]
             rows[::70] = 1e30
-            trainer.learner.observe(rows, np.zeros(200), np.ones(200), np.full(200, None))
-            if reason := trainer.learner.due(1):
+            trainer.policy.observe(rows, np.zeros(200), np.ones(200), np.full(200, None))
+            if reason := trainer.policy.due(1):
                 yield reason, trainer.refit(reason).model
 
     assert list(noisy_reasons()) == [("drift", None)]
-    assert trainer.learner.rows == 6400
+    assert trainer.policy.rows == 6400
 
 
 def test_a_pinned_model_is_never_replaced():
     trainer = started()
-    trainer.adopt(with_pin(trainer.head, True, 0))
-    trainer.learner.reconfigure(configured("model.k=5"))
+    trainer.adopt(with_pin(trainer.current, True, 0))
+    trainer.policy.reconfigure(configured("model.k=5"))
     trainer.observe(2000, (4, 5), blocks=5)
-    assert trainer.learner.due(1000) is None
+    assert trainer.policy.due(1000) is None
     assert "pinned" in trainer.refit("request").verdict
-    trainer.adopt(with_pin(trainer.head, False, 0))
-    assert trainer.learner.due(1000) == "config"
+    trainer.adopt(with_pin(trainer.current, False, 0))
+    assert trainer.policy.due(1000) == "config"
 
 
 def test_changing_k_splits_and_merges_under_the_old_ids():
     trainer = started()
     ids = trainer.ids()
-    trainer.adopt(with_name(trainer.head, ids[0], "origin", 0))
-    trainer.learner.reconfigure(configured("model.k=5"))
-    assert trainer.learner.due(0) == "config"
+    trainer.adopt(with_name(trainer.current, ids[0], "origin", 0))
+    trainer.policy.reconfigure(configured("model.k=5"))
+    assert trainer.policy.due(0) == "config"
     (split,) = trainer.refit("config").model.identity.changes
     assert (split.kind, split.after) == ("split", (*split.before, 4))
-    assert trainer.learner.due(0) is None
-    trainer.learner.reconfigure(configured())
+    assert trainer.policy.due(0) is None
+    trainer.policy.reconfigure(configured())
     (merged,) = trainer.refit("config").model.identity.changes
     assert (merged.kind, merged.before, merged.after) == ("merged", split.after, split.before)
     assert trainer.ids() == ids
-    trainer.learner.reconfigure(configured("model.k=3"))
+    trainer.policy.reconfigure(configured("model.k=3"))
     trainer.refit("config")
-    trainer.learner.reconfigure(configured())
+    trainer.policy.reconfigure(configured())
     assert [change.kind for change in trainer.refit("config").model.identity.changes] == ["returned"]
     assert trainer.ids() == ids
-    assert dict(trainer.head.identity.names)[ids[0]] == "origin"
+    assert dict(trainer.current.identity.names)[ids[0]] == "origin"
 
 
 @pytest.mark.parametrize(
@@ -223,28 +223,28 @@ def test_changing_k_splits_and_merges_under_the_old_ids():
 def test_other_options_are_published_with_the_same_ids(change):
     trainer = started(rows=1000)
     ids = trainer.ids()
-    trainer.learner.reconfigure(configured(change))
-    assert trainer.learner.due(0) == "config"
+    trainer.policy.reconfigure(configured(change))
+    assert trainer.policy.due(0) == "config"
     assert trainer.refit("config").model.version == 2
-    assert (trainer.ids(), trainer.head.identity.changes) == (ids, ())
-    assert trainer.learner.due(0) is None
+    assert (trainer.ids(), trainer.current.identity.changes) == (ids, ())
+    assert trainer.policy.due(0) is None
 
 
 def test_a_restart_with_other_options_refits_once_the_window_is_back():
     restarted = Trainer("model.k=3")
-    restarted.adopt(started().head)
-    assert restarted.learner.due(0) is None
+    restarted.adopt(started().current)
+    assert restarted.policy.due(0) is None
     restarted.observe(1000, history=True)
-    assert restarted.learner.due(0) == "config"
+    assert restarted.policy.due(0) == "config"
 
 
 def test_failures_are_retried_ever_more_slowly():
     trainer = Trainer()
     trainer.observe(100)
     for now, wait in ((0, 5), (5, 10), (15, 20)):
-        trainer.learner.job("first", now)
-        trainer.learner.finished(RefitOutcome.failed("first", "it crashed"), now)
-        assert [trainer.learner.due(now + passed) for passed in (wait - 1, wait)] == [None, "first"]
+        trainer.policy.job("first", now)
+        trainer.policy.finished(RefitOutcome.failed("first", "it crashed"), now)
+        assert [trainer.policy.due(now + passed) for passed in (wait - 1, wait)] == [None, "first"]
 
 
 def test_a_calm_stream_gets_small_trials_and_a_gain_in_one_gets_the_whole_window():
@@ -255,26 +255,26 @@ def test_a_calm_stream_gets_small_trials_and_a_gain_in_one_gets_the_whole_window
     assert trainer.refit("schedule").rows == 8192
     trainer.observe(10_000, centres=CENTRES + 0.5)
     trial = trainer.refit("schedule")
-    assert (trial.model, trial.is_promising, trainer.learner.due(0)) == (None, True, "schedule")
+    assert (trial.model, trial.is_promising, trainer.policy.due(0)) == (None, True, "schedule")
     assert trainer.refit("schedule").model.rows == 50_020
 
 
 @pytest.mark.parametrize(("factor", "merit"), [(0.6, "outliers"), (10, "radius")])
 def test_stale_radii_are_refreshed(factor, merit):
     trainer = started()
-    radii = trainer.head.radii
-    trainer.adopt(replace(trainer.head, radii=factor * radii))
+    radii = trainer.current.radii
+    trainer.adopt(replace(trainer.current, radii=factor * radii))
     assert merit in trainer.refit("request").verdict
-    np.testing.assert_allclose(trainer.head.radii, radii, rtol=0.2)
+    np.testing.assert_allclose(trainer.current.radii, radii, rtol=0.2)
 
 
 def test_a_stale_scaler_is_refreshed():
     trainer = started()
-    head, ids = trainer.head, trainer.ids()
-    scaler = replace(head.scaler, spread=head.scaler.spread * 4)
-    trainer.adopt(replace(head, scaler=scaler, centres=head.centres / 4, radii=head.radii / 4))
+    current, ids = trainer.current, trainer.ids()
+    scaler = replace(current.scaler, spread=current.scaler.spread * 4)
+    trainer.adopt(replace(current, scaler=scaler, centres=current.centres / 4, radii=current.radii / 4))
     assert "scales" in trainer.refit("request").verdict
-    np.testing.assert_allclose(trainer.head.scaler.spread, head.scaler.spread, rtol=0.05)
+    np.testing.assert_allclose(trainer.current.scaler.spread, current.scaler.spread, rtol=0.05)
     assert trainer.ids() == ids
 
 

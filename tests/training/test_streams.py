@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.replay import Replay
 from tests.support.streams import CENTRES, blobs, replay_phases
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from stream_cluster.config import Span
-from stream_cluster.training.window import Window
+from stream_cluster.training.window.events import Window
 
 HOUR = Span(seconds=3600)
 

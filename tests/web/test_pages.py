@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from stream_cluster.clustering.choosing_k import survey_k
-from stream_cluster.clustering.fitting import fit_model
-from stream_cluster.clustering.identity import Change
+from stream_cluster.clustering.fit import fit_model
+from stream_cluster.clustering.model.identity import Change
+from stream_cluster.clustering.selection.survey import survey_k
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
-from stream_cluster.features import FeatureSpec
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.web.report import write_choose_k_report, write_fit_report
 from stream_cluster.web.server import serving
 from tests.support.browser import MARKUP, browser_page, overflows, picture_of

@@ -12,9 +12,9 @@ import pytest
 from prometheus_client import REGISTRY
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream_cluster.clustering.identity import Change
+from stream_cluster.clustering.model.identity import Change
 from stream_cluster.errors import UsageError
-from stream_cluster.training.jobs import RefitOutcome
+from stream_cluster.training.refit.jobs import RefitOutcome
 from stream_cluster.web import dashboard
 from stream_cluster.web.metrics import registry_of
 from stream_cluster.web.server import serving

@@ -3,11 +3,11 @@ import time
 import numpy as np
 import pytest
 
-from stream_cluster.clustering.identity import Change
-from stream_cluster.clustering.model import Labels
+from stream_cluster.clustering.model.identity import Change
+from stream_cluster.clustering.model.model import Labels
 from stream_cluster.telemetry import REFITS_KEPT, SECONDS_KEPT, VERSIONS_KEPT, id_text
-from stream_cluster.training.jobs import RefitOutcome
-from stream_cluster.training.succession import with_pin
+from stream_cluster.training.ids.operator_actions import with_pin
+from stream_cluster.training.refit.jobs import RefitOutcome
 from stream_cluster.web.status import history_of
 from tests.support.watching import blobs, label, new_telemetry, running, successor
 

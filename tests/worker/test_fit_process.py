@@ -5,21 +5,21 @@ import psutil
 import pytest
 
 from stream_cluster import Config
-from stream_cluster.features import FeatureSpec
-from stream_cluster.training.learner import Learner
-from stream_cluster.worker import fit_process
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.training.policy import RefitPolicy
+from stream_cluster.worker.trainer import fit_process
 from tests.support.workers import blobs
 
 
 async def test_a_fit_that_hangs_is_stopped_and_the_next_gets_a_new_process(monkeypatch):
     config = Config(model={"k": 3})
-    learner = Learner(config, FeatureSpec(2))
-    learner.observe(blobs(90)[0], np.zeros(90), np.ones(90), np.arange(90).astype(object))
+    policy = RefitPolicy(config, FeatureSpec(2))
+    policy.observe(blobs(90)[0], np.zeros(90), np.ones(90), np.arange(90).astype(object))
     with closing(fit_process.FitProcess()) as fits:
         hung = psutil.Process(fits.start(config.model).pid)
         hung.suspend()
         with monkeypatch.context() as patch, pytest.raises(fit_process.FitFailed, match="stopped after"):
             patch.setattr(fit_process, "FIT_TIMEOUT_S", 0.1)
-            await fits.run(learner.job("first", 0), config.model)
+            await fits.run(policy.job("first", 0), config.model)
         assert not hung.is_running()
-        assert len((await fits.run(learner.job("first", 0), config.model)).model.ids) == 3
+        assert len((await fits.run(policy.job("first", 0), config.model)).model.ids) == 3

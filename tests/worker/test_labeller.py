@@ -7,12 +7,12 @@ import pytest
 
 from stream_cluster import Config
 from stream_cluster.errors import StreamClusterError
-from stream_cluster.kafka.batch_reader import CorruptBatch
-from stream_cluster.kafka.cluster import Cluster
-from stream_cluster.kafka.failures import StartOver
-from stream_cluster.kafka.offsets import Assignment, Member
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.consumer.offsets import Assignment, Member
+from stream_cluster.kafka.errors import StartOver
+from stream_cluster.kafka.records.batch_reader import CorruptBatch
 from stream_cluster.web.server import serving
-from stream_cluster.worker import labeller
+from stream_cluster.worker.labeller import labeller
 from tests.support.watching import new_telemetry
 
 CONFIG = Config(kafka={"bootstrap_servers": "127.0.0.1:1"}, input={"topic": "events"})
@@ -29,7 +29,7 @@ async def test_only_the_same_corrupt_batch_five_times_ends_the_work(monkeypatch)
     monkeypatch.setattr(labeller, "_RESTART_PAUSE_S", 0)
     monkeypatch.setattr(labeller, "provide_outputs", lambda *_: asyncio.sleep(0, ()))
     monkeypatch.setattr(labeller.Labeller, "_run_session", fail)
-    with Cluster(CONFIG.kafka) as cluster, pytest.raises(StreamClusterError, match="partition 0, at offset 9"):
+    with KafkaClient(CONFIG.kafka) as cluster, pytest.raises(StreamClusterError, match="partition 0, at offset 9"):
         await labeller.Labeller(cluster, CONFIG, None, None).work(Assignment("g", "events", [0], Member(1, "", None)))
     assert not failures
 
@@ -41,7 +41,7 @@ async def test_only_the_same_corrupt_batch_five_times_ends_the_work(monkeypatch)
 )
 async def test_live_fails_only_when_the_labeller_neither_turns_nor_waits(turned_ago_s, waited_ago_s, status):
     telemetry = new_telemetry()
-    with Cluster(CONFIG.kafka) as cluster:
+    with KafkaClient(CONFIG.kafka) as cluster:
         subject = labeller.Labeller(cluster, CONFIG, None, telemetry)
         telemetry.is_live, cluster.waited_at = subject.is_live, time.monotonic() - waited_ago_s
         if turned_ago_s is not None:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from stream_cluster.worker.sampler import choose_offsets, newest, portion
+from stream_cluster.worker.trainer.sampler import choose_offsets, newest, portion
 
 STRETCH = {0: range(100, 700), 1: range(5, 5), 4: range(2**40, 2**40 + 400)}
 

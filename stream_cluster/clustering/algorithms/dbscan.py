@@ -13,12 +13,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
+from stream_cluster.clustering.algorithms.problem import Problem, Solution
+from stream_cluster.clustering.algorithms.prototypes import (
+    choose_prototypes,
+    cluster_means,
+    gaps_to_others,
+    most_prototypes,
+)
 from stream_cluster.clustering.arrays import Floats, Integers, Metric
-from stream_cluster.clustering.drawing import draw
-from stream_cluster.clustering.nearest import nearest
-from stream_cluster.clustering.problem import Problem, Solution
-from stream_cluster.clustering.prototypes import choose_prototypes, cluster_means, gaps_to_others, most_prototypes
-from stream_cluster.clustering.sweeps import from_chord, to_chord, walk_spanning_tree
+from stream_cluster.clustering.distances.nearest import nearest
+from stream_cluster.clustering.distances.sweeps import from_chord, to_chord, walk_spanning_tree
+from stream_cluster.clustering.samples import draw
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MAX_CLUSTERS
 
@@ -32,7 +37,7 @@ SMALLEST_EPS = 1e-12
 LEAST_TELLING_SHARE = 0.005  # Smaller clusters are kept, but have no say in the estimate of eps.
 LEVELS = 96  # The values of eps that an estimate tries.
 CLEAR_CONTRAST = 1.5  # Clusters count if they last while the density that makes a core point falls by this factor.
-LOYALTY = 3.0  # How much longer another number of clusters must last to displace that of the model in force.
+HYSTERESIS = 3.0  # How much longer another number of clusters must last to displace that of the current model.
 
 NO_GAPS = "DBSCAN found no clear gap in the rows, so they are one cluster: lower model.eps to part them"
 ONLY_NOISE = "DBSCAN found only noise: raise model.eps, lower model.min_samples, or leave both to be estimated"
@@ -62,8 +67,10 @@ def fit(problem: Problem) -> Solution:
     rows, min_samples = _sample(problem)
     density = _measure_density(rows, min_samples, metric)
     if options.eps is None:
-        in_force = problem.previous.solution.estimated.get("eps", 0.0) if problem.previous else 0.0
-        eps = _estimate_eps(density, None if problem.start is None else len(problem.start), to_chord(in_force, metric))
+        current_eps = problem.previous.solution.estimated.get("eps", 0.0) if problem.previous else 0.0
+        eps = _estimate_eps(
+            density, None if problem.start is None else len(problem.start), to_chord(current_eps, metric)
+        )
         cluster = density.clusters_at(eps, _smallest_cluster(density))
     else:
         eps = to_chord(options.eps, metric)
@@ -132,7 +139,7 @@ def _smallest_cluster(density: _Density) -> int:
     return max(1, min(2 * density.min_samples, rows // 8))
 
 
-def _estimate_eps(density: _Density, clusters_in_force: int | None, eps_in_force: float) -> float:
+def _estimate_eps(density: _Density, current_k: int | None, current_eps: float) -> float:
     """An eps well inside the widest range over which the number of clusters stays the same.
 
     The search runs from where half of the points are core points to past where nearly all are.
@@ -153,12 +160,12 @@ def _estimate_eps(density: _Density, clusters_in_force: int | None, eps_in_force
 
     log_contrast = density.dimension * math.log(levels[1] / levels[0])
     runs = np.split(np.arange(LEVELS), np.flatnonzero(np.diff(counts)) + 1)
-    lasting = coverage * log_contrast * np.where(counts == clusters_in_force, LOYALTY, 1) * (counts > 1)
+    lasting = coverage * log_contrast * np.where(counts == current_k, HYSTERESIS, 1) * (counts > 1)
     best = max(runs, key=lambda run: lasting[run].sum())
     if lasting[best].sum() < math.log(CLEAR_CONTRAST):
         best = runs[-1]
     low, chosen, high = np.quantile(levels[best], [0.5, 0.75, 0.9])
-    return eps_in_force if low <= eps_in_force <= high else float(chosen)
+    return current_eps if low <= current_eps <= high else float(chosen)
 
 
 def _describe(density: _Density, cluster: Integers, eps: float, metric: Metric) -> Solution:

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_cluster.clustering.algorithms import minibatch_kmeans
+from stream_cluster.clustering.algorithms.kmeans import minibatch
+from stream_cluster.clustering.algorithms.kmeans.initialisers import pick_centres
+from stream_cluster.clustering.algorithms.problem import Problem, Solution
 from stream_cluster.clustering.arrays import Floats, Integers
-from stream_cluster.clustering.drawing import draw
-from stream_cluster.clustering.gaussians import Gaussians, triangle_size
-from stream_cluster.clustering.initialisers import pick_centres
-from stream_cluster.clustering.nearest import nearest
-from stream_cluster.clustering.problem import Problem, Solution
+from stream_cluster.clustering.distances.gaussians import Gaussians, triangle_size
+from stream_cluster.clustering.distances.nearest import nearest
+from stream_cluster.clustering.samples import draw
 
 MOST_ROWS = 100_000
 MOST_FLOATS = 4_000_000  # In the rows that EM works on.
@@ -30,7 +30,7 @@ ROWS_FOR_A_FEATURE = 4  # With fewer, a component's correlations are mostly chan
 
 CHOOSING_ROWS = 10_000
 CHOOSING_REACH = 4  # The ks that are tried: this far from the suggestion, and twice as many from 1.
-LOYALTY = 0.05  # In log-likelihood for each row: what another k must gain to displace that of the model in force.
+HYSTERESIS = 0.05  # In log-likelihood for each row: what another k must gain to displace that of the current model.
 
 Members = list[tuple[Integers, Floats]]  # For each component: rows, and the weight of each that it takes.
 
@@ -55,7 +55,7 @@ def choose_k(problem: Problem, suggestion: int) -> int:
     """
     options, rows = problem.options, draw(problem.weights, CHOOSING_ROWS, problem.rng)
     parameters = _parameters(problem, problem.points.shape[1])
-    in_force = 0 if problem.start is None else len(problem.start)
+    current_k = 0 if problem.start is None else len(problem.start)
     most = min(options.k_max, suggestion + CHOOSING_REACH)
     if len(rows) < most * parameters:  # The charge for parameters would outweigh any evidence.
         return suggestion
@@ -70,9 +70,9 @@ def choose_k(problem: Problem, suggestion: int) -> int:
     def rating(k: int) -> float:
         run = _best_run(replace(sample, k=k))
         charge = run.entropy + k * parameters * math.log(len(rows)) / (2 * len(rows))
-        return run.log_likelihood - charge + LOYALTY * (k == in_force) + LOYALTY / 2 * (k == suggestion)
+        return run.log_likelihood - charge + HYSTERESIS * (k == current_k) + HYSTERESIS / 2 * (k == suggestion)
 
-    near = {*range(1, 1 + 2 * CHOOSING_REACH), *range(suggestion - CHOOSING_REACH, most + 1), in_force}
+    near = {*range(1, 1 + 2 * CHOOSING_REACH), *range(suggestion - CHOOSING_REACH, most + 1), current_k}
     return max(sorted(k for k in near if options.k_min <= k <= options.k_max), key=rating)
 
 
@@ -101,14 +101,14 @@ def _parameters(problem: Problem, dimensions: int) -> int:
 
 
 def _starts(problem: Problem) -> Iterator[tuple[Floats, Integers]]:
-    """Centres and each point's cluster: from the model in force, from k-means, then at random for `n_init`."""
+    """Centres and each point's cluster: from the current model, from k-means, then at random for `n_init`."""
     if problem.start is not None and problem.previous is not None and len(problem.start) == problem.k:
         cluster = problem.previous.clusters()
         if np.array_equal(np.unique(cluster), np.arange(problem.k)):  # Else k-means finds the empty ones a new place.
             yield problem.start, cluster
             if not problem.search:
                 return
-    centres = minibatch_kmeans.fit(replace(problem, report=None)).centres
+    centres = minibatch.fit(replace(problem, report=None)).centres
     yield _occupied(problem.points, centres)
     for _ in range(problem.options.n_init - 1 if problem.search else 0):
         centres = pick_centres(problem.points, problem.weights, len(centres), "random", problem.rng)

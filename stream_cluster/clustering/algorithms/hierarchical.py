@@ -9,13 +9,13 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
 
+from stream_cluster.clustering.algorithms.problem import Problem, Solution
+from stream_cluster.clustering.algorithms.prototypes import choose_prototypes, cluster_means, gaps_to_others
 from stream_cluster.clustering.arrays import Floats, Integers
-from stream_cluster.clustering.dendrogram import Dendrogram
-from stream_cluster.clustering.drawing import draw
-from stream_cluster.clustering.nearest import nearest
-from stream_cluster.clustering.outliers import outlier_radii
-from stream_cluster.clustering.problem import Problem, Solution
-from stream_cluster.clustering.prototypes import choose_prototypes, cluster_means, gaps_to_others
+from stream_cluster.clustering.distances.nearest import nearest
+from stream_cluster.clustering.predictors.dendrogram import Dendrogram
+from stream_cluster.clustering.predictors.radii import outlier_radii
+from stream_cluster.clustering.samples import draw
 
 MOST_ROWS = 6000  # SciPy holds two copies of the distances between all pairs: 288 MB.
 MOST_WORK = 5e9  # Rows squared times features: 3,600 rows of 384.
@@ -23,7 +23,7 @@ LEAST_PROTOTYPES = 256
 LEAST_LEAVES = 64
 STRAY_ROWS = 4
 LEAST_JUMP = 1.5  # With no higher ratio between one merge and the next, the rows are one cluster.
-LOYALTY = 2.0  # How much larger another jump must be to displace the k of the model in force.
+HYSTERESIS = 2.0  # How much larger another jump must be to displace the k of the current model.
 HEIGHT, SIZE = 2, 3  # Columns of a linkage matrix, after the two children.
 
 
@@ -63,7 +63,7 @@ def choose_k(problem: Problem, suggestion: int) -> int:
         return suggestion
     jumps = np.append(math.log(LEAST_JUMP), -np.diff(np.log(heights)))
     ks = np.arange(1, len(jumps) + 1)
-    jumps *= np.where(ks == (0 if problem.start is None else len(problem.start)), LOYALTY, 1)
+    jumps *= np.where(ks == (0 if problem.start is None else len(problem.start)), HYSTERESIS, 1)
     # The lowest merges jump about by chance, so only the upper half may say that there are more than k_max clusters.
     last = max(options.k_min, len(jumps) // 2, min(options.k_max, len(jumps)))
     return min(options.k_max, options.k_min + int(jumps[options.k_min - 1 : last].argmax()))

@@ -14,8 +14,8 @@ from rich.spinner import Spinner
 from rich.table import Column, Table
 from rich.text import Text
 
-from stream_cluster.clustering.identity import Change
-from stream_cluster.clustering.model import Model
+from stream_cluster.clustering.model.identity import Change
+from stream_cluster.clustering.model.model import Model
 from stream_cluster.local.demo.stream import FEATURES, story_at
 from stream_cluster.telemetry import Telemetry
 

@@ -1,0 +1,118 @@
+"""What the `models` commands do to the models topic. None but `refit` needs a running worker."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.config import Config
+from stream_cluster.errors import StreamClusterError, UsageError
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.runtime.tasks import first_of
+from stream_cluster.training.ids import operator_actions
+from stream_cluster.worker.labeller.pipeline import stream_features
+from stream_cluster.worker.models.log import FreshStart, RefitAnswer, RefitRequest, Stamp
+from stream_cluster.worker.models.topic import ModelsTopic
+
+
+async def read_models(
+    client: KafkaClient, config: Config, on_model: Callable[[Model], None] | None = None
+) -> ModelsTopic:
+    """The topic, read to its end. One that does not exist holds no model."""
+    models = ModelsTopic(client, config, on_model)
+    if await client.partitions(models.name):
+        await models.catch_up()
+    return models
+
+
+def _current(models: ModelsTopic) -> Model:
+    if models.current is None:
+        raise UsageError(f"there is no model in {models.name} yet: `stream-cluster run` fits the first")
+    return models.current
+
+
+async def find_model(client: KafkaClient, config: Config, version: int | None) -> Model:
+    """That version, or the one in force."""
+    found: list[Model] = []
+    versions: list[int] = []
+
+    def note(model: Model) -> None:
+        versions.append(model.version)
+        found.extend([model] * (model.version == version))
+
+    current = _current(await read_models(client, config, note))
+    if version is not None and not found:
+        raise UsageError(f"there is no model {version}: {config.models_topic} holds {versions[0]} to {versions[-1]}")
+    return found[0] if found else current
+
+
+async def amend(client: KafkaClient, config: Config, successor: Callable[[Model, float], Model]) -> Model:
+    """Publish `successor(head, now)`, again on the new head whenever another writer gets there first."""
+    models = await read_models(client, config)
+    while not await models.publish(model := successor(_current(models), time.time())):
+        pass
+    return model
+
+
+async def import_model(client: KafkaClient, config: Config, model: Model) -> Model:
+    stream_features(config, model)
+    models = ModelsTopic(client, config)
+    await models.provide()
+    await models.catch_up()
+    stamps = await models.stamps()
+    while True:
+        if models.current and (mismatch := models.current.features.mismatch(config.input)):
+            raise UsageError(f"{mismatch}. Other features need another `name`")
+        successor = operator_actions.imported(models.current and _beyond(models.current, stamps), model, time.time())
+        if not models.current:
+            successor = _after_loss(successor, stamps)
+        if await models.publish(successor):
+            return successor
+
+
+def _beyond(current: Model, stamps: list[Stamp]) -> Model:
+    """The head, as if it had used up the versions and ids of any later models that the topic has lost."""
+    own = [stamp for stamp in stamps if stamp.lineage == current.identity.lineage]
+    identity = replace(current.identity, next_id=max([current.identity.next_id, *(stamp.next_id for stamp in own)]))
+    return replace(current, version=max([current.version, *(stamp.model for stamp in own)]), identity=identity)
+
+
+def _after_loss(model: Model, stamps: list[Stamp]) -> Model:
+    """The first model of a topic. If the commits tell of a lost one, it takes up that history, and reuses no id."""
+    if not stamps:
+        return operator_actions.founded(model, uuid.uuid4().hex)
+    last = max(stamps, key=lambda stamp: stamp.model)
+    next_id, identity = max(stamp.next_id for stamp in stamps), model.identity
+    if identity.lineage != last.lineage:
+        # Its ids are another history's, and may have meant something else in this one.
+        new_id = {old: next_id + position for position, old in enumerate(identity.ids)}
+        names = tuple((new_id[old], name) for old, name in identity.names if old in new_id)
+        identity = type(identity)(tuple(new_id.values()), next_id + len(new_id), last.lineage, names)
+    return replace(model, version=last.model + 1, identity=replace(identity, next_id=max(next_id, identity.next_id)))
+
+
+async def start_afresh(client: KafkaClient, config: Config) -> None:
+    """Let the workers found a new lineage, though their commits tell of a lost one."""
+    models = ModelsTopic(client, config)
+    await models.provide()
+    await models.catch_up()
+    if models.current and not models.log.evidence_of_loss(await models.stamps()):
+        raise UsageError(f"{models.name} was not lost, so its ids stand. For new ids, use another `name`")
+    await models.notify(FreshStart())
+
+
+async def request_refit(client: KafkaClient, config: Config, timeout_s: float) -> RefitAnswer:
+    models = await read_models(client, config)
+    _current(models)
+    request = RefitRequest(uuid.uuid4().hex, time.time() + timeout_s)
+
+    def answer() -> RefitAnswer | None:
+        return next((answer for answer in models.log.answers if answer.id == request.id), None)
+
+    await models.notify(request)
+    await first_of(models.follow(), models.until(answer), asyncio.sleep(timeout_s))
+    if found := answer():
+        return found
+    raise StreamClusterError(f"no trainer answered within {timeout_s:g} s: is a worker running?")

@@ -1,0 +1,119 @@
+"""Models and surveys of k, in words for a terminal."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from stream_cluster.clustering.model.model import Model
+    from stream_cluster.clustering.selection.survey import KSurvey
+
+_TRAITS_SHOWN = 4
+_BAR_WIDTH = 20
+
+
+def print_model(model: "Model") -> None:
+    """Each cluster's id, name and share, what sets it apart and its typical events; then the changes."""
+    summary = model.summary()
+    clusters, features = summary["clusters"], summary["features"]
+    state = ", pinned" if summary["pinned"] else ""
+    _line(
+        f"Model {summary['version']} ({summary['reason']}{state}): {counted(len(clusters), 'cluster')} from "
+        f"{counted(summary['rows'], 'row')} of {counted(len(features), 'feature')}",
+        bold=True,
+    )
+    _line(
+        f"{summary['algorithm']}, {summary['metric']}, scale {summary['scale']}; "
+        f"SSE {_number(summary['sse'])}, silhouette {summary['silhouette']:.2f}"
+    )
+    if summary["estimated"]:
+        _line("Estimated: " + ", ".join(f"{name} = {_number(value)}" for name, value in summary["estimated"].items()))
+    if (noise := 1 - sum(cluster["share"] for cluster in clusters)) > 1e-6 and model.reach is not None:
+        _line(f"Noise (cluster -1): {_share(noise)}")
+    for warning in summary["warnings"]:
+        _line(f"Warning: {warning}", fg="yellow")
+    for cluster in sorted(clusters, key=lambda cluster: cluster["id"]):
+        click.echo()
+        _print_cluster(cluster)
+    # Every cluster of a first model is born, which is no news.
+    if summary["changes"] and summary["version"] > 1:
+        click.echo()
+        _line("Changes: " + "; ".join(map(describe_change, summary["changes"])))
+
+
+def _print_cluster(cluster: dict[str, Any]) -> None:
+    name = f' "{cluster["name"]}"' if cluster["name"] else ""
+    _line(f"Cluster {cluster['id']}{name}: {_share(cluster['share'])}", bold=True)
+    traits = cluster["distinctive"][:_TRAITS_SHOWN]
+    feature_width = max((len(trait["feature"]) for trait in traits), default=0)
+    value_width = max((len(_number(trait["value"])) for trait in traits), default=0)
+    for trait in traits:
+        _line(
+            f"  {'high' if trait['z'] > 0 else 'low ':4} {trait['feature']:{feature_width}}  "
+            f"{_number(trait['value']):>{value_width}}  (overall {_number(trait['overall'])}, {trait['z']:+.1f} sd)"
+        )
+    if not traits:
+        _line("  near the overall mean in every feature")
+    examples = list(map(str, cluster["examples"]))
+    if any(" " in example or "," in example for example in examples):  # Titles or texts, which would run together.
+        for position, example in enumerate(examples):
+            _line(f"  {'' if position else 'typical:':8} {example}")
+    elif examples:
+        _line("  typical: " + ", ".join(examples))
+
+
+def describe_change(change: dict[str, Any]) -> str:
+    """One of the `changes` of a model's summary."""
+    before, after = (", ".join(map(str, change[side])) for side in ("from", "to"))
+    if change["kind"] in ("split", "merged"):
+        return f"{before} {change['kind']} into {after}"
+    return f"{after or before} {'was born' if change['kind'] == 'born' else change['kind']}"
+
+
+def survey_summary(survey: "KSurvey") -> dict[str, Any]:
+    candidates = [
+        {"k": int(k), "sse": float(sse), "silhouette": float(silhouette)}
+        for k, sse, silhouette in zip(survey.ks, survey.sse, survey.silhouette, strict=True)
+    ]
+    verdict = {"recommended": survey.recommended, "elbow": survey.elbow, "warnings": list(survey.warnings)}
+    return verdict | {"candidates": candidates}
+
+
+def print_survey(survey: "KSurvey") -> None:
+    candidates = survey_summary(survey)["candidates"]
+    width = max(len(_number(candidate["sse"])) for candidate in candidates)
+    _line(f"{'k':>4}  {'SSE':>{width}}  silhouette", bold=True)
+    for candidate in candidates:
+        k, silhouette = candidate["k"], candidate["silhouette"]
+        marks = [mark for mark, at in (("elbow", survey.elbow), ("recommended", survey.recommended)) if k == at]
+        bar = "#" * round(_BAR_WIDTH * max(silhouette, 0))
+        row = f"{k:4}  {_number(candidate['sse']):>{width}}  {silhouette:6.3f} {bar:{_BAR_WIDTH}} {', '.join(marks)}"
+        _line(row.rstrip(), bold=k == survey.recommended)
+    click.echo()
+    for warning in survey.warnings:
+        _line(f"Warning: {warning}", fg="yellow")
+    _line(f"Recommended: -k {survey.recommended}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _line(text: str, **style: Any) -> None:
+    from stream_cluster.runtime.logs import (
+        printable,  # Not at the top, since it loads the settings and `--help` loads this.
+    )
+
+    click.secho(printable(text), **style)
+
+
+def _share(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 or not share else f"{100 * share:.1g}%"
+
+
+def _number(value: float) -> str:
+    """Four significant digits, or all of a whole part that is longer."""
+    if not math.isfinite(value) or not 1000 <= abs(value) < 1e13:
+        return f"{value:.4g}"
+    return f"{value:,.0f}"

@@ -1,0 +1,191 @@
+"""What the commands that take a file share: its options, its progress bar, and the account of what was read."""
+
+import codecs
+import functools
+import io
+import math
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_cluster.cli.descriptions import counted
+
+if TYPE_CHECKING:
+    from stream_cluster.config import Config
+    from stream_cluster.features.spec import FeatureSpec
+    from stream_cluster.files.reader import Reader
+    from stream_cluster.files.readers.table import ReadOptions
+
+PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
+
+_DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_MOST_CAUSES = 20
+
+
+def _encoding(_: click.Context, __: click.Parameter, name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=name)
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not a text encoding; try cp1252 or utf-16") from None
+    return codecs.lookup(name).name
+
+
+def _separator(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
+    mark = None if given is None else _SEPARATOR_NAMES.get(given, given)
+    if mark is not None and (len(mark) != 1 or mark in '"\r\n'):
+        raise click.BadParameter("should be one character, tab or space")
+    return mark
+
+
+def events_a_second(_: click.Context, __: click.Parameter, rate: float | None) -> float | None:
+    if rate is not None and not 0 < rate < math.inf:
+        raise click.BadParameter("should be a number of events a second, above 0")
+    return rate
+
+
+def with_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the argument FILE and the options on how to read it, and pass them as `file` and `options`."""
+
+    @click.argument("file", type=PATH)
+    @click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out of the features. Repeatable.")
+    @click.option("--encoding", default="utf-8", callback=_encoding, help="The text's encoding. Default: utf-8.")
+    @click.option("--separator", callback=_separator, metavar="MARK", help="Between cells. Default: as the file shows.")
+    @click.option(
+        "--decimal",
+        type=click.Choice(list(_DECIMALS)),
+        metavar="point|comma",
+        help="The decimal mark. Default: as the file shows.",
+    )
+    @click.option(
+        "--header-line",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="The line that names the columns; 0 for none. Default: as the file shows.",
+    )
+    @functools.wraps(command)
+    def reading(
+        ignore: tuple[str, ...],
+        encoding: str,
+        separator: str | None,
+        decimal: str | None,
+        header_line: int | None,
+        **others: Any,
+    ) -> None:
+        from stream_cluster.runtime.cpus import available_cpus
+
+        os.environ.setdefault("POLARS_MAX_THREADS", str(available_cpus()))  # Read when polars is imported.
+        from stream_cluster.files.readers.table import ReadOptions
+
+        options = ReadOptions(ignore, encoding, separator, decimal and _DECIMALS[decimal], header_line)
+        # Unwinding, where the default would end the process on the spot, removes a half-written file.
+        usual_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        try:
+            command(options=options, **others)
+        except BrokenPipeError:
+            # The reader has had enough, as `head` does. Python's last flush must not complain either.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        finally:
+            signal.signal(signal.SIGTERM, usual_handler)
+
+    return reading
+
+
+def say(text: str) -> None:
+    from stream_cluster.runtime.logs import printable
+
+    click.echo(printable(text), err=True)
+
+
+@contextmanager
+def progress_bar(title: str, *, shown: bool = True) -> Iterator[Callable[[str, float | None], None]]:
+    """Yields a function that takes the state in words and the share done. Draws only on a terminal."""
+    if not (shown and sys.stderr.isatty()):
+        yield lambda state, share: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    parts = TextColumn(title), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    with Progress(*parts, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda state, share: bar.update(
+            task, description=state, completed=share, total=None if share is None else 1
+        )
+
+
+@contextmanager
+def reading(
+    file: Path,
+    options: "ReadOptions",
+    config: "Config",
+    title: str,
+    fitted: "FeatureSpec | None" = None,
+    *,
+    show_progress: bool = True,
+) -> Iterator["Reader"]:
+    """Open the file and say which columns it gives; afterwards, say what became of its rows."""
+    from stream_cluster.files.reader import open_reader
+
+    with open_reader(file, config.input, options, fitted) as reader:
+        _say_columns(reader)
+        with progress_bar(title, shown=show_progress) as show:
+            reader.on_progress = lambda rows, share: show(counted(rows, "row"), share)
+            yield reader
+        _say_rows(reader)
+
+
+def _say_columns(reader: "Reader") -> None:
+    from stream_cluster.files.columns.kinds import listed
+
+    chosen = reader.selection
+    for note in chosen.notes:
+        say(note)
+    if chosen.vector:
+        say(f"Features ({chosen.features.numeric:,}): the vector {chosen.vector}")
+    elif chosen.numeric:
+        say(f"Features ({len(chosen.numeric):,}): {listed(chosen.numeric)}")
+    if chosen.categorical:
+        say(f"Hashed into {counted(chosen.features.hash_buckets, 'feature')}: {listed(chosen.categorical)}")
+    by_reason: dict[str, list[str]] = {}
+    for column, reason in chosen.left_out.items():
+        by_reason.setdefault(reason, []).append(column)
+    if by_reason:
+        say("Left out: " + "; ".join(f"{listed(columns)} ({reason})" for reason, columns in by_reason.items()))
+
+
+def _say_rows(reader: "Reader") -> None:
+    tally = reader.tally
+    skipped = f" Skipped {counted(tally.empty_rows, 'empty row')}." if tally.empty_rows else ""
+    say(f"Read {counted(tally.rows, 'row')} and rejected {tally.rejected.total():,}.{skipped}")
+    for cause, count in tally.rejected.most_common(_MOST_CAUSES):
+        numbers = tally.first_rejected[cause][:30]
+        more = f" and {count - len(numbers):,} more" if count > len(numbers) else ""
+        say(f"  {cause}: row{'s' * (count > 1)} {', '.join(map(str, numbers))}{more}")
+    if len(tally.rejected) > _MOST_CAUSES:
+        say(f"  and {counted(len(tally.rejected) - _MOST_CAUSES, 'other cause')}")
+    if any("missing" in cause for cause in tally.rejected):
+        say("  To keep rows that lack a value, pass --set input.missing=mean.")
+
+
+def account_of(reader: "Reader") -> dict[str, Any]:
+    """What `reading` says, for `--json`."""
+    chosen, tally = reader.selection, reader.tally
+    return {
+        "rows": tally.rows,
+        "rejected": tally.rejected.total(),
+        "empty_rows": tally.empty_rows,
+        "used": [*([chosen.vector] if chosen.vector else chosen.numeric), *chosen.categorical],
+        "left_out": chosen.left_out,
+        "id": chosen.id,
+        "rejections": [
+            {"cause": cause, "count": count, "first_rows": tally.first_rejected[cause]}
+            for cause, count in tally.rejected.most_common()
+        ],
+    }

@@ -1,0 +1,1 @@
+"""k-means: seeds, a swap search on a coreset, and Lloyd's steps."""

@@ -1,0 +1,85 @@
+"""The course of a k-means fit: search a mini-batch for where the centres belong, then settle them on more rows."""
+
+from functools import partial
+
+from stream_cluster.clustering.algorithms.kmeans.coreset import mini_batch, summarise
+from stream_cluster.clustering.algorithms.kmeans.lloyd import refine
+from stream_cluster.clustering.algorithms.kmeans.seeds import first_centres
+from stream_cluster.clustering.algorithms.kmeans.swap_search import Search
+from stream_cluster.clustering.algorithms.problem import Problem, Solution
+from stream_cluster.clustering.arrays import Floats, Metric
+from stream_cluster.clustering.distances.nearest import nearest, squared_error
+from stream_cluster.clustering.preprocessing.scaler import normalise
+from stream_cluster.runtime.threads import row_work
+
+_SUMMARY_POINTS_PER_CLUSTER = 8
+_FEWEST_SUMMARY_POINTS = 128
+# In more dimensions than this, 8 points lose most of a cluster's shape, so the search goes on among real rows.
+_SUMMARY_DIMENSIONS = 3
+_SECOND_SEARCH_BATCHES = 3
+_SECOND_SEARCH_ROUNDS = 8
+_SECOND_SEARCH_WORK = 2_000_000_000  # Rounds times the work of a pass.
+
+
+def default_batch_size(k: int) -> int:
+    return max(100 * k, 2048)
+
+
+def best_of_starts(problem: Problem, batch_size: int, points: Floats, weights: Floats) -> Solution:
+    """Fit `n_init` times on `points`, which stand for the problem's, and keep the best. The first uses its `start`."""
+    options = problem.options
+    starts = [problem.start] + [None] * (options.n_init - 1 if problem.search else 0)
+    placings = (_placed(problem, start, batch_size, points, weights) for start in starts)
+    best = min(
+        (
+            refine(
+                points,
+                weights,
+                centres,
+                options.metric,
+                max_iter=options.max_iter,
+                tol=options.tol,
+                report=problem.report,
+            )
+            for centres in placings
+        ),
+        key=lambda refined: refined.cost,
+    )
+    return Solution(best.centres, iterations=best.iterations, converged=best.converged)
+
+
+def _placed(problem: Problem, start: Floats | None, batch_size: int, points: Floats, weights: Floats) -> Floats:
+    """`k` centres, near where they belong. Medians lie close enough to means for one search to serve both."""
+    k, rng, dimensions = problem.k, problem.rng, points.shape[1]
+    is_local = start is not None and not problem.search
+    if start is not None and is_local and len(start) == k:
+        return start
+    metric: Metric = "cosine" if problem.options.metric == "cosine" else "euclidean"
+    report = partial(_report, problem, points, weights)
+    if dimensions > _SUMMARY_DIMENSIONS:
+        points, weights = mini_batch(points, weights, _SECOND_SEARCH_BATCHES * batch_size, k, rng)
+    summary_size = max(_SUMMARY_POINTS_PER_CLUSTER * k, _FEWEST_SUMMARY_POINTS)
+    summary = Search(
+        *summarise(*mini_batch(points, weights, batch_size, k, rng), summary_size, rng), metric, rng, report
+    )
+
+    if start is None:
+        start = first_centres(summary.points, summary.weights, k, problem.options.init, rng)
+    centres = summary.resize(start, k)
+    if is_local:
+        return centres
+    report(centres)
+    centres = summary.improve(centres, swaps=(k + 1) // 2, patience=3, most_rounds=40)
+    rounds = min(_SECOND_SEARCH_ROUNDS, _SECOND_SEARCH_WORK // (len(points) * row_work(dimensions, k)))
+    if dimensions > _SUMMARY_DIMENSIONS and rounds:
+        batch = Search(points, weights, metric, rng, report)
+        centres = batch.improve(centres, swaps=max(k // 3, 1), patience=1, most_rounds=rounds)
+    return centres
+
+
+def _report(problem: Problem, points: Floats, weights: Floats, centres: Floats) -> None:
+    """Show a watcher a stage of the search, with an SSE that compares with those of the steps that follow."""
+    if problem.report:
+        if problem.options.metric == "cosine":
+            normalise(centres := centres.copy())
+        problem.report(centres, squared_error(nearest(points, centres, problem.options.metric)[1], weights))

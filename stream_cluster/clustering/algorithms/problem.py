@@ -1,0 +1,83 @@
+"""What an algorithm is given, and what it hands back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.distances.gaussians import Gaussians
+from stream_cluster.clustering.predictors.dendrogram import Dendrogram
+from stream_cluster.config import ModelConfig
+from stream_cluster.errors import UsageError
+from stream_cluster.limits import MAX_MODEL_BYTES, MIB
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Rows to cluster, after scaling."""
+
+    points: Floats  # (n, d), n >= 1: finite, without wild rows, of unit length under cosine. Not always centred.
+    weights: Floats  # (n,): above zero, with a mean of about 1.
+    k: int  # 0 where the algorithm finds the number itself. It may exceed the number of distinct points.
+    options: ModelConfig
+    rng: np.random.Generator  # The only source of chance.
+    start: Floats | None = None  # The centres of the current model, however many it has.
+    previous: "Previous | None" = None  # The rest of that model.
+    search: bool = True  # False: only take local steps from `start`.
+    report: Callable[[Floats, float], None] | None = None  # Takes each iteration's centres and SSE.
+
+    def require_room(self, floats: int, advice: str) -> None:
+        """Refuse, before the work is done, a model that would have to store this many numbers."""
+        if 8 * floats > MAX_MODEL_BYTES:
+            raise UsageError(
+                f"the model would take {8 * floats / MIB:.1f} MiB, "
+                f"past the limit of {MAX_MODEL_BYTES // MIB} MiB: {advice}"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Clusters, in the space of the problem's points.
+
+    A point belongs to the likeliest of the `gaussians`, else to the owner of the nearest of the `prototypes`, else to
+    the nearest of the `centres`.
+    """
+
+    centres: Floats  # (k, d), k >= 1.
+    prototypes: Floats | None = None  # (p, d)
+    owners: Integers | None = None  # (p,): each prototype's cluster, 0 to k - 1.
+    reach: float | None = None  # A point farther than this from every prototype is noise.
+    gaussians: Gaussians | None = None
+    dendrogram: Dendrogram | None = None
+    # (k,): outlier radii. Default: `reach`, else from the members' distances, which mislead if prototypes are members.
+    radii: Floats | None = None
+    iterations: int = 1
+    converged: bool = True
+    warnings: tuple[str, ...] = ()
+    estimated: dict[str, float] = field(default_factory=dict)  # Options that were left for the fit to choose.
+
+    @property
+    def anchors(self) -> Floats:
+        """What distances are measured to."""
+        return self.centres if self.prototypes is None else self.prototypes
+
+
+@dataclass(frozen=True, slots=True)
+class Previous:
+    """The current model, which has a scaled space of its own."""
+
+    solution: Solution
+    shares: Floats
+    carry: Callable[[Floats], Floats]  # Moves points from that space into the problem's.
+    clusters: Callable[[], Integers]  # Its cluster, by position, for each of the problem's points; -1 for noise.
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One iteration of a fit, for those who watch it."""
+
+    centres: Floats  # In the input's units.
+    sse: float
+    movement: float  # The farthest that a centre moved, after scaling.
+    seconds: float  # What this iteration took.

@@ -1,0 +1,1 @@
+"""A fitted model: its parts, its labels and its stored form."""

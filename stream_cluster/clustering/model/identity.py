@@ -1,0 +1,95 @@
+"""What a model's clusters are called, and what it remembers of those that came before. Data only."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+NOISE = -1
+MAX_NAME_LENGTH = 200
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]  # As far as every JSON reader keeps whole numbers exact.
+Kind = Literal["born", "died", "split", "merged", "returned"]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One step of the lineage: the ids `before` it, in the parent model, and `after` it, in this one."""
+
+    kind: Kind
+    before: tuple[Count, ...] = ()
+    after: tuple[Count, ...] = ()
+
+    def summary(self) -> dict[str, Any]:
+        return {"kind": self.kind, "from": list(self.before), "to": list(self.after)}
+
+
+@dataclass(frozen=True, slots=True)
+class Absence:
+    """How long a cluster has been without events: `since` a time, and for so many `events` of the stream."""
+
+    id: Count
+    since: float
+    events: Count = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Dormant(Absence):
+    """A cluster without events that keeps its place in the model. `share` is what it had before."""
+
+    share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Remembered(Absence):
+    """A cluster that has left the model. `landmarks` are a few rows that lay in it, as little-endian float64."""
+
+    landmarks: bytes = b""
+
+    def rows(self, dimensions: int) -> NDArray[np.float64]:
+        return np.frombuffer(self.landmarks, "<f8").reshape(-1, dimensions)
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """`ids[i]` is the id of a model's i-th cluster. No id from `next_id` up has ever been given in this `lineage`."""
+
+    ids: tuple[Count, ...]
+    next_id: Count
+    lineage: str = ""
+    names: tuple[tuple[Count, str], ...] = ()
+    resting: tuple[Dormant, ...] = ()
+    remembered: tuple[Remembered, ...] = ()
+    changes: tuple[Change, ...] = ()
+    forked_at: Count | None = None  # Ids from here up were given away from the stream, which may give them too.
+
+    @classmethod
+    def fresh(cls, clusters: int) -> Self:
+        """The identity of a model without a parent: ids from 0, all just born."""
+        ids = tuple(range(clusters))
+        return cls(ids, clusters, changes=tuple(Change("born", (), (cluster,)) for cluster in ids))
+
+    def check(self, clusters: int, dimensions: int) -> None:
+        """Raise ValueError unless this can belong to a model of that shape."""
+        if fault := self._fault(clusters, dimensions):
+            raise ValueError(fault)
+
+    def _fault(self, clusters: int, dimensions: int) -> str | None:
+        known = [*self.ids, *(gone.id for gone in self.remembered)]
+        if len(self.ids) != clusters:
+            return f"{len(self.ids)} ids for {clusters} clusters"
+        if len(set(known)) != len(known):
+            return "an id is given twice"
+        if max(known, default=NOISE) >= self.next_id:
+            return "an id is past the next free one"
+        if not {rest.id for rest in self.resting} <= set(self.ids):
+            return "a resting cluster is not in the model"
+        if not np.isfinite([absent.since for absent in (*self.resting, *self.remembered)]).all():
+            return "a time is not finite"
+        for gone in self.remembered:
+            whole_rows = gone.landmarks and len(gone.landmarks) % (8 * dimensions) == 0
+            if not whole_rows or not np.isfinite(gone.rows(dimensions)).all():
+                return f"remembered cluster {gone.id} has no valid place"
+        return None

@@ -1,0 +1,213 @@
+"""A fitted model: all that is needed to label rows, to explain the clusters and to refit from them."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_cluster.clustering.algorithms.problem import Solution
+from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.distances.simd import LARGEST
+from stream_cluster.clustering.model import storage
+from stream_cluster.clustering.model.identity import Count, Identity
+from stream_cluster.clustering.model.labels import Labeller, Labels
+from stream_cluster.clustering.model.profile import Example
+from stream_cluster.clustering.preprocessing.scaler import Scaler
+from stream_cluster.clustering.rows import named_columns
+from stream_cluster.config import ModelConfig
+from stream_cluster.errors import UsageError
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.limits import MAX_CLUSTERS, MAX_MODEL_BYTES
+
+__all__ = ["Labels", "Model"]
+
+_NOTABLE_Z = 0.25  # A centre nearer than this to the overall mean does not set its cluster apart.
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model(Solution):
+    """Clusters under their ids. Arrays and `examples` have an entry for each cluster, in the order of `ids`."""
+
+    identity: Identity
+    features: FeatureSpec
+    options: ModelConfig
+    seed: int
+    scaler: Scaler
+    radii: Floats  # A row farther out than its cluster's radius is an outlier.
+    shares: Floats
+    examples: tuple[tuple[Example, ...], ...]  # The ids of the most typical events, or else their row numbers.
+    overall_mean: Floats  # Of the rows that were fitted, after scaling. Under cosine, stretched as the centres are.
+    overall_deviation: Floats
+    rows: Count
+    sse: float  # The sum of squared distances to the centres, with weights that average 1, less wild rows and noise.
+    silhouette: float
+    version: Count = 1
+    pinned: bool = False
+    reason: str = "fit"
+    created: float = 0.0  # Seconds since the epoch. The fit leaves this and `seconds` to whoever publishes the model.
+    seconds: float = 0.0
+
+    def __repr__(self) -> str:
+        size = f"{len(self.centres)} clusters, {self.features.dimensions} features"
+        return f"<Model version {self.version}: {self.options.algorithm}, {size}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave what is cached out of a copy for another process."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @cached_property
+    def ids(self) -> Integers:
+        return np.array(self.identity.ids, np.int64)
+
+    @cached_property
+    def centroids(self) -> Floats:
+        """The centres in the input's units."""
+        return self.scaler.inverse(self.centres)
+
+    def predict(self, rows: ArrayLike) -> Labels:
+        """Label (n, features) rows. Raises `UsageError` on a wrong shape or a value that is not finite.
+
+        A data frame's columns are found by name, if the model's features have names.
+        """
+        if type(rows) is not np.ndarray and self.features.names and not self.features.hash_buckets:
+            rows = named_columns(rows, self.features.names)
+        return self._by_id.label(rows)
+
+    def locate(self, rows: ArrayLike) -> Labels:
+        """As `predict` on an array, with each cluster's position in place of its id."""
+        return self._by_position.label(rows)
+
+    @cached_property
+    def _by_id(self) -> Labeller:
+        return self._labeller(self.ids)
+
+    @cached_property
+    def _by_position(self) -> Labeller:
+        return self._labeller(np.arange(len(self.centres)))
+
+    def _labeller(self, ids: Integers) -> Labeller:
+        scaler = self.scaler if self.features.missing == "mean" else replace(self.scaler, fill=None)
+        return Labeller(self, scaler, self.options.metric, ids, self.radii)
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """(clusters, features): how many standard deviations each centre lies from the mean of all rows."""
+        rounding = 1e-15 * np.abs(self.overall_mean + self.scaler.centre / self.scaler.spread)
+        varies = self.overall_deviation > np.maximum(rounding, 1 / LARGEST)
+        return (self.centres - self.overall_mean) / np.where(varies, self.overall_deviation, np.inf)
+
+    def distinctive(self, count: int = 5) -> tuple[Integers, Floats]:
+        """For each cluster, the features that set it apart most, and their `deviations`."""
+        features = np.argsort(-np.abs(self.deviations), axis=1, kind="stable")[:, :count]
+        return features, np.take_along_axis(self.deviations, features, axis=1)
+
+    def summary(self) -> dict[str, Any]:
+        """The model for people and scripts to read, ready for JSON."""
+        plain = ("pinned", "reason", "created", "seed", "rows", "sse", "silhouette", "seconds", "iterations")
+        return {
+            "version": self.version,
+            "algorithm": self.options.algorithm,
+            "metric": self.options.metric,
+            "scale": self.options.scale,
+            **{name: getattr(self, name) for name in plain},
+            "converged": self.converged,
+            "estimated": dict(self.estimated),
+            "warnings": list(self.warnings),
+            "features": self.features.column_names,
+            "clusters": self._cluster_summaries(),
+            "changes": [change.summary() for change in self.identity.changes],
+        }
+
+    def _cluster_summaries(self) -> list[dict[str, Any]]:
+        columns, names = self.features.column_names, dict(self.identity.names)
+        features, scores = (array.tolist() for array in self.distinctive())
+        means = self.scaler.inverse(self.overall_mean).tolist()
+        return [
+            {
+                "id": cluster,
+                "centroid": centroid,
+                "share": float(self.shares[position]),
+                "name": names.get(cluster),
+                "examples": list(self.examples[position]),
+                "radius": float(self.radii[position]),
+                "distinctive": [
+                    {"feature": columns[feature], "z": z, "value": centroid[feature], "overall": means[feature]}
+                    for feature, z in zip(features[position], scores[position], strict=True)
+                    if abs(z) >= _NOTABLE_Z
+                ],
+            }
+            for position, (cluster, centroid) in enumerate(zip(self.identity.ids, self.centroids.tolist(), strict=True))
+        ]
+
+    def to_bytes(self) -> bytes:
+        """The model as it is stored, in a file and in Kafka alike. Raises `UsageError` past the size limit."""
+        return storage.encode(self)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Read a stored model. Raises `UsageError` on anything else."""
+        return storage.decode(data, cls, cls._check)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        try:
+            Path(path).write_bytes(self.to_bytes())
+        except OSError as error:
+            raise UsageError(f"can't write the model to {path}: {error.strerror}") from None
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        try:
+            with Path(path).open("rb") as file:
+                return cls.from_bytes(file.read(MAX_MODEL_BYTES + 1))
+        except OSError as error:
+            raise UsageError(f"can't read the model {path}: {error.strerror}") from None
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
+
+    def _check(self) -> None:
+        """Raise ValueError unless the parts fit together. The kernels rely on this to stay within their arrays."""
+        clusters, dimensions = len(self.identity.ids), self.features.dimensions
+        if not 1 <= clusters <= MAX_CLUSTERS:
+            raise ValueError(f"it has {clusters:,} clusters, and the limit is {MAX_CLUSTERS:,}")
+        if self.radii is None:  # They are optional in a solution, and so to the decoder.
+            raise ValueError("it has no radii")
+        anchors = len(self.anchors)
+        shapes = {
+            "centres": (clusters, dimensions),
+            "radii": (clusters,),
+            "shares": (clusters,),
+            "overall_mean": (dimensions,),
+            "overall_deviation": (dimensions,),
+            "prototypes": (max(anchors, 1), dimensions),
+            "owners": (anchors,),
+        }
+        for name, shape in shapes.items():
+            if (array := getattr(self, name)) is not None and array.shape != shape:
+                raise ValueError(f"its {name} have the shape {array.shape}, not {shape}")
+        numbers = [self.sse, self.silhouette, self.created, self.seconds, self.reach or 0, *self.estimated.values()]
+        numbers += [example for own in self.examples for example in own if isinstance(example, float)]
+        positions = (self.centres, self.anchors, self.overall_mean)
+        faults = {
+            "prototypes and owners go together": (self.prototypes is None) != (self.owners is None),
+            "a prototype has no cluster": self.owners is not None
+            and not 0 <= self.owners.min() <= self.owners.max() < clusters,
+            "a mixture has no prototypes": self.gaussians is not None and self.prototypes is not None,
+            "the examples do not match the clusters": len(self.examples) != clusters,
+            "the scaler does not match the metric": self.scaler.unit != (self.options.metric == "cosine"),
+            "a number is not finite": not np.isfinite(numbers).all(),
+            "a centre is out of range": any(np.abs(array).max() > 2 * LARGEST for array in positions),
+            "a radius or a share is negative": min(self.radii.min(), self.shares.min(), self.reach or 0) < 0,
+        }
+        for fault, is_present in faults.items():
+            if is_present:
+                raise ValueError(fault)
+        self.scaler.check(dimensions)
+        self.identity.check(clusters, dimensions)
+        if self.gaussians is not None:
+            self.gaussians.check(clusters, dimensions)
+        if self.dendrogram is not None:
+            self.dendrogram.check(clusters)

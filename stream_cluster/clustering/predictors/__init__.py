@@ -1,0 +1,1 @@
+"""What assigns a scaled point to a cluster: centroids, prototypes or a mixture."""

@@ -1,0 +1,1 @@
+"""From the input's units to the space that distances are measured in."""

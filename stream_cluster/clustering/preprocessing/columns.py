@@ -1,0 +1,135 @@
+"""Each column's mean and deviation, and the wild rows that would wreck them.
+
+A value is *far* when it lies several times the width of its column's bulk outside that bulk. Rows with a far value
+never count toward the mean and deviation. They are *wild*, and left out of the fit too, unless the value has company:
+a small cluster has many values that lie close together and differ, whereas a sentinel repeats and junk is scattered.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Flags, Floats, Integers
+from stream_cluster.clustering.rows import refuse_non_finite
+from stream_cluster.kernels.jit import kernel
+from stream_cluster.runtime.threads import in_chunks, row_work
+
+_SAMPLE_ROWS = 2048
+_TAIL = 0.02  # The share of rows on each side that is not bulk.
+_FAR_WIDTHS = 5
+ABSURD = 9e18  # From int64's limit up, a value among ordinary ones is a sentinel however often it comes.
+_ABSURD_RATIO = 1e9
+_LARGEST = float(np.finfo(np.float64).max)
+
+LOW, HIGH, MEDIAN, GAIN = range(4)  # Rows of `fences`.
+MASS, SUM, SQUARES, MISSING = range(4)  # Rows of `moments`.
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    mean: Floats
+    deviation: Floats
+    wild: Integers  # Row numbers.
+
+    @classmethod
+    def of(cls, rows: Floats, weights: Floats, rng: np.random.Generator, *, scaled: bool, fills_nan: bool) -> Self:
+        """Measure the rows. Unless they will be `scaled`, a column is judged by the width of the widest."""
+        sample = rows if len(rows) <= _SAMPLE_ROWS else rows[rng.integers(len(rows), size=_SAMPLE_ROWS)]
+        with np.errstate(all="ignore"):
+            fences = _fences(sample, scaled)
+            is_far = np.empty(len(rows), np.bool_)
+
+            def measure_range(start: int, stop: int) -> Floats:
+                moments = np.zeros((4, rows.shape[1]))
+                _add_moments(rows[start:stop], weights[start:stop], fences, is_far[start:stop], moments)
+                return moments
+
+            moments = np.sum(in_chunks(measure_range, len(rows), row_work(rows.shape[1])), axis=0)
+            far = is_far.nonzero()[0]
+            far_rows = rows[far]
+            if np.isinf(far_rows).any() or (not fills_nan and moments[MISSING].any()):
+                refuse_non_finite(rows, nan_is_filled=fills_nan)
+            shift, square = moments[SUM : SQUARES + 1] / np.maximum(moments[MASS], 1e-300)
+            deviation = np.sqrt(np.maximum(square - shift * shift, 0)) / fences[GAIN]
+            wild = far[_lack_company(far_rows, fences, len(rows))] if len(far) else far
+            mean = (fences[MEDIAN] + shift / fences[GAIN]).clip(-_LARGEST, _LARGEST)
+            return cls(mean, np.minimum(deviation, _LARGEST), wild)
+
+
+def _fences(sample: Floats, scaled: bool) -> Floats:
+    bulk = np.empty((3, sample.shape[1]))
+    columns = sample.T.copy()
+    columns.sort()
+    _find_bulk(columns, bulk)
+    width = bulk[HIGH] - bulk[LOW]
+    if not scaled:
+        width[:] = width.max()
+    # Where the bulk is one value, as in a rare flag, nothing tells how large the other values may be.
+    margin = np.where(width > 0, _FAR_WIDTHS * width, _ABSURD_RATIO * np.maximum(np.abs(bulk[MEDIAN]), 1))
+    margin = margin.clip(1e-300, _LARGEST)
+    return np.array([bulk[LOW] - margin, bulk[HIGH] + margin, bulk[MEDIAN], 1 / margin]).clip(-_LARGEST, _LARGEST)
+
+
+@kernel
+def _find_bulk(columns: Floats, bulk: Floats) -> None:
+    """Write each column's LOW, HIGH and MEDIAN to `bulk` (3, d). `columns` is (d, n), each sorted, with NaN last."""
+    for column in range(len(columns)):
+        start, stop = 0, columns.shape[1]
+        while stop > 0 and not columns[column, stop - 1] <= _LARGEST:
+            stop -= 1
+        while start < stop and columns[column, start] < -_LARGEST:
+            start += 1
+        low = high = median = 0.0
+        if start < stop:
+            median = columns[column, (start + stop - 1) // 2]
+            absurd = max(ABSURD, _ABSURD_RATIO * abs(median))
+            while abs(columns[column, start]) > absurd and start < columns.shape[1] // 4:
+                start += 1
+            while abs(columns[column, stop - 1]) > absurd and stop > 3 * columns.shape[1] // 4 + 1:
+                stop -= 1
+            count = stop - start
+            tail = 0 if count < 20 else max(min(count // 10, 5), int(count * _TAIL))
+            low, high = columns[column, start + tail], columns[column, stop - 1 - tail]
+        bulk[LOW, column], bulk[HIGH, column], bulk[MEDIAN, column] = low, high, median
+
+
+@kernel
+def _add_moments(rows: Floats, weights: Floats, fences: Floats, is_far: Flags, moments: Floats) -> None:
+    """Flag the far rows, and add the others to `moments` (4, d), about the median and in units that can't overflow."""
+    for row in range(len(rows)):
+        far = False
+        for column in range(rows.shape[1]):
+            far |= (rows[row, column] < fences[LOW, column]) | (rows[row, column] > fences[HIGH, column])
+        is_far[row] = far
+        row_weight = 0.0 if far else weights[row]
+        for column in range(rows.shape[1]):
+            value = rows[row, column]
+            is_missing = value != value
+            weight = 0.0 if is_missing else row_weight
+            offset = (
+                0.0 if is_missing | far else (0.5 * value - 0.5 * fences[MEDIAN, column]) * fences[GAIN, column] * 2
+            )
+            moments[MASS, column] += weight
+            moments[SUM, column] += weight * offset
+            moments[SQUARES, column] += weight * offset * offset
+            moments[MISSING, column] += is_missing
+
+
+def _lack_company(far_rows: Floats, fences: Floats, rows: int) -> Flags:
+    """Which of these rows have a far value that no small cluster accounts for."""
+    smallest_cluster = max(3, min(rows // 100, 5), min(rows // 1000, 50))
+    is_far = (far_rows < fences[LOW]) | (far_rows > fences[HIGH])
+    is_wild = np.zeros(len(far_rows), np.bool_)
+    for column in is_far.any(axis=0).nonzero()[0]:
+        holders = is_far[:, column].nonzero()[0]
+        values = far_rows[holders, column]
+        margin = 1 / fences[GAIN, column]
+        distance = np.abs(values - fences[MEDIAN, column])
+        near = np.maximum(margin / _FAR_WIDTHS, distance / 10)
+        company, variety = (
+            np.searchsorted(ordered, values + near, "right") - np.searchsorted(ordered, values - near)
+            for ordered in (np.sort(values), np.unique(values))
+        )
+        is_wild[holders] |= (company < smallest_cluster) | (variety < 3) | (distance > _ABSURD_RATIO * margin)
+    return is_wild

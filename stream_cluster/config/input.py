@@ -1,0 +1,107 @@
+"""The `[input]` table."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from stream_cluster.config.values import AnyCase, Contradiction, Names, Section, TopicName, Whole, split_list
+from stream_cluster.errors import UsageError
+from stream_cluster.limits import MAX_FEATURES
+
+
+class RegistryConfig(Section):
+    """A Schema Registry with Confluent's API. With a `url`, values carry Confluent's schema prefix, in JSON too."""
+
+    url: str | None = None
+    """The registry's address."""
+    username: str | None = None
+    """The user or API key, for basic authentication."""
+    password: SecretStr | None = None
+    """The password or API secret. Best given as a mounted secret."""
+    token: SecretStr | None = None
+    """A bearer token, in place of a user and password."""
+    ssl_cafile: Path | None = None
+    """The certificate authorities to trust, in PEM. Default: the system's."""
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        if self.url is None:
+            if self.username or self.password or self.token:
+                raise Contradiction("url", "is required with the registry's credentials")
+        elif not self.url.startswith(("http://", "https://")):
+            raise Contradiction("url", "should begin with http:// or https://")
+        elif "@" in self.url:
+            raise Contradiction("url", "should hold no credentials: use username and password")
+        if (self.username is None) != (self.password is None):
+            raise Contradiction("password", "goes together with username")
+        if self.token and self.username:
+            raise Contradiction("token", "can't be used with username")
+        return self
+
+
+class InputConfig(Section):
+    """The events, and where their features are."""
+
+    topic: TopicName | None = None
+    """The topic to label. Required. The worker waits for it if it does not exist yet."""
+    format: Annotated[Literal["msgpack", "json", "avro", "protobuf"], AnyCase] = "msgpack"
+    """How events are encoded. Avro and Protobuf need `input.schema_registry.url`."""
+    root: str | None = Field(None, min_length=1)
+    """Where in the event the fields are, such as Debezium's `payload.after`. Null there counts as a tombstone."""
+    features: str | tuple[str, ...] = "features"
+    """The field that holds the vector, or a list of fields that hold a number each. Dots reach into nested maps."""
+    id: str = Field("id", min_length=1)
+    """The field that is copied to the label as its `id`."""
+    dimensions: Whole | None = Field(None, ge=1, le=MAX_FEATURES)
+    """The vector's length. Default: the commonest length in the first window."""
+    dtype: Annotated[Literal["float16", "float32", "float64"] | None, AnyCase] = None
+    """Set when the vector is little-endian bytes, as from `ndarray.tobytes()`."""
+    categorical: Names = ()
+    """Text fields, hashed into `hash_buckets` extra features."""
+    hash_buckets: Whole = Field(32, ge=1, le=MAX_FEATURES)
+    """How many features the categorical fields share."""
+    missing: Annotated[Literal["reject", "mean"], AnyCase] = "reject"
+    """What a null, absent or NaN feature does: make the event a dead letter, or take the feature's mean."""
+    start: Annotated[Literal["earliest", "latest"], AnyCase] = "earliest"
+    """Where a new consumer group starts."""
+    schema_registry: RegistryConfig = RegistryConfig()
+
+    @field_validator("features", mode="plain")
+    @classmethod
+    def _is_field_or_fields(cls, value: Any) -> str | tuple[str, ...]:
+        if isinstance(value, str) and ("," in value or value.startswith("[")):
+            value = split_list(value)
+        if isinstance(value, str) and value:
+            return value
+        if isinstance(value, list | tuple) and all(isinstance(name, str) and name for name in value):
+            return tuple(value)
+        raise ValueError("should be a field's name, or a list of names")
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        named = () if isinstance(self.features, str) else self.features
+        fields = [*named, *self.categorical]
+        if len(set(fields)) < len(fields):
+            twice = next(name for name in fields if fields.count(name) > 1)
+            raise Contradiction("categorical" if twice in self.categorical else "features", f"repeats {twice!r}")
+        total = (len(named) or self.dimensions or 0) + (self.hash_buckets if self.categorical else 0)
+        if total > MAX_FEATURES:
+            raise Contradiction("features", f"makes {total:,} features, past the limit of {MAX_FEATURES:,}")
+        if not self.features and not self.categorical:
+            raise Contradiction("features", "should name at least one field")
+        if not isinstance(self.features, str):
+            if self.dtype:
+                raise Contradiction("dtype", "is for a vector of bytes, but input.features is a list of fields")
+            if self.dimensions not in (None, len(named)):
+                raise Contradiction("dimensions", f"is {self.dimensions}, but input.features names {len(named)}")
+        if self.dtype and self.format == "json":
+            raise Contradiction("dtype", "is for a vector of bytes, which JSON can't hold")
+        if self.format in ("avro", "protobuf") and not self.schema_registry.url:
+            raise Contradiction("format", f"{self.format} needs input.schema_registry.url")
+        return self
+
+    def require_topic(self) -> str:
+        if self.topic is None:
+            raise UsageError("input.topic is required: set it in the config file, or pass --set input.topic=NAME")
+        return self.topic

@@ -1,0 +1,125 @@
+"""The `[model]` table."""
+
+from numbers import Integral
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from stream_cluster.config.messages import explain
+from stream_cluster.config.values import (
+    AnyCase,
+    Contradiction,
+    Real,
+    Section,
+    Whole,
+    lower_case,
+)
+from stream_cluster.errors import UsageError
+from stream_cluster.limits import MAX_CLUSTERS
+
+_ITERATIVE = ("minibatch-kmeans", "kmeans", "gmm")
+_WITH_K = (*_ITERATIVE, "hierarchical")
+_ONLY_FOR = {
+    "k": _WITH_K,
+    "k_min": _WITH_K,
+    "k_max": _WITH_K,
+    "outlier_quantile": _WITH_K,
+    "init": _ITERATIVE,
+    "n_init": _ITERATIVE,
+    "max_iter": _ITERATIVE,
+    "tol": _ITERATIVE,
+    "batch_size": ("minibatch-kmeans",),
+    "eps": ("dbscan",),
+    "min_samples": ("dbscan",),
+    "linkage": ("hierarchical",),
+    "covariance": ("gmm",),
+}
+
+
+class ModelConfig(Section):
+    """What is fitted. A change here retrains a running worker."""
+
+    algorithm: Annotated[Literal["minibatch-kmeans", "kmeans", "gmm", "dbscan", "hierarchical"], AnyCase] = (
+        "minibatch-kmeans"
+    )
+    """The clustering method."""
+    k: int | Literal["auto"] | None = None
+    """How many clusters, or `"auto"` to choose between `k_min` and `k_max`. Required, but for DBSCAN."""
+    k_min: Whole = Field(2, ge=1, le=MAX_CLUSTERS)
+    """The fewest clusters that `"auto"` may choose."""
+    k_max: Whole = Field(32, ge=1, le=MAX_CLUSTERS)
+    """The most clusters that `"auto"` may choose."""
+    metric: Annotated[Literal["euclidean", "cosine", "manhattan"], AnyCase] = "euclidean"
+    """How distance is measured. With k-means, `cosine` is spherical k-means and `manhattan` is k-medians."""
+    scale: Annotated[Literal["standard", "log", "none"], AnyCase] = "standard"
+    """`standard` takes z-scores, and `log` a signed log1p before them. The default under `cosine` is `none`."""
+    init: Annotated[Literal["k-means++", "random", "density", "grid"], AnyCase] = "k-means++"
+    """How the first centres are picked."""
+    n_init: Whole = Field(1, ge=1)
+    """How many starts a fit tries; it keeps the best."""
+    max_iter: Whole = Field(100, ge=1)
+    """The most iterations that a fit takes."""
+    tol: Real = Field(1e-4, ge=0)
+    """A fit has converged when an iteration changes it by less than this, relatively."""
+    batch_size: Whole | None = Field(None, ge=1)
+    """Rows in a mini-batch. Default: sized to the number of clusters."""
+    eps: Real | None = Field(None, gt=0)
+    """DBSCAN's neighbourhood radius, after scaling. Default: estimated."""
+    min_samples: Whole | None = Field(None, ge=1)
+    """How many rows within `eps` make a DBSCAN core point. Default: estimated."""
+    linkage: Annotated[Literal["ward", "single", "complete", "average"], AnyCase] = "ward"
+    """How hierarchical clustering measures the gap between clusters."""
+    covariance: Annotated[Literal["full", "diag", "spherical"], AnyCase] = "full"
+    """The shape of a Gaussian mixture's components."""
+    outlier_quantile: Real = Field(0.999, gt=0, le=1)
+    """An event farther out than this share of its cluster's members is an outlier."""
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """Validate options that were given as keyword arguments."""
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            raise UsageError(explain(error, cls, {})) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _cosine_is_unscaled(cls, options: Any) -> Any:
+        if isinstance(options, dict) and lower_case(options.get("metric")) == "cosine":
+            return {"scale": "none", **options}
+        return options
+
+    @field_validator("k", mode="plain")
+    @classmethod
+    def _is_count_or_auto(cls, value: Any) -> int | str | None:
+        value = lower_case(value)
+        if value is None or (isinstance(value, str) and value == "auto"):
+            return value
+        if not isinstance(value, Integral | str) or not str(value).isdecimal() or int(value) < 1:
+            raise ValueError('should be a whole number from 1, or "auto"')
+        if int(value) > MAX_CLUSTERS:
+            raise ValueError(f"is past the limit of {MAX_CLUSTERS:,} clusters")
+        return int(value)
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        for key, algorithms in _ONLY_FOR.items():
+            if self._is_changed(key) and self.algorithm not in algorithms:
+                raise Contradiction(key, f"has no meaning for {self.algorithm}; it is for {', '.join(algorithms)}")
+        for key in ("k_min", "k_max"):
+            if self._is_changed(key) and self.k not in ("auto", None):
+                raise Contradiction(key, 'is only for k = "auto"')
+        if self.k_min > self.k_max:
+            raise Contradiction("k_min", f"is above k_max ({self.k_max})")
+        if self.metric != "euclidean" and self.algorithm == "gmm":
+            raise Contradiction("metric", "should be euclidean for gmm")
+        if self.metric != "euclidean" and self.algorithm == "hierarchical" and self.linkage == "ward":
+            raise Contradiction("metric", "should be euclidean for ward linkage; try average")
+        return self
+
+    def _is_changed(self, key: str) -> bool:
+        return bool(getattr(self, key) != type(self).model_fields[key].default)
+
+    def require_k(self) -> None:
+        if self.k is None and self.algorithm != "dbscan":
+            raise UsageError('model.k is required: the number of clusters, or "auto"')

@@ -1,0 +1,1 @@
+"""A file's cells, in blocks, whatever its format."""

@@ -1,0 +1,177 @@
+"""Where a CSV file's header and rows are, and what separates its cells, judged from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+import polars as pl
+
+from stream_cluster.errors import UsageError
+from stream_cluster.files.columns.numbers import is_number
+from stream_cluster.files.readers.table import ReadOptions
+
+_USUAL_SEPARATORS = "\t;|,"
+_SEPARATORS = _USUAL_SEPARATORS + " :^~\x01\x1f"  # The earlier wins a tie.
+_NO_SEPARATOR = "\x1e"  # Stands in for one in a file of one column.
+_MOST_RECORDS = 200
+_VECTOR = r"^\s*[\[{]\s*-?[0-9][-+0-9.eE,\s]*[\]}]\s*$"
+# NumPy prints a long vector on many lines, which on their own look like a table with spaces between its cells.
+_WRAPPED_VECTOR = re.compile(r'"\[[-+0-9.e ]+\n')
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    separator: str
+    header: list[str] | None
+    width: int  # The columns, less those at the end that have neither a name nor a value.
+    padded_width: int  # With those.
+    lines_before_rows: int
+    lines_above: int  # Above the header, or the first row where there is none.
+
+
+@dataclass(frozen=True, slots=True)
+class _Record:
+    cells: list[str]
+    first_line: int  # Counts from 0.
+    end_line: int
+    numbers: frozenset[int]  # The positions of its numbers.
+    words: frozenset[int]  # The positions of its other values.
+
+    @property
+    def filled_width(self) -> int:
+        return max((position for position, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+
+
+def find_layout(lines: list[str], options: ReadOptions) -> Layout:
+    """`lines` begin the file, and are not all blank."""
+    separator, skipped = options.separator, 0
+    if lines[0].lower().startswith("sep=") and len(lines[0].rstrip("\n")) == 5:  # Excel's way of naming it.
+        separator, skipped = separator or lines[0][4], 1
+    if options.header_line:
+        skipped = options.header_line - 1
+    text = "".join(lines[skipped:])
+    readings = []
+    marks = _USUAL_SEPARATORS if _WRAPPED_VECTOR.search(text) else _SEPARATORS
+    for mark in [separator] if separator else [mark for mark in marks if mark in text]:
+        if records := _split(lines, skipped, mark):
+            readings.append(_Reading(records, mark, options))
+    if not separator:
+        readings = [reading for reading in readings if reading.width > 1]
+        if records := _split(lines, skipped, _NO_SEPARATOR):
+            readings.append(_Reading(records, _NO_SEPARATOR, options))
+    if not readings:
+        raise UsageError(f"it has no rows from line {skipped + 1} on")
+    return max(readings, key=_Reading.plausibility).layout()
+
+
+class _Reading:
+    """The first lines, as they look with one separator."""
+
+    def __init__(self, records: list[_Record], separator: str, options: ReadOptions) -> None:
+        self.records, self.separator = records, separator
+        # The later records outvote a title and the details of an export.
+        body = self.records[len(self.records) // 2 :]
+        widths = Counter(len(record.cells) for record in reversed(body))
+        self.width, regular = widths.most_common(1)[0]
+        self.regular_share = regular / len(body)
+        numbers = Counter(position for record in body for position in record.numbers)
+        words = Counter(position for record in body for position in record.words)
+        self.numeric = frozenset(position for position, count in numbers.items() if count >= words[position])
+        self.filled_width = sorted(record.filled_width for record in body)[len(body) // 2]
+        if options.header_line is None:
+            self.header = self._find_header()
+        else:
+            self.header = self.records[0] if options.header_line else None
+
+    def plausibility(self) -> tuple[bool, bool, bool, float, int]:
+        is_whole = self.header is None or len(self.header.cells) >= self.filled_width
+        if self.separator == _NO_SEPARATOR:
+            is_likely = not any(record.words for record in self.records[1:])
+        else:
+            # A space, a colon and the like also stand inside names and times, so they must split every row alike.
+            is_likely = self.separator in _USUAL_SEPARATORS or (is_whole and self.regular_share > 0.9)
+        has_header = self.header is not None and is_whole
+        return bool(self.numeric), is_likely, has_header, len(self.numeric) / self.filled_width, self.width
+
+    def _is_row(self, record: _Record) -> bool:
+        return len(record.cells) >= self.filled_width and bool(record.numbers) and not record.words & self.numeric
+
+    def _first_row(self) -> int:
+        """Where the first two rows in a row are, or else the last record."""
+        rows = [self._is_row(record) for record in self.records] + [True]
+        return next((index for index in range(len(self.records)) if rows[index] and rows[index + 1]), len(rows) - 1)
+
+    def _find_header(self) -> _Record | None:
+        first_row = self._first_row()
+        above = [record for record in self.records[:first_row] if self._could_be_header(record)]
+        if first_row < len(self.records) and self._counts_up(self.records[first_row]):
+            above.append(self.records[first_row])
+        after_gap = {
+            record.first_line
+            for before, record in zip(self.records, self.records[1:first_row], strict=False)
+            if record.first_line > before.end_line and not self._is_row(before)
+        }
+
+        def fitness(record: _Record) -> tuple[int, int, bool]:
+            # Group names above the header, and units below it, repeat themselves or leave gaps.
+            names = {cell.strip() for cell in record.cells} - {""}
+            opens_table = bool(self.numeric) and record.first_line in after_gap
+            return min(len(names), self.width), len(record.words & self.numeric), opens_table
+
+        named = [record for record in above if len(record.words) >= 2 or len(record.cells) >= self.filled_width]
+        return max(named, key=fitness, default=None)
+
+    def _could_be_header(self, record: _Record) -> bool:
+        if not self.numeric:
+            return True
+        # Any but the first record needs more names than numbers, or a row with one bad cell would pass.
+        names = len(record.words & self.numeric)
+        return names > len(record.numbers) or (names > 0 and record is self.records[0])
+
+    def _counts_up(self, record: _Record) -> bool:
+        """Whether the numbers are names: pandas' 0, 1, 2 for columns that have none, or years."""
+        numbers = [record.cells[position].strip() for position in sorted(record.numbers)]
+        if len(numbers) < 2 or not all(number.isascii() and number.isdigit() for number in numbers):
+            return False
+        first = int(numbers[0])
+        return (first == 0 or 1900 < first < 2100) and numbers == [str(first + step) for step in range(len(numbers))]
+
+    def layout(self) -> Layout:
+        if self.header is None:
+            first = next(record for record in self.records if record.numbers or len(record.cells) >= self.width)
+            width = max(record.filled_width for record in self.records if len(record.cells) == self.width)
+            return Layout(self.separator, None, width, self.width, first.first_line, first.first_line)
+        names = [cell.strip() for cell in self.header.cells]
+        if names[0] == "#" and self.header.filled_width > self.filled_width and self.separator == " ":
+            del names[0]  # The mark of a comment, as `numpy.savetxt` and gnuplot write a header.
+        if len(names) < self.filled_width:
+            raise UsageError(
+                f"the header on line {self.header.first_line + 1} has {len(names)} names, but the rows have "
+                f"{self.filled_width} cells: name every column, quote cells that hold {self.separator!r}, "
+                "or pass --separator or --header-line"
+            )
+        width = min(max(self.header.filled_width, self.filled_width), len(names))
+        padded_width = max(len(names), self.width)
+        return Layout(self.separator, names[:width], width, padded_width, self.header.end_line, self.header.first_line)
+
+
+def _split(lines: list[str], skipped: int, separator: str) -> list[_Record]:
+    """The records that hold anything."""
+    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True)
+    found, line = [], skipped
+    for cells in islice(reader, _MOST_RECORDS):
+        if any(cell.strip() for cell in cells):
+            found.append((cells, line, skipped + reader.line_num))
+        line = skipped + reader.line_num
+    every_cell = pl.Series([cell for cells, _, _ in found for cell in cells], dtype=pl.String)
+    # A vector counts as a number, or the spaces inside it would pass for the separator.
+    kinds = iter((is_number(every_cell) | every_cell.str.contains(_VECTOR)).to_list())
+    records = []
+    for cells, first_line, end_line in found:
+        own = list(islice(kinds, len(cells)))
+        numbers = frozenset(position for position, kind in enumerate(own) if kind)
+        words = frozenset(position for position, kind in enumerate(own) if kind is False)
+        records.append(_Record(cells, first_line, end_line, numbers, words))
+    return records

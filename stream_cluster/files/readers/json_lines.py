@@ -1,0 +1,143 @@
+"""JSON lines: an event on each line, as on a topic. Nested fields become columns with dots in their names."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from types import NoneType
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from stream_cluster.config import InputConfig
+from stream_cluster.errors import UsageError
+from stream_cluster.files.readers.table import Block, Piece, Table, unique_names
+from stream_cluster.files.readers.text import Text
+from stream_cluster.limits import MAX_FEATURES, MAX_NESTING
+
+Event = dict[str, Any]
+Shape = dict[str, "Shape"]  # An event's keys; empty under a key that holds a value.
+
+_DTYPES: dict[frozenset[type], type[pl.DataType]] = {
+    frozenset(): pl.String,
+    frozenset({str}): pl.String,
+    frozenset({bool}): pl.Boolean,
+    frozenset({int}): pl.Int64,
+    frozenset({float}): pl.Float64,
+    frozenset({int, float}): pl.Float64,
+}
+_MOST_FIELDS = 4 * MAX_FEATURES
+_TOMBSTONE = "a tombstone"
+_DECODER = msgspec.json.Decoder()
+
+
+def read_json_lines(text: Text, source: InputConfig) -> Table:
+    """The columns are the fields that the first block has. `input.root` applies if the events have it."""
+    lines = text.block()
+    if re.match(r"\s*(\[\s*[\[{]|[\[{][ \t]*\n)", lines):
+        raise UsageError("it is one JSON document, not an event on each line: convert it with jq -c '.[]'")
+    if text.is_at_end and re.fullmatch(r'\s*\{"[^"]*":\s*\{"0":.*\s*', lines):
+        raise UsageError("it holds a data frame by columns: save that with to_json(orient='records', lines=True)")
+    vector = source.features if isinstance(source.features, str) else "features"
+    root = source.root.split(".") if source.root else []
+    if root and not any(root[0] in event for event in _events(lines, [], vector)[0]):
+        root = []
+    events, faults, _ = _events(lines, root, vector)
+    shape = _shape_of(events, depth=1)
+    names = [name for name, _ in _columns([], shape)]
+    if not names:
+        raise UsageError(f"no line holds an event with fields: {next(iter(faults.values()), 'the objects are empty')}")
+    if len(names) > _MOST_FIELDS:
+        raise UsageError(f"the events have {len(names):,} different fields, past the limit of {_MOST_FIELDS:,}")
+    return Table(names, _pieces(text, lines, root, vector, shape))
+
+
+def _pieces(text: Text, lines: str, root: list[str], vector: str, shape: Shape) -> Iterator[Piece]:
+    while lines:
+        yield partial(_parse, lines, root, vector, shape, text.progress())
+        lines = text.block()
+
+
+def _parse(lines: str, root: list[str], vector: str, shape: Shape, progress: float | None) -> Block:
+    events, faults, blank_lines = _events(lines, root, vector)
+    names, values = zip(*_columns(events, shape), strict=True)
+    cells = pl.DataFrame(dict(zip(unique_names(names), map(_to_cells, values), strict=True)))
+    return Block(cells, faults, blank_lines, progress)
+
+
+def _events(lines: str, root: list[str], vector: str) -> tuple[list[Event], dict[int, str], int]:
+    """An event for each line that is not blank (empty where it has a fault), the faults, and the count of blanks."""
+    every_line = lines.removesuffix("\n").split("\n")
+    events: list[Event] = []
+    faults = {}
+    for line in filter(str.strip, every_line):
+        try:
+            event = _decode(line)
+        except (ValueError, RecursionError) as error:
+            event, faults[len(events)] = {}, f"not JSON: {error}"
+        else:
+            for key in root:
+                if isinstance(event, dict):
+                    event = event.get(key, _ABSENT)
+            if isinstance(event, list):
+                event = {vector: event}
+            elif not isinstance(event, dict):
+                event, faults[len(events)] = {}, _TOMBSTONE if event is None else _no_fields(root)
+        events.append(event)
+    return events, faults, len(every_line) - len(events)
+
+
+_ABSENT = object()
+
+
+def _no_fields(root: list[str]) -> str:
+    return f"the event has no object at {'.'.join(root)}" if root else "the event is neither an object nor an array"
+
+
+def _decode(line: str) -> Any:
+    # Python writes NaN for a missing number, which is not JSON, and which only its own parser reads.
+    if "NaN" in line or "Infinity" in line:
+        return json.loads(line)
+    return _DECODER.decode(line)
+
+
+def _shape_of(events: list[Event], depth: int) -> Shape:
+    by_key: dict[str, list[Any]] = {}
+    for event in events:
+        for key, value in event.items():
+            by_key.setdefault(key, []).append(value)
+    shape = {}
+    for key, values in by_key.items():
+        maps = [value for value in values if isinstance(value, dict)]
+        is_nested = depth < MAX_NESTING and 2 * len(maps) > len(values) - values.count(None)
+        shape[key] = _shape_of(maps, depth + 1) if is_nested else {}
+    return shape
+
+
+def _columns(events: list[Event], shape: Shape, prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for key, inner in shape.items():
+        values = [event.get(key) for event in events]
+        if inner:
+            yield from _columns(
+                [value if isinstance(value, dict) else {} for value in values], inner, f"{prefix}{key}."
+            )
+        else:
+            yield prefix + key, values
+
+
+def _to_cells(values: list[Any]) -> pl.Series:
+    """Values of one type keep it. Lists, and values of mixed types, become their JSON text."""
+    kinds = frozenset(map(type, values)) - {NoneType}
+    dtype = _DTYPES.get(kinds)
+    if dtype and not (int in kinds and max(map(abs, filter(None, values)), default=0) >= 2**63):
+        return pl.Series(values, dtype=dtype, strict=False)
+    if kinds == {int} and all(0 <= value < 2**64 for value in filter(None, values)):
+        return pl.Series(values, dtype=pl.UInt64)
+    texts = [value if value is None or isinstance(value, str) else _to_text(value) for value in values]
+    return pl.Series(texts, dtype=pl.String)
+
+
+def _to_text(value: Any) -> str:
+    text = msgspec.json.encode(value).decode()
+    return json.dumps(value, separators=(",", ":")) if "null" in text else text  # Keeps NaN and Infinity apart.

@@ -1,0 +1,45 @@
+"""The rows that a fit learns from: all of a file's, or a uniform sample where they would not fit in memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cluster.files.columns.extraction import Rows, event_ids
+from stream_cluster.files.reader import Reader
+from stream_cluster.limits import MIB
+
+_MOST_BYTES = 256 * MIB
+_ID_BYTES = 48
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    values: NDArray[np.float64]
+    ids: NDArray[Any]
+
+
+def read_sample(reader: Reader, seed: int, most_rows: int | None = None) -> Sample:
+    """Vitter's reservoir. The sample depends on the rows and the seed, and not on the file's format or blocks."""
+    dimensions = reader.selection.features.dimensions
+    usual_capacity = _MOST_BYTES // (8 * dimensions + _ID_BYTES)
+    capacity = most_rows or usual_capacity
+    # Pages that are never written take no memory.
+    values, ids = np.empty((min(capacity, usual_capacity), dimensions)), np.empty(0, object)
+    random, seen = np.random.default_rng(seed), 0
+    for rows, arriving in reader.read(Rows.usable_values):
+        arriving_ids = event_ids(rows, reader.selection, reader.tally.rows)
+        room = min(max(capacity - seen, 0), len(arriving))
+        if room:
+            if seen + room > len(values):
+                values.resize((seen + room, dimensions), refcheck=False)
+            ids.resize(seen + room, refcheck=False)
+            values[seen : seen + room], ids[seen:] = arriving[:room], arriving_ids[:room]
+        late = np.arange(room, len(arriving))
+        slots = (random.random(len(late)) * (seen + late + 1)).astype(np.int64)
+        kept = slots < capacity
+        values[slots[kept]], ids[slots[kept]] = arriving[late[kept]], arriving_ids[late[kept]]
+        seen += len(arriving)
+    reader.require_usable_rows()
+    return Sample(values[: len(ids)], ids)

@@ -1,0 +1,1 @@
+"""Labels and events out of a file."""

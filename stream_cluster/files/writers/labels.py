@@ -1,0 +1,118 @@
+"""A file's rows with their labels, as CSV: by one model, or by the models that a worker would have had."""
+
+import gzip
+import io
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from stream_cluster.clustering.model.model import Labels, Model
+from stream_cluster.files.columns.extraction import Rows, as_text, event_ids
+from stream_cluster.files.columns.numbers import is_number
+from stream_cluster.files.reader import Reader
+from stream_cluster.files.readers.table import unique_names
+
+if TYPE_CHECKING:
+    from stream_cluster.training.replay import Replay
+
+_FORMULA_START = r"^[=+\-@\t\r]"
+_SCHEMA = {
+    "cluster": pl.Int64,
+    "distance": pl.Float64,
+    "outlier": pl.Boolean,
+    "error": pl.String,
+    "probability": pl.Float64,
+    "model": pl.Int64,
+}
+
+
+def predicted(reader: Reader, model: Model) -> Iterator[bytes]:
+    model = replace(model, features=reader.selection.features)  # They may differ in `missing`.
+    added = _added_columns(model.options.algorithm)
+    yield _header(reader.header, added)
+    for _, lines in reader.read(lambda rows: _lines(rows, _label_frame(model.predict(rows.usable_values())), added)):
+        yield lines
+
+
+def replayed(reader: Reader, replay: "Replay", algorithm: str) -> Iterator[bytes]:
+    """Blocks wait here until `replay` has labelled all of their rows."""
+    added = [*_added_columns(algorithm), "model"]
+    waiting: deque[Rows] = deque()
+    labelled = pl.DataFrame(schema={name: _SCHEMA[name] for name in added if name != "error"})
+
+    def finished_blocks(results: Iterable[tuple[Labels, int]]) -> Iterator[bytes]:
+        nonlocal labelled
+        if runs := list(results):
+            labels, versions = zip(*runs, strict=True)
+            models = np.repeat(versions, [len(run.cluster) for run in labels])
+            labelled = labelled.vstack(_label_frame(*labels).with_columns(model=pl.Series(models, dtype=pl.Int64)))
+        while waiting and (count := int(waiting[0].usable.sum())) <= labelled.height:
+            yield _lines(waiting.popleft(), labelled.head(count), added)
+            labelled = labelled.slice(count)
+
+    yield _header(reader.header, added)
+    for rows, values in reader.read(Rows.usable_values):
+        waiting.append(rows)
+        ids = event_ids(rows, reader.selection, reader.tally.rows)
+        yield from finished_blocks(replay.feed(values, ids) if len(values) else [])
+    reader.require_usable_rows()
+    yield from finished_blocks(replay.finish())
+
+
+def compressed(lines: Iterable[bytes]) -> Iterator[bytes]:
+    return (gzip.compress(block, compresslevel=1, mtime=0) for block in lines)
+
+
+def _added_columns(algorithm: str) -> list[str]:
+    return ["cluster", "distance", "outlier", "error", *(["probability"] if algorithm == "gmm" else [])]
+
+
+def _label_frame(*runs: Labels) -> pl.DataFrame:
+    names = [name for name in _SCHEMA if getattr(runs[0], name, None) is not None]
+    return pl.DataFrame({name: np.concatenate([getattr(run, name) for run in runs]) for name in names})
+
+
+def _header(written: Sequence[str], added: Sequence[str]) -> bytes:
+    """A column of the file that has a label's name gives way, so that a reader by name finds the label."""
+    renamed = unique_names([*added, *written])[len(added) :]
+    names = [new if old in added else old for old, new in zip(written, renamed, strict=True)]
+    cells = _inert(pl.Series([*names, *added]).replace("", None))
+    return _to_csv([cells.slice(position, 1) for position in range(len(cells))])
+
+
+def _lines(rows: Rows, labels: pl.DataFrame, added: Sequence[str]) -> bytes:
+    """`labels` has a row for each usable row."""
+    errors = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+    if rows.rejections:
+        labels = labels.select(
+            pl.all().gather(pl.Series(np.cumsum(rows.usable) - 1).set(pl.Series(~rows.usable), None))
+        )
+        rejected = sorted(rows.rejections)
+        errors = _inert(errors.scatter(rejected, [rows.rejections[row][1] for row in rejected]))
+    cells = [
+        column if column.name in rows.plain or column.dtype.is_numeric() else _inert(as_text(column))
+        for column in rows.block.cells
+    ]
+    return _to_csv([*cells, *(errors if name == "error" else labels[name] for name in added)])
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers keep their sign."""
+    suspect = text.str.contains(_FORMULA_START).fill_null(False)
+    if not suspect.any():
+        return text
+    unsure = (suspect & ~text.cast(pl.Float64, strict=False).is_finite().fill_null(False)).arg_true()
+    cells = text.gather(unsure)
+    formulas = ~(is_number(cells) & cells.str.contains("[0-9]")).fill_null(False)
+    return text.clone().scatter(unsure.filter(formulas), "'" + cells.filter(formulas)) if formulas.any() else text
+
+
+def _to_csv(columns: Sequence[pl.Series]) -> bytes:
+    text = io.BytesIO()
+    frame = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    frame.write_csv(text, include_header=False)
+    return text.getvalue()

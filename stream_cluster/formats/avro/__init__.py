@@ -1,0 +1,1 @@
+"""Avro events and labels."""

@@ -1,0 +1,145 @@
+"""Avro events and labels, through fastavro."""
+
+import json
+from decimal import Decimal
+from io import BytesIO
+from typing import Any
+
+import fastavro
+import msgspec
+from fastavro.read import LOGICAL_READERS
+from fastavro.schema import SchemaParseException
+from msgspec import UNSET
+
+from stream_cluster.config import RegistryConfig
+from stream_cluster.formats.deserializer import PREFIX_SIZE
+from stream_cluster.formats.registry.client import Registry, Schema
+from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer, prefix_of
+from stream_cluster.formats.serializer import Label, TranscodedSerializer
+
+_ID_BRANCHES = {type(None): "null", str: "string", int: "long", float: "double", bytes: "bytes", bool: "boolean"}
+
+# One schema whatever the options, so that changing them never makes the registry refuse it.
+LABEL_SCHEMA = {
+    "type": "record",
+    "name": "Label",
+    "namespace": "stream_cluster",
+    "fields": [
+        {"name": "id", "type": list(_ID_BRANCHES.values()), "default": None},
+        {"name": "cluster", "type": "long"},
+        {"name": "distance", "type": "double"},
+        {"name": "outlier", "type": "boolean"},
+        {"name": "model", "type": "long"},
+        {"name": "partition", "type": "int"},
+        {"name": "offset", "type": "long"},
+        {"name": "probability", "type": ["null", "double"], "default": None},
+        {"name": "event", "type": ["null", "string"], "default": None, "doc": "The whole event, as JSON."},
+    ],
+}
+_PARSED_LABEL_SCHEMA = fastavro.parse_schema(LABEL_SCHEMA)
+_NULL = ("null", None)
+
+_DECIMAL = "stream-cluster-decimal"  # A logical type of its own leaves other users of the library as they were.
+_MAX_DECIMAL_BYTES = 512
+
+
+class AvroDeserializer(SchemaDeserializer):
+    name = "Avro"
+
+    async def _reader_for(self, schema: Schema) -> Reader:
+        named: dict[str, Any] = {}
+        try:
+            for text in schema.references.values():
+                fastavro.parse_schema(_load(text), named)
+            # In a record, whose bytes are just its field's, even a union carries the types that it names.
+            envelope = {"type": "record", "name": "_StreamClusterWrapper"}
+            parsed = fastavro.parse_schema(
+                envelope | {"fields": [{"name": "event", "type": _load(schema.text)}]}, named
+            )
+        except (SchemaParseException, LookupError, TypeError, AttributeError) as error:
+            raise ValueError(error) from None
+        for definition in named.values():
+            for field in definition.get("fields", []):
+                _refuse_endless_arrays(field["type"], named)
+
+        def read(value: bytes) -> Any:
+            stream = BytesIO(value)
+            stream.seek(PREFIX_SIZE)
+            record: Any = fastavro.schemaless_reader(stream, parsed)
+            if stream.tell() < len(value):
+                raise ValueError(f"it has {len(value) - stream.tell()} trailing bytes")
+            return record["event"]
+
+        return read
+
+
+def _load(text: str) -> Any:
+    """A schema whose dates, times and UUIDs stay the numbers and texts that they are stored as."""
+
+    def plain(part: dict[str, Any]) -> dict[str, Any]:
+        if part.pop("logicalType", None) == "decimal":
+            part["logicalType"] = _DECIMAL
+        return part
+
+    return json.loads(text, object_hook=plain)
+
+
+def _read_decimal(data: bytes, schema: Any, _: object) -> Decimal:
+    """As the library's own, which would spend minutes on a megabyte of digits."""
+    if len(data) > _MAX_DECIMAL_BYTES:
+        raise ValueError(f"a decimal is past the limit of {_MAX_DECIMAL_BYTES} bytes")
+    return Decimal(f"{int.from_bytes(data, signed=True)}E{-schema.get('scale', 0)}")
+
+
+LOGICAL_READERS.update(dict.fromkeys([f"bytes-{_DECIMAL}", f"fixed-{_DECIMAL}"], _read_decimal))
+
+
+def _refuse_endless_arrays(part: Any, named: dict[str, Any]) -> None:
+    """Where items take no bytes, an event of ten bytes could claim billions of them."""
+    if isinstance(part, list):
+        for branch in part:
+            _refuse_endless_arrays(branch, named)
+    elif isinstance(part, dict):
+        if part["type"] == "array" and _takes_no_bytes(part["items"], named):
+            raise ValueError("it has an array whose items hold nothing")
+        _refuse_endless_arrays(part.get("items") or part.get("values"), named)
+
+
+def _takes_no_bytes(part: Any, named: dict[str, Any]) -> bool:
+    if isinstance(part, str):
+        return _takes_no_bytes(named[part], named) if part in named else part == "null"
+    if isinstance(part, list):
+        return False
+    if part["type"] in ("record", "error"):
+        return all(_takes_no_bytes(field["type"], named) for field in part["fields"])
+    return bool(part["type"] == "null")
+
+
+class AvroSerializer(TranscodedSerializer):
+    name = "Avro"
+
+    def __init__(self, settings: RegistryConfig, subject: str) -> None:
+        self._registry, self._subject = Registry(settings), subject
+        self._prefix = b""
+
+    async def prepare(self) -> None:
+        if not self._prefix:
+            self._prefix = prefix_of(await self._registry.register(self._subject, json.dumps(LABEL_SCHEMA)))
+
+    async def close(self) -> None:
+        await self._registry.close()
+
+    def _write_plain(self, label: Label) -> bytes:
+        assert self._prefix, "prepare() comes first"
+        branch = _ID_BRANCHES.get(type(label.id))
+        if branch is None or (branch == "long" and not -(2**63) <= label.id < 2**63):
+            raise ValueError("an id must be a text, bytes, a boolean or a number of up to 64 bits")
+        record = msgspec.structs.asdict(label)
+        # Naming each union's branch spares the library from trying them all.
+        record["id"] = branch, label.id
+        record["probability"] = _NULL if label.probability is UNSET else ("double", label.probability)
+        record["event"] = _NULL if label.event is UNSET else ("string", msgspec.json.encode(label.event).decode())
+        stream = BytesIO()
+        stream.write(self._prefix)
+        fastavro.schemaless_writer(stream, _PARSED_LABEL_SCHEMA, record)
+        return stream.getvalue()

@@ -1,0 +1,1 @@
+"""msgpack events and labels."""

@@ -1,0 +1,1 @@
+"""The Schema Registry, and values that name their schema."""

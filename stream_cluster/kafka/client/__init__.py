@@ -1,0 +1,1 @@
+"""Connections to the brokers, and where requests go."""

@@ -1,0 +1,160 @@
+"""TLS and SASL options for aiokafka, and the words for each way in which opening a connection fails."""
+
+import asyncio
+import inspect
+import os
+import pkgutil
+import socket
+import ssl
+from typing import Any
+
+from aiokafka import errors as codes
+from aiokafka.abc import AbstractTokenProvider
+from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
+from aiokafka.helpers import create_ssl_context
+from aiokafka.protocol.admin import SaslAuthenticateRequest
+
+from stream_cluster.config import KafkaConfig
+from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
+from stream_cluster.runtime.tasks import in_daemon_thread
+
+_HOSTNAME_MISMATCHES = (62, 64)  # OpenSSL's verify codes for a name and for an IP address.
+_TOKEN_TIMEOUT_S = 8  # Within the time that a connection has to open, so that the broker is not blamed.
+
+
+class _Secret(bytes):
+    """Goes over the wire as it is. aiokafka logs the `repr` of a short payload, and a slice of a long one."""
+
+    def __repr__(self) -> str:
+        return "<secret>"
+
+    def __getitem__(self, _: object) -> Any:
+        return b"<secret>"
+
+
+class _BearerAuthenticator(OAuthAuthenticator):  # type: ignore[misc]
+    async def step(self, payload: bytes | None) -> Any:
+        # A broker refuses a token with a challenge, not an error (RFC 7628), and aiokafka takes any answer for a yes.
+        if payload:
+            raise codes.SaslAuthenticationFailed
+        return await super().step(payload)
+
+
+class Handshake(AIOKafkaConnection):  # type: ignore[misc]
+    """aiokafka's connection, which here notices a refused token and keeps credentials out of its debug log."""
+
+    def authenticator_oauth(self) -> Any:
+        return _BearerAuthenticator(sasl_oauth_token_provider=self._sasl_oauth_token_provider)
+
+    def send(self, request: Any, expect_response: bool = True) -> Any:
+        if isinstance(request, SaslAuthenticateRequest):
+            request = SaslAuthenticateRequest(_Secret(request._payload))
+        return super().send(request, expect_response)
+
+
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    """The user's provider, which need not be async nor subclass aiokafka's."""
+
+    def __init__(self, name: str) -> None:
+        try:
+            found = pkgutil.resolve_name(name)
+            is_class: bool = inspect.isclass(found)
+            self._provider = found() if is_class else found
+            self._token = self._provider.token
+        except Exception as error:
+            raise UsageError(f"kafka.sasl_oauth_token_provider: can't use {name}: {error}") from None
+
+    async def token(self) -> str:
+        try:
+            async with asyncio.timeout(_TOKEN_TIMEOUT_S):
+                token = await in_daemon_thread(self._token)
+                token = await token if inspect.isawaitable(token) else token
+        except Exception as error:
+            # Only the type: the message of a failed token request may quote credentials.
+            raise Unavailable(f"kafka.sasl_oauth_token_provider failed with {type(error).__name__}") from None
+        if not isinstance(token, str):
+            raise UsageError(f"kafka.sasl_oauth_token_provider should return a str, not {type(token).__name__}")
+        return token
+
+    def extensions(self) -> dict[str, str]:
+        return dict(getattr(self._provider, "extensions", dict)())
+
+
+def _tls_context(config: KafkaConfig) -> ssl.SSLContext:
+    files = {key: getattr(config, f"ssl_{key}") for key in ("cafile", "certfile", "keyfile")}
+    for key, path in files.items():
+        if path and not os.access(path, os.R_OK):
+            raise UsageError(f"kafka.ssl_{key}: can't read {path}")
+    try:
+        # With no password at all, OpenSSL would prompt for one.
+        password = config.ssl_password.get_secret_value() if config.ssl_password else ""
+        context: ssl.SSLContext = create_ssl_context(**files, password=password)
+    except OSError as error:
+        keys = ", ".join(f"kafka.ssl_{key}" for key, path in files.items() if path)
+        raise UsageError(f"can't load {keys}: they must be PEM, and kafka.ssl_password right ({error})") from None
+    context.check_hostname = config.ssl_check_hostname
+    return context
+
+
+class Credentials:
+    """What a connection signs in with."""
+
+    def __init__(self, config: KafkaConfig) -> None:
+        self._config = config
+        self._provider = _TokenProvider(name) if (name := config.sasl_oauth_token_provider) else None
+        self._files = [path for path in (config.ssl_cafile, config.ssl_certfile, config.ssl_keyfile) if path]
+        self._loaded_at = self._file_times()
+        self._tls = _tls_context(config) if config.security_protocol.endswith("SSL") else None
+
+    def _file_times(self) -> list[float]:
+        return [path.stat().st_mtime for path in self._files if path.exists()]
+
+    def options(self) -> dict[str, Any]:
+        """Keyword arguments for aiokafka. Certificates are renewed more often than a worker restarts."""
+        if (times := self._file_times()) != self._loaded_at:
+            try:
+                self._tls, self._loaded_at = _tls_context(self._config), times
+            except UsageError as error:
+                raise Unavailable(f"the TLS files changed: {error}") from None
+        password = self._config.sasl_plain_password
+        return {
+            "security_protocol": self._config.security_protocol,
+            "ssl_context": self._tls,
+            "sasl_mechanism": self._config.sasl_mechanism,
+            "sasl_plain_username": self._config.sasl_plain_username,
+            "sasl_plain_password": password and password.get_secret_value(),
+            "sasl_oauth_token_provider": self._provider,
+        }
+
+    def explain(self, error: BaseException, broker: str) -> StreamClusterError:
+        """Say why a connection failed to open. Only what may pass by itself is `Unavailable`."""
+        cause = error.__cause__ if isinstance(error, codes.KafkaConnectionError) and error.__cause__ else error
+        mechanism, protocol = self._config.sasl_mechanism, self._config.security_protocol
+        match cause:
+            case ssl.SSLCertVerificationError(verify_code=code) if code in _HOSTNAME_MISMATCHES:
+                return StreamClusterError(f"the certificate of {broker} is for another host name")
+            case ssl.SSLCertVerificationError(verify_message=why):
+                return StreamClusterError(
+                    f"the certificate of {broker} is not trusted ({why}): if its CA is unknown, set kafka.ssl_cafile"
+                )
+            case ssl.SSLError() if any(word in str(cause) for word in ("CERTIFICATE", "UNKNOWN_CA")):
+                state = "refused the client certificate" if self._config.ssl_certfile else "wants a client certificate"
+                return StreamClusterError(f"{broker} {state}: check kafka.ssl_certfile and kafka.ssl_keyfile")
+            case codes.SaslAuthenticationFailed():
+                what = "the token was refused" if self._provider else "wrong user name or password"
+                return StreamClusterError(f"authentication with {mechanism} failed at {broker}: {what}")
+            case codes.UnsupportedSaslMechanismError():
+                return StreamClusterError(f"{broker} does not offer {mechanism}: check kafka.sasl_mechanism")
+            case codes.IllegalSaslStateError():
+                return StreamClusterError(f"{broker} does not use SASL: check kafka.security_protocol")
+            case TimeoutError():
+                why = "no answer"
+            case ConnectionRefusedError():
+                why = "connection refused"
+            case socket.gaierror():
+                why = "unknown host"
+            case EOFError() | ConnectionResetError() | BrokenPipeError() | ssl.SSLError() | codes.KafkaError():
+                why = f"it closed the connection; is kafka.security_protocol = {protocol} right for that port?"
+            case _:
+                why = str(cause)
+        return Unavailable(f"can't reach the broker at {broker}: {why}")

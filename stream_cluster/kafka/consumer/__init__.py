@@ -1,0 +1,1 @@
+"""Fetches, the consumer group and its offsets."""

@@ -1,0 +1,1 @@
+"""What compiled code is built from: the JIT, byte loads and SIMD."""

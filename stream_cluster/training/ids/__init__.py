@@ -1,0 +1,1 @@
+"""Which cluster gets which id."""

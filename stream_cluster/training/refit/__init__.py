@@ -1,0 +1,1 @@
+"""One refit: candidates, and the test that they must pass."""

@@ -1,0 +1,1 @@
+"""Events in, labels and dead letters out. Every worker runs this."""

@@ -1,0 +1,108 @@
+"""The hot path: a block of records in, its labels into an outbox."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cluster.clustering.model.model import Labels, Model
+from stream_cluster.config import Config
+from stream_cluster.errors import UsageError
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.formats.codec import Codec
+from stream_cluster.formats.events import REJECTED, Events, Rejection
+from stream_cluster.kafka.admin.topics import Topic
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.producer.batch_builder import BatchBuilder
+from stream_cluster.kafka.records.batch_reader import BLOCK_RECORDS
+from stream_cluster.kafka.records.columns import NULL, START, Column, Records
+from stream_cluster.runtime.tasks import in_daemon_thread
+
+_BLOCK_NUMBERS = 1 << 18
+_TRANSCODED_RECORDS = 1024  # Formats other than msgpack are copied several times on their way.
+
+
+def block_records(config: Config, features: FeatureSpec) -> int:
+    """How many records to take at a time, so that they and their rows stay in the CPU's cache."""
+    most = BLOCK_RECORDS if config.input.format == "msgpack" else _TRANSCODED_RECORDS
+    return min(most, _BLOCK_NUMBERS // features.dimensions)
+
+
+def stream_features(config: Config, model: Model) -> FeatureSpec:
+    """The model's features, read as the config says, or a refusal if the two don't match."""
+    if mismatch := model.features.mismatch(config.input):
+        raise UsageError(
+            f"the features don't match model {model.version}: {mismatch}. Other features need another `name`"
+        )
+    return replace(model.features, missing=config.input.missing)
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledBlock:
+    """What came of a block. The arrays are valid until the next one."""
+
+    events: Events
+    labels: Labels
+    written: NDArray[np.bool_]
+    rejections: dict[int, Rejection]
+
+
+class Pipeline:
+    """Decodes, assigns and encodes with one model at a time."""
+
+    def __init__(self, client: KafkaClient, config: Config) -> None:
+        self.model: Model | None = None
+        self._client, self._config = client, config
+        self._codec: Codec | None = None
+        self._features: FeatureSpec | None = None
+        self._predictor: Model | None = None
+
+    async def aclose(self) -> None:
+        if self._codec:
+            await self._codec.close()
+
+    async def adopt(self, model: Model) -> None:
+        """Switch to `model`, after whatever it must compile or lay out is done off the event loop."""
+        features = stream_features(self._config, model)
+        predictor = replace(model, features=features)
+        await in_daemon_thread(lambda: predictor.predict(np.ones((1, features.dimensions))))
+        if features != self._features:
+            codec = Codec(self._config, features)
+            await in_daemon_thread(codec.warm_up)
+            await self.aclose()
+            self._codec, self._features = codec, features
+        self.model, self._predictor = model, predictor
+
+    async def label(self, records: Records, builder: BatchBuilder) -> LabelledBlock:
+        """Add a label or tombstone to `outbox` for each record that can have one, and say why the others can't."""
+        codec, model = self._codec, self._predictor
+        assert codec and model
+        if self._config.input.schema_registry.url:
+            await self._client.retry(lambda: codec.prepare(*records.values))
+        events = codec.decode(*records.values)
+        labels = model.predict(events.rows)
+        values = Column(*codec.encode(events, labels, model.version, records.partitions, records.offsets))
+        wanted, rejections = events.status != REJECTED, dict(events.rejections)
+        timestamps = records.timestamps if self._config.output.timestamp == "event" else None
+        for refused, rejection in _refusals(records, builder.topic, timestamps is not None):
+            rejections |= dict.fromkeys(np.flatnonzero(refused & wanted).tolist(), rejection)
+            wanted &= ~refused
+        for row in builder.add(records.keys, values, records.headers, records.partitions, wanted, timestamps):
+            limit = f"max.message.bytes of {builder.topic.name} ({builder.topic.max_batch_bytes:,})"
+            rejections[row], wanted[row] = Rejection("too_large", f"its label is past {limit}"), False
+        return LabelledBlock(events, labels, wanted, rejections)
+
+
+def _refusals(records: Records, topic: Topic, keeps_timestamps: bool) -> list[tuple[NDArray[np.bool_], Rejection]]:
+    """The records for which the broker would reject a whole batch."""
+    refusals = []
+    if topic.is_compacted:
+        why = f"it has no key, which the compacted topic {topic.name} requires"
+        refusals.append((records.keys.spans[:, START] == NULL, Rejection("unwritable", why)))
+    if keeps_timestamps:
+        lead = records.timestamps - time.time_ns() // 1_000_000
+        is_early = (lead < -topic.timestamp_tolerance_ms("before")) & (records.timestamps >= 0)
+        why = f"its timestamp is further from the present than the topic {topic.name} allows"
+        refusals.append((is_early | (lead > topic.timestamp_tolerance_ms("after")), Rejection("unwritable", why)))
+    return refusals

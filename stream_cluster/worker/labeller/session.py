@@ -1,0 +1,145 @@
+"""One run over an assignment, from its committed offsets until it is cancelled or its producer is lost."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from stream_cluster.config import Config
+from stream_cluster.errors import StreamClusterError
+from stream_cluster.formats.events import OK, Rejection
+from stream_cluster.kafka.admin.topics import Topic
+from stream_cluster.kafka.consumer.fetcher import Fetcher
+from stream_cluster.kafka.producer.batch_builder import BatchBuilder
+from stream_cluster.kafka.records.batch_reader import BatchReader
+from stream_cluster.kafka.records.columns import Records
+from stream_cluster.limits import MIB
+from stream_cluster.runtime.logs import Throttle
+from stream_cluster.runtime.tasks import Alarm, cancel, first_of, outlast
+from stream_cluster.telemetry import Telemetry
+from stream_cluster.worker.labeller.dead_letters import add_dead_letters
+from stream_cluster.worker.labeller.delivery import AtLeastOnce
+from stream_cluster.worker.labeller.pipeline import Pipeline, block_records
+from stream_cluster.worker.models.log import Stamp
+from stream_cluster.worker.models.topic import ModelsTopic
+
+log = logging.getLogger(__name__)
+
+_DRAIN_TIMEOUT_S = 10
+_ROUND_BYTES = 8 * MIB  # A compressed fetch can hold far more than its size suggests.
+_BEHIND_EVENTS = 10_000
+
+
+class Session:
+    """Three rounds overlap: one is being fetched, one labelled and one written. That bounds the memory."""
+
+    def __init__(
+        self,
+        config: Config,
+        telemetry: Telemetry,
+        models: ModelsTopic,
+        pipeline: Pipeline,
+        fetcher: Fetcher,
+        delivery: AtLeastOnce,
+        outputs: tuple[Topic, Topic],
+    ) -> None:
+        self.turned_at = time.monotonic()
+        self._config, self._source = config, config.input.require_topic()
+        self._telemetry, self._models, self._pipeline = telemetry, models, pipeline
+        self._fetcher, self._delivery = fetcher, delivery
+        self._filling, self._sending = (tuple(map(BatchBuilder, outputs)) for _ in range(2))
+        self._writing: asyncio.Future[None] | None = None
+        self._newest_ms = -1
+        self._alarm = Alarm()
+        self._warnings = Throttle(log)
+
+    async def run(self) -> None:
+        committing = self._alarm.watch(self._keep_committing())
+        try:
+            await first_of(self._alarm.raised(), self._pump())
+        finally:
+            await outlast([asyncio.ensure_future(self._drain(committing))])
+
+    async def _drain(self, committing: asyncio.Future[None]) -> None:
+        """Let the write in flight finish, and commit all that is acknowledged."""
+        try:
+            async with asyncio.timeout(_DRAIN_TIMEOUT_S):
+                if self._writing:
+                    with suppress(StreamClusterError):
+                        await self._writing
+                await self._commit()
+        except (TimeoutError, StreamClusterError) as error:
+            why = str(error) or f"no answer in {_DRAIN_TIMEOUT_S} s"
+            log.warning("the last events were not committed, and will be read again: %s", why)
+        finally:
+            await cancel(committing, self._writing)
+
+    async def _commit(self) -> None:
+        await self._delivery.commit(Stamp.note(self._pipeline.model))
+
+    async def _keep_committing(self) -> None:
+        while True:
+            await asyncio.sleep(self._delivery.commit_interval_s(is_behind=sum(self._lag().values()) > _BEHIND_EVENTS))
+            await self._commit()
+            self._telemetry.lag = self._lag()
+
+    def _lag(self) -> dict[int, int]:
+        done = self._delivery.acknowledged
+        return {partition: max(end - done[partition], 0) for partition, end in self._fetcher.ends.items()}
+
+    async def _pump(self) -> None:
+        assert self._models.current
+        reader = BatchReader(block_records(self._config, self._models.current.features))
+        while True:
+            fetched = await self._fetcher.next()
+            if self._models.current is not self._pipeline.model:
+                await self._pipeline.adopt(self._models.current)
+            for records in reader.blocks(fetched):
+                await self._label(records)
+                if sum(builder.size for builder in self._filling) > _ROUND_BYTES:
+                    await self._hand_over(fetched.progress_through(records))
+                await asyncio.sleep(0)  # Heartbeats, the write in flight and the next fetch get their turn.
+            await self._hand_over(fetched.next_offsets)
+
+    async def _label(self, records: Records) -> None:
+        labels_builder, dead_letters_builder = self._filling
+        if records.refusal:
+            rejections = dict.fromkeys(range(len(records)), Rejection("too_large", records.refusal))
+        else:
+            block = await self._pipeline.label(records, labels_builder)
+            rejections, has_label = block.rejections, block.written & (block.events.status == OK)
+            self._telemetry.labelled(block.events.rows, block.labels, has_label, block.events.id)
+            if tombstones := len(records) - len(rejections) - int(np.count_nonzero(has_label)):
+                self._telemetry.tombstoned(tombstones)
+        if rejections:
+            add_dead_letters(dead_letters_builder, self._source, records, rejections)
+            self._report(records, rejections)
+        self._newest_ms, self.turned_at = int(records.timestamps[-1]), time.monotonic()
+
+    def _report(self, records: Records, rejections: Mapping[int, Rejection]) -> None:
+        example_of = {rejection.kind: row for row, rejection in rejections.items()}
+        for kind, count in Counter(rejection.kind for rejection in rejections.values()).items():
+            row = example_of[kind]
+            where = {"partition": int(records.partitions[row]), "offset": int(records.offsets[row])}
+            self._warnings.log(logging.WARNING, kind, f"dead letter: {rejections[row].message}", count, **where)
+            self._telemetry.dead_lettered(kind, count)
+
+    async def _hand_over(self, progress: Mapping[int, int]) -> None:
+        """Start writing this round, once the one before it is acknowledged."""
+        self.turned_at = time.monotonic()
+        if not progress:
+            return
+        if self._writing:
+            await asyncio.shield(self._writing)
+        self._filling, self._sending = self._sending, self._filling
+        self._writing = self._alarm.watch(self._write(self._sending, progress, self._newest_ms))
+        self._newest_ms = -1
+
+    async def _write(self, builders: tuple[BatchBuilder, ...], progress: Mapping[int, int], newest_ms: int) -> None:
+        await self._delivery.write(builders, progress)
+        if newest_ms >= 0:
+            self._telemetry.acknowledged(max(time.time() - newest_ms / 1000, 0))

@@ -1,0 +1,157 @@
+"""What the records of the models topic mean. No I/O: every reader of the same log comes to the same head.
+
+A model counts only if its version is above every counted version before it, in the lineage of the first. That one rule
+settles races between trainers, and between a trainer and a command, with no lock.
+"""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.errors import StreamClusterError, UsageError
+from stream_cluster.limits import MIB
+
+MODEL_KEY, NOTICE_KEY = b"model", b"notice"
+KEPT_MODELS, KEPT_BYTES = 1000, 64 * MIB
+_TRIM_SLACK = 1.1  # So that a full topic is not trimmed at every new model.
+
+
+class RefitRequest(msgspec.Struct, tag="request"):
+    id: str
+    expires: float
+
+
+class RefitAnswer(msgspec.Struct, tag="answer"):
+    id: str
+    version: int | None
+    verdict: str
+    failed: bool
+
+
+class FreshStart(msgspec.Struct, tag="fresh"):
+    """The user accepts that the models before this topic are gone."""
+
+
+Notice = RefitRequest | RefitAnswer | FreshStart
+
+
+class Stamp(msgspec.Struct):
+    """What a commit says of the current model. It outlives the models topic, and so gives that topic's loss away."""
+
+    model: int
+    lineage: str
+    next_id: int
+
+    @classmethod
+    def note(cls, model: Model | None) -> str:
+        stamp = model and cls(model.version, model.identity.lineage, model.identity.next_id)
+        return msgspec.json.encode(stamp).decode() if stamp else ""
+
+    @classmethod
+    def among(cls, notes: Iterable[str]) -> list["Stamp"]:
+        return [stamp for note in set(notes) if (stamp := _decoded(msgspec.json, note, cls))]
+
+
+class ModelsLost(StreamClusterError):
+    def __init__(self, topic: str, evidence: str) -> None:
+        super().__init__(
+            f"the models topic {topic} was lost: {evidence}. New ids would not mean what the old ones did, so either "
+            "restore an exported model with `stream-cluster models import FILE`, or start the ids afresh with "
+            "`stream-cluster models refit --fresh`"
+        )
+
+
+class ForeignRecord(Exception):
+    """A record that is no model or notice of this topic. It changes nothing."""
+
+
+class OtherLineage(ForeignRecord):
+    """A sound model from another history."""
+
+
+class _Counted(NamedTuple):
+    offset: int
+    size: int
+    digest: bytes
+
+
+def _decoded(codec: Any, data: bytes | str, kind: Any) -> Any:
+    try:
+        return codec.decode(data, type=kind)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+class ModelLog:
+    def __init__(self) -> None:
+        self.current: Model | None = None
+        self.started_afresh = False
+        self.answers: deque[RefitAnswer] = deque(maxlen=100)
+        self._requests: deque[RefitRequest] = deque(maxlen=100)
+        self._counted: deque[_Counted] = deque(maxlen=2 * KEPT_MODELS)
+
+    def take(self, offset: int, key: bytes | None, value: bytes | None) -> Model | None:
+        """Take the next record. Return it if it is a model that counts; raise ForeignRecord if it does not belong."""
+        if key == NOTICE_KEY:
+            self._take_notice(_decoded(msgspec.msgpack, value or b"", Notice))
+            return None
+        try:
+            model = Model.from_bytes(value or b"")
+        except UsageError as error:
+            raise ForeignRecord(str(error)) from None
+        if key != MODEL_KEY or not model.identity.lineage:
+            raise ForeignRecord("it is a model that no worker or `models import` wrote")
+        if (
+            self.current
+            and model.version <= self.current.version
+            and model.identity.lineage == self.current.identity.lineage
+        ):
+            return None
+        if self.current and model.identity.lineage != self.current.identity.lineage:
+            raise OtherLineage("it is a model of another lineage")
+        self.current = model
+        self._counted.append(_Counted(offset, len(value or b""), _digest(value or b"")))
+        return model
+
+    def _take_notice(self, notice: Notice | None) -> None:
+        match notice:
+            case RefitRequest():
+                self._requests.append(notice)
+            case RefitAnswer():
+                self.answers.append(notice)
+            case FreshStart():
+                self.started_afresh = True
+            case None:
+                raise ForeignRecord("it is not a notice that this version knows")
+
+    def has_counted(self, model_bytes: bytes) -> bool:
+        digest = _digest(model_bytes)
+        return any(counted.digest == digest for counted in self._counted)
+
+    def open_requests(self, now: float) -> list[RefitRequest]:
+        answered = {answer.id for answer in self.answers}
+        return [request for request in self._requests if request.id not in answered and request.expires > now]
+
+    def evidence_of_loss(self, stamps: Iterable[Stamp]) -> str | None:
+        """Say which commit was made with a model that this topic does not hold, unless the user has accepted that."""
+        for stamp in [] if self.started_afresh else stamps:
+            if not self.current or stamp.lineage != self.current.identity.lineage or stamp.model > self.current.version:
+                return f"events were labelled with model {stamp.model}, which it does not hold"
+        return None
+
+    def trim_point(self) -> int | None:
+        """The offset of the oldest model worth keeping, once the topic holds clearly more than that."""
+        sizes = sum(counted.size for counted in self._counted)
+        if len(self._counted) <= _TRIM_SLACK * KEPT_MODELS and sizes <= _TRIM_SLACK * KEPT_BYTES:
+            return None
+        while len(self._counted) > KEPT_MODELS or sizes > KEPT_BYTES:
+            sizes -= self._counted.popleft().size
+        return self._counted[0].offset

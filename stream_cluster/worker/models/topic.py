@@ -1,0 +1,159 @@
+"""Reads and writes the models topic."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import aclosing
+
+import msgspec
+
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.config import Config
+from stream_cluster.errors import StreamClusterError, UsageError
+from stream_cluster.kafka.admin import topics
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.consumer import offsets
+from stream_cluster.kafka.consumer.tail import read_from
+from stream_cluster.kafka.errors import AccessDenied, BatchRejected, StartOver, TopicMissing
+from stream_cluster.kafka.producer.batch_builder import BatchBuilder
+from stream_cluster.kafka.producer.idempotent import Producer
+from stream_cluster.runtime.logs import Throttle
+from stream_cluster.worker import blueprints
+from stream_cluster.worker.models.log import (
+    MODEL_KEY,
+    NOTICE_KEY,
+    ForeignRecord,
+    ModelLog,
+    ModelsLost,
+    Notice,
+    OtherLineage,
+    Stamp,
+)
+
+log = logging.getLogger(__name__)
+
+
+class ModelsTopic:
+    """Keeps a `ModelLog` up with the topic, and calls `on_model` for each model that counts, oldest first."""
+
+    def __init__(self, client: KafkaClient, config: Config, on_model: Callable[[Model], None] | None = None) -> None:
+        self.name = config.models_topic
+        self.log = ModelLog()
+        self._client, self._config, self._on_model = client, config, on_model
+        self._position = 0
+        self._changed = asyncio.Event()
+        self._warnings = Throttle(log)
+
+    @property
+    def current(self) -> Model | None:
+        return self.log.current
+
+    async def provide(self) -> None:
+        await blueprints.provide(self._client, self._config, blueprints.models_blueprint(self._config))
+
+    async def catch_up(self) -> None:
+        """Read to the topic's present end. This may run while `follow` does."""
+        await self._read(follow=False)
+
+    async def follow(self) -> None:
+        await self._read(follow=True)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait, while something follows the topic, until `condition` holds."""
+        while not condition():
+            await self._changed.wait()
+
+    async def _read(self, *, follow: bool) -> None:
+        blocks = read_from(self._client, self.name, {0: self._position}, follow=follow, on_reset=self._on_reset)
+        try:
+            async with aclosing(blocks):
+                async for records in blocks:
+                    entries = zip(records.offsets.tolist(), records.keys.items(), records.values.items(), strict=True)
+                    for entry in entries:
+                        await self._take(*entry)
+        except TopicMissing:
+            raise ModelsLost(self.name, "it was deleted") from None
+
+    async def _take(self, offset: int, key: bytes | None, value: bytes | None) -> None:
+        if offset < self._position:
+            return
+        self._position = offset + 1
+        try:
+            if (model := self.log.take(offset, key, value)) and self._on_model:
+                self._on_model(model)
+        except ForeignRecord as why:
+            self._warnings.log(logging.WARNING, "foreign", f"ignored a record in {self.name}: {why}", offset=offset)
+            if isinstance(why, OtherLineage):
+                await self._confirm_lineage()
+        self._changed.set()
+        self._changed = asyncio.Event()
+        await asyncio.sleep(0)
+
+    def _on_reset(self, _: int, position: int, earliest: int) -> None:
+        if earliest < position:
+            if self.current:
+                raise ModelsLost(self.name, "it was emptied or made anew")
+            self._position = earliest
+
+    async def _confirm_lineage(self) -> None:
+        """Tell a stray model from a topic that was made anew, and refilled, while this reader was away."""
+        again = ModelLog()
+        async with aclosing(read_from(self._client, self.name, {0: 0})) as blocks:
+            async for records in blocks:
+                for key, value in zip(records.keys.items(), records.values.items(), strict=True):
+                    try:
+                        first = again.take(0, key, value)
+                    except ForeignRecord:
+                        continue
+                    if first and self.current:
+                        if first.identity.lineage != self.current.identity.lineage:
+                            raise ModelsLost(self.name, "it now begins with a model of another lineage")
+                        return
+
+    async def stamps(self) -> list[Stamp]:
+        """What the group's commits say of the models that they were made with."""
+        source = self._config.input.require_topic()
+        commits = await offsets.committed(
+            self._client, self._config.group, source, await self._client.partitions(source)
+        )
+        return Stamp.among(commit.note for commit in commits.values())
+
+    async def refuse_if_lost(self, stamps: Iterable[Stamp]) -> None:
+        stamps = list(stamps)
+        if self.log.evidence_of_loss(stamps):
+            await self.catch_up()
+            if evidence := self.log.evidence_of_loss(stamps):
+                raise ModelsLost(self.name, evidence)
+
+    async def publish(self, model: Model) -> bool:
+        """Write the model and read back whether it counts. If not, another writer got there first."""
+        data = await asyncio.to_thread(model.to_bytes)
+        await self._append(MODEL_KEY, data)
+        await self.catch_up()
+        return self.log.has_counted(data)
+
+    async def notify(self, notice: Notice) -> None:
+        await self._append(NOTICE_KEY, msgspec.msgpack.encode(notice))
+        await self.catch_up()
+
+    async def _append(self, key: bytes, value: bytes) -> None:
+        while True:
+            if (topic := await topics.describe(self._client, self.name)) is None:
+                raise ModelsLost(self.name, "it was deleted")
+            builder = BatchBuilder(topic)
+            if builder.add_values([value], 0, key):
+                raise UsageError(f"a model of {len(value):,} bytes is past max.message.bytes of the topic {self.name}")
+            try:
+                async with Producer(self._client) as producer:
+                    return await producer.send(builder)
+            except BatchRejected as error:
+                raise StreamClusterError(str(error)) from None
+            except StartOver:
+                await asyncio.sleep(0.1)  # Writing a record twice is harmless: a model counts once.
+
+    async def trim(self) -> None:
+        if (offset := self.log.trim_point()) is not None:
+            try:
+                await topics.delete_before(self._client, self.name, 0, offset)
+            except AccessDenied as error:
+                log.warning("old models are kept, as this worker may not trim the models topic: %s", error)

@@ -1,0 +1,114 @@
+"""Fits in a process of their own, where one that crashes, hangs or holds the GIL can't touch the labelling."""
+
+import asyncio
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from stream_cluster.config import ModelConfig
+from stream_cluster.errors import StreamClusterError
+from stream_cluster.training.refit.run import RefitJob, RefitOutcome, run_refit
+
+FIT_TIMEOUT_S = 600
+_NICENESS = 10
+
+
+class FitFailed(StreamClusterError):
+    """The fit crashed or took too long. The next one gets a new process."""
+
+
+class FitProcess:
+    """The pickles pass between two processes of the same program, and are never stored."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self, options: ModelConfig) -> subprocess.Popen[bytes]:
+        """Start the process if it is not running, so that it loads its kernels before the first job."""
+        if self._process is None or self._process.poll() is not None:
+            self.close()
+            environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __spec__.name, options.model_dump_json()],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=environment,
+                start_new_session=True,  # Ctrl-C is for the worker, which ends this process itself.
+            )
+        return self._process
+
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            process.wait()
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                with suppress(OSError):
+                    pipe.close()
+
+    async def run(self, job: RefitJob, options: ModelConfig) -> RefitOutcome:
+        process = self.start(options)
+        try:
+            async with asyncio.timeout(FIT_TIMEOUT_S):
+                result = await asyncio.to_thread(_exchange, process, job)
+        except TimeoutError:
+            self.close()
+            raise FitFailed(f"the fit was stopped after {FIT_TIMEOUT_S} s") from None
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self.close()
+            cause = signal.strsignal(-process.returncode) if process.returncode < 0 else f"exit {process.returncode}"
+            raise FitFailed(f"the fit's process ended ({cause}); if memory ran out, lower refit.sample") from None
+        except asyncio.CancelledError:
+            self.close()
+            raise
+        if isinstance(result, StreamClusterError):
+            raise result
+        return result
+
+
+def _exchange(process: subprocess.Popen[bytes], job: RefitJob) -> RefitOutcome | StreamClusterError:
+    assert process.stdin and process.stdout
+    pickle.dump(job, process.stdin, pickle.HIGHEST_PROTOCOL)
+    process.stdin.flush()
+    result: RefitOutcome | StreamClusterError = pickle.load(process.stdout)
+    return result
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(0)
+
+
+def _serve(options: ModelConfig) -> None:
+    from stream_cluster.clustering.fit import warm_up
+
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
+    results = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # A library's stray print must not land among the results.
+    with suppress(Exception):  # Whatever fails here fails again in the job, and is reported from there.
+        warm_up(options)
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        while True:
+            job = pickle.load(sys.stdin.buffer)
+            if job.current and os.nice(0) < _NICENESS:
+                os.nice(_NICENESS)  # From here on there is labelling to give way to.
+            pickle.dump(_attempt(job), results, pickle.HIGHEST_PROTOCOL)
+            results.flush()
+            del job
+
+
+def _attempt(job: RefitJob) -> RefitOutcome | StreamClusterError:
+    try:
+        return run_refit(job)
+    except Exception as error:
+        return StreamClusterError(f"the fit failed with {type(error).__name__}: {error}")
+
+
+if __name__ == "__main__":
+    _serve(ModelConfig.model_validate_json(sys.argv[1]))
