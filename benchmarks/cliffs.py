@@ -71,7 +71,7 @@ def measure(kafka: Judge, row: Row, centroids: Path) -> tuple[Lap, Lap | None]:
                 ours = run_lap(kafka, process, [sink, dead_letters], **timing)
             # The peer compares each row with the same centres or prototypes.
             model = Model.from_bytes(kafka.read(f"{sink}.models")[0].value())
-            np.savetxt(centroids, model.scaler.inverse(model.anchors), delimiter=",")
+            np.savetxt(centroids, model.scaler.inverse(model.predictor.targets), delimiter=",")
         if row.peer_options is None:
             return ours, None
         with (

@@ -13,10 +13,10 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.rows import as_rows, column_names
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
+from stream_cluster.features.featurizer import column_order
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.ids.lineage import Clock, inherit
-from stream_cluster.training.ids.operator_actions import column_order
 from stream_cluster.training.ids.overlap import Overlap
 
 
@@ -85,8 +85,8 @@ def _inherited_options(previous: Model | None, given: dict[str, Any]) -> dict[st
         return {}
     inherited = previous.options.model_dump(exclude_defaults=True) | {"scale": previous.options.scale}
     if given.get("algorithm", previous.options.algorithm) != previous.options.algorithm:
-        kept = ("scale",) if given["algorithm"] == "dbscan" else ("scale", "outlier_quantile", "k", "k_min", "k_max")
-        inherited = {key: value for key, value in inherited.items() if key in kept}
+        chosen = ModelConfig.of(algorithm=given["algorithm"])
+        inherited = {key: value for key, value in inherited.items() if key != "metric" and chosen.takes(key)}
     if given.get("metric", previous.options.metric) != previous.options.metric:
         del inherited["scale"]
     if given.get("k", "auto") != "auto":

@@ -13,5 +13,12 @@ class UsageError(StreamClusterError, ValueError):
     exit_code = 2
 
 
+class NewerFormat(UsageError):
+    """A later release wrote this."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what}: upgrade stream-cluster")
+
+
 class Unavailable(StreamClusterError):
     """A broker or registry is out of reach for now. The worker waits and tries again."""

@@ -79,7 +79,10 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
     def transform(self, X: ArrayLike) -> Floats:
         """The distance from each row to each centre, in the model's metric and after scaling."""
         rows = self._fitted_rows(X)
-        points, centres = self.model_.scaler.transform(rows), self.model_.centres[self._positions(self.cluster_ids_)]
+        points, centres = (
+            self.model_.preprocessor.transform(rows),
+            self.model_.centres[self._positions(self.cluster_ids_)],
+        )
         metric = self.model_.options.metric
         if metric == "cosine":  # Both are of unit length already, or zero, for which SciPy would give NaN.
             return np.maximum(1 - points @ centres.T, 0)

@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 import sys
@@ -30,6 +29,6 @@ def test_a_cached_kernel_loads_without_the_compiler_and_follows_a_change_in_what
             f"from stream_cluster.kernels.jit import kernel\nnumber = kernel(lambda: {number})"
         )
         command = [sys.executable, "-B", "-c", "import stream_cluster.caller"]
-        return subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": "."}, text=True).split()
+        return subprocess.check_output(command, cwd=tmp_path, env={"PYTHONPATH": "."}, text=True).split()
 
     assert [run_with(1), run_with(1), run_with(2)] == [["2", "True"], ["2", "False"], ["4", "True"]]

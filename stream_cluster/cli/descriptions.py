@@ -29,7 +29,7 @@ def print_model(model: "Model") -> None:
     )
     if summary["estimated"]:
         _line("Estimated: " + ", ".join(f"{name} = {_number(value)}" for name, value in summary["estimated"].items()))
-    if (noise := 1 - sum(cluster["share"] for cluster in clusters)) > 1e-6 and model.reach is not None:
+    if (noise := 1 - sum(cluster["share"] for cluster in clusters)) > 1e-6 and model.options.traits.has_noise:
         _line(f"Noise (cluster -1): {_share(noise)}")
     for warning in summary["warnings"]:
         _line(f"Warning: {warning}", fg="yellow")

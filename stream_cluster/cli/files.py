@@ -124,7 +124,7 @@ def replay(config: "Config", file: Path, options: "ReadOptions", rate: float, ou
     _require_k(config)
     check_destination(output, [file, config.path], may_be_stdout=True)
     with reading(file, options, config, "Replaying", show_progress=_is_off_screen(output)) as reader:
-        _write_csv(replayed(reader, Replay(config, reader.selection.features, rate), config.model.algorithm), output)
+        _write_csv(replayed(reader, Replay(config, reader.selection.features, rate), config.model), output)
 
 
 @click.command("choose-k")
@@ -148,8 +148,10 @@ def choose_k(
     """Compare numbers of clusters on a file, and recommend one."""
     from stream_cluster.files.writers.destination import check_destination, replacing
 
-    if config.model.algorithm == "dbscan":
-        raise UsageError("dbscan finds the number of clusters itself, so there is no k to choose: run fit")
+    if not config.model.traits.needs_k:
+        raise UsageError(
+            f"{config.model.algorithm} finds the number of clusters itself, so there is no k to choose: run fit"
+        )
     surveyed = _over_range(config.model, k_min=k_min, k_max=k_max)
     check_destination(report, [file, config.path])
     reader, rows = _read_sample(config, file, options, sample)
@@ -189,7 +191,7 @@ def _over_range(options: "ModelConfig", **bounds: int | None) -> "ModelConfig":
 
 
 def _survey(config: "Config", options: "ModelConfig", reader: "Reader", rows: "Sample") -> "KSurvey":
-    from stream_cluster.clustering.selection.survey import survey_k
+    from stream_cluster.clustering.fit import survey_k
 
     with progress_bar("Trying each k") as show:
         return survey_k(
@@ -204,7 +206,7 @@ def _survey(config: "Config", options: "ModelConfig", reader: "Reader", rows: "S
 def _survey_for_report(config: "Config", reader: "Reader", rows: "Sample", clusters: int) -> "KSurvey | None":
     """The curves around the model's k, unless they would take far longer than the fit."""
     k_max = config.model.k_max if config.model.k == "auto" else max(2 * clusters, 10)
-    if config.model.algorithm == "dbscan" or len(rows.values) <= k_max:
+    if not config.model.traits.needs_k or len(rows.values) <= k_max:
         return None
     if k_max**2 * rows.values.shape[1] > _SURVEY_BUDGET:
         say("The report leaves out the elbow and silhouette curves, which would take long: choose-k draws them.")

@@ -1,10 +1,11 @@
 """The `[model]` table."""
 
 from numbers import Integral
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from stream_cluster.config.algorithms import ALGORITHMS, Algorithm, algorithms_taking
 from stream_cluster.config.messages import explain
 from stream_cluster.config.values import (
     AnyCase,
@@ -17,31 +18,16 @@ from stream_cluster.config.values import (
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MAX_CLUSTERS
 
-_ITERATIVE = ("minibatch-kmeans", "kmeans", "gmm")
-_WITH_K = (*_ITERATIVE, "hierarchical")
-_ONLY_FOR = {
-    "k": _WITH_K,
-    "k_min": _WITH_K,
-    "k_max": _WITH_K,
-    "outlier_quantile": _WITH_K,
-    "init": _ITERATIVE,
-    "n_init": _ITERATIVE,
-    "max_iter": _ITERATIVE,
-    "tol": _ITERATIVE,
-    "batch_size": ("minibatch-kmeans",),
-    "eps": ("dbscan",),
-    "min_samples": ("dbscan",),
-    "linkage": ("hierarchical",),
-    "covariance": ("gmm",),
-}
+if TYPE_CHECKING:
+    AlgorithmName = str
+else:
+    AlgorithmName = Literal[*ALGORITHMS]
 
 
 class ModelConfig(Section):
     """What is fitted. A change here retrains a running worker."""
 
-    algorithm: Annotated[Literal["minibatch-kmeans", "kmeans", "gmm", "dbscan", "hierarchical"], AnyCase] = (
-        "minibatch-kmeans"
-    )
+    algorithm: Annotated[AlgorithmName, AnyCase] = "minibatch-kmeans"
     """The clustering method."""
     k: int | Literal["auto"] | None = None
     """How many clusters, or `"auto"` to choose between `k_min` and `k_max`. Required, but for DBSCAN."""
@@ -103,23 +89,31 @@ class ModelConfig(Section):
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
-        for key, algorithms in _ONLY_FOR.items():
-            if self._is_changed(key) and self.algorithm not in algorithms:
+        for key in type(self).model_fields:
+            if self._is_changed(key) and not self.takes(key):
+                algorithms = algorithms_taking(key)
                 raise Contradiction(key, f"has no meaning for {self.algorithm}; it is for {', '.join(algorithms)}")
         for key in ("k_min", "k_max"):
             if self._is_changed(key) and self.k not in ("auto", None):
                 raise Contradiction(key, 'is only for k = "auto"')
         if self.k_min > self.k_max:
             raise Contradiction("k_min", f"is above k_max ({self.k_max})")
-        if self.metric != "euclidean" and self.algorithm == "gmm":
-            raise Contradiction("metric", "should be euclidean for gmm")
-        if self.metric != "euclidean" and self.algorithm == "hierarchical" and self.linkage == "ward":
+        if self.metric not in self.traits.metrics:
+            raise Contradiction("metric", f"should be {' or '.join(self.traits.metrics)} for {self.algorithm}")
+        if self.metric != "euclidean" and self.takes("linkage") and self.linkage == "ward":
             raise Contradiction("metric", "should be euclidean for ward linkage; try average")
         return self
+
+    @property
+    def traits(self) -> Algorithm:
+        return ALGORITHMS[self.algorithm]
+
+    def takes(self, option: str) -> bool:
+        return option in self.traits.options or not algorithms_taking(option)
 
     def _is_changed(self, key: str) -> bool:
         return bool(getattr(self, key) != type(self).model_fields[key].default)
 
     def require_k(self) -> None:
-        if self.k is None and self.algorithm != "dbscan":
+        if self.k is None and self.traits.needs_k:
             raise UsageError('model.k is required: the number of clusters, or "auto"')

@@ -66,6 +66,11 @@ class RefitPolicy:
         return self._config.refit.rows_needed(self._config.model)
 
     @property
+    def step(self) -> int:
+        """The most rows that should be labelled before the policy is asked again, where labelling can wait."""
+        return TRIAL_ROWS
+
+    @property
     def events_until_schedule(self) -> float:
         """How many more events make a refit due; infinite unless `refit.every` is a count."""
         every = self._config.refit.every
@@ -217,7 +222,9 @@ class RefitPolicy:
 
     def _rows_for_drift(self, current: Model, echo: float) -> int:
         """Ten for each cluster, and twice that where k or covariances have to be learnt from them too."""
-        rows = max(30, 10 * len(current.ids)) * (2 if current.options.k == "auto" or current.gaussians else 1)
+        rows = max(30, 10 * len(current.ids)) * (
+            2 if current.options.k == "auto" or current.options.traits.has_probability else 1
+        )
         if follows_shapes(current.options):
             rows = max(rows, min(ROWS_FOR_A_SHAPE, current.rows))
         window = self._config.refit.window.events or math.inf

@@ -25,7 +25,7 @@ class Plane:
 
     def place(self, rows: Floats) -> Floats:
         """The places (n, 2) of rows in the input's units."""
-        points = self.model.scaler.transform(rows)
+        points = self.model.preprocessor.transform(rows)
         if self.basis is not None and self.origin is not None:
             return (points - self.origin) @ self.basis
         filled = np.where(np.isnan(rows), self.model.scaler.inverse(points), rows)
@@ -56,7 +56,7 @@ def plane_for(model: Model, rows: Floats, previous: Plane | None = None) -> Plan
     # Each centre counts for its share and for an equal part, so that a small cluster is not hidden behind a large one.
     shown = np.vstack([model.centroids, rows])
     weights = np.concatenate([model.shares + 1 / len(model.ids), np.full(len(rows), 1 / max(len(rows), 1))])
-    points = model.scaler.transform(shown)
+    points = model.preprocessor.transform(shown)
     origin = np.average(points, axis=0, weights=weights)
     cloud = (points - origin) * np.sqrt(weights)[:, None]
     basis = _principal_directions(cloud)

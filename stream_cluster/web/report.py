@@ -98,7 +98,7 @@ def _frames_of(steps: Sequence[Step], model: Model, sample: Floats, plane: Plane
 
     A search adds, drops and reorders centres, so ids are handed back from the finished model by nearness.
     """
-    points = model.scaler.transform(sample)
+    points = model.preprocessor.transform(sample)
     later, later_ids, unused_id = model.centres, model.ids, model.identity.next_id
     frames = []
     for index in _shown_steps(len(steps), len(model.ids))[::-1]:

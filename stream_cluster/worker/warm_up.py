@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_cluster.config import Config
+from stream_cluster.config.algorithms import ALGORITHMS
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.kafka.admin.topics import Topic
@@ -39,8 +40,8 @@ def _warm_up_everything() -> None:
         warm_up(ModelConfig.of(algorithm="dbscan", metric=metric))
     for init in ("random", "density", "grid"):
         warm_up(ModelConfig.of(k="auto", init=init))
-    for algorithm in ("kmeans", "gmm", "hierarchical"):
-        warm_up(ModelConfig.of(k=2, algorithm=algorithm))
+    for name, algorithm in ALGORITHMS.items():
+        warm_up(ModelConfig.of(algorithm=name, k=2 if algorithm.needs_k else None))
 
 
 if __name__ == "__main__":

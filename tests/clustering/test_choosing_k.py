@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_cluster import fit
-from stream_cluster.clustering.selection.survey import survey_k
+from stream_cluster.clustering.fit import survey_k
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from tests.support.shapes import around, replayed, rings, scattered_centres

@@ -86,7 +86,7 @@ def test_a_large_input_is_sampled_and_its_model_bounded(monkeypatch, given):
     monkeypatch.setattr(prototypes, "MOST_PROTOTYPES", 100)
     rows, truth = rings(20_000, noise=0.04)
     model = fit(rows, algorithm="dbscan", scale="none", **given)
-    assert len(model.prototypes) == 100
+    assert len(model.predictor.targets) == 100
     assert agreement(model.predict(rows).cluster, truth) > 0.98
 
 

@@ -132,7 +132,7 @@ def test_a_sample_keeps_a_rare_cluster_and_its_share(monkeypatch):
     rows, truth = around([[0, 0], [12, 0], [60, 60]], 20_000, shares=[0.5, 0.498, 0.002])
     model = fit(rows, k=3, algorithm="gmm", scale="none")
     assert agreement(model.predict(rows).cluster, truth) == 1
-    assert np.exp(model.gaussians.log_weights.min()) == pytest.approx(0.002, rel=0.5)
+    assert np.exp(model.predictor.gaussians.log_weights.min()) == pytest.approx(0.002, rel=0.5)
 
 
 def test_steps_are_reported_and_max_iter_holds():

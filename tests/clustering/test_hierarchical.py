@@ -21,7 +21,7 @@ def test_small_inputs_are_labelled_as_scikit_learn_labels_them(method, metric):
     model = fit(rows, k=7, algorithm="hierarchical", linkage=method, metric=metric, scale="none")
     theirs = AgglomerativeClustering(7, linkage=method, metric=metric).fit_predict(rows)
     assert agreement(model.predict(rows).cluster, theirs) == 1
-    assert len(model.prototypes) < len(rows)
+    assert len(model.predictor.targets) < len(rows)
 
 
 @pytest.mark.parametrize("count", [5, 400])

@@ -52,8 +52,8 @@ def test_a_model_comes_back_the_same(models, kind, tmp_path):
 
 def test_the_file_is_a_plain_msgpack_map_with_a_format_number(models):
     stored = msgpack.unpackb(models["named"].to_bytes())
-    assert (stored["format"], stored["model"]["version"]) == (1, 17)
-    assert stored["model"]["centres"] == packed(models["named"].centres)
+    assert (stored["format"], stored["model"]["version"]) == (2, 17)
+    assert stored["model"]["predictor"]["centres"] == packed(models["named"].centres)
 
 
 @pytest.mark.parametrize(
@@ -64,9 +64,9 @@ def test_the_file_is_a_plain_msgpack_map_with_a_format_number(models):
         (pickle.dumps({"format": 1}), "not a stream-cluster model"),
         (b"\x82\xa6format\x01\xa5model" + b"\x91" * 100_000 + b"\x00", "not a stream-cluster model|corrupt"),
         (b"\x82\xa6format\x01\xa5model\xdd\xff\xff\xff\xff", "cut short"),
-        (msgpack.packb({"format": 2}), "format 2"),
+        (msgpack.packb({"format": 3}), "format 3.*upgrade stream-cluster"),
         (msgpack.packb({"format": 1}), "corrupt"),
-        (bytes(MAX_MODEL_BYTES + 1), "limit of 8 MiB"),
+        (bytes(MAX_MODEL_BYTES + 1), "past the limit"),
     ],
     ids=range(8),
 )
@@ -84,16 +84,20 @@ def test_what_is_not_a_model_is_refused_in_words(data, message):
         ("cosine", {"radii": packed(np.ones(1))}, "radii have the shape"),
         ("cosine", {"sse": float("inf")}, "not finite"),
         ("cosine", {"version": -1}, "version"),
-        ("cosine", {"identity": {"ids": [1, 1], "next_id": 2}}, "twice"),
+        ("cosine", {"identity": {"ids": [1, 1]}}, "twice"),
         ("cosine", {"options": {"k": 2}}, "does not match the metric"),
-        ("dbscan", {"owners": None}, "go together"),
+        ("cosine", {"options": {"k": 2, "metric": "cosine", "later": 1}}, "option 'later'.*upgrade stream-cluster"),
+        ("cosine", {"options": {"algorithm": "later"}}, "algorithm 'later'.*upgrade stream-cluster"),
         ("dbscan", {"prototypes": packed(np.ones((1, 2))), "owners": packed([99])}, "has no cluster"),
-        ("dbscan", {"reach": -1.0}, "negative"),
+        ("dbscan", {"eps": -1.0}, "negative"),
     ],
 )
 def test_parts_that_do_not_fit_together_are_refused(models, kind, changes, message):
     stored = msgpack.unpackb(models[kind].to_bytes())
-    stored["model"] |= changes
+    model = stored["model"]
+    for key, value in changes.items():
+        holder = model if key in model else model["predictor"]
+        holder[key] = holder[key] | value if key == "identity" else value
     with pytest.raises(UsageError, match=message):
         Model.from_bytes(msgpack.packb(stored))
 
@@ -109,7 +113,7 @@ def test_1024_clusters_of_768_features_fit_the_limit_and_twice_that_is_refused()
     model = fitted(np.random.default_rng(0).normal(size=(1024, 768)), k=1024)
     assert len(Model.from_bytes(model.to_bytes()).ids) == 1024
     with pytest.raises(UsageError, match="limit of 8 MiB"):
-        replace(model, prototypes=model.centres, owners=model.ids).to_bytes()
+        model.joined(model).to_bytes()
 
 
 def with_mutated_bytes(data, rng):
@@ -156,7 +160,7 @@ def test_a_mutated_model_is_refused_or_works(models):
         reference = msgpack.unpackb(
             data, unicode_errors="replace", strict_map_key=False, object_pairs_hook=with_text_keys, ext_hook=slice
         )
-        assert reference["model"]["centres"][1] == model.centres.tobytes()
+        assert reference["model"]["predictor"]["centres"][1] == model.centres.tobytes()
         labels = model.predict(ROWS[:3])
         assert set(labels.cluster.tolist()) <= {-1, *model.identity.ids}
         assert np.isfinite(labels.distance).all()

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.model.identity import Identity
+from stream_cluster.clustering.predictors.prototypes import Prototypes
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.runtime import threads
@@ -112,7 +113,9 @@ def test_predict_gives_ids_and_locate_gives_positions():
 
 def test_many_prototypes_label_by_their_owner_and_leave_noise_past_the_reach():
     model = fitted([[0.0], [10.0]], k=2, scale="none")
-    model = replace(model, prototypes=np.array([[0.0], [5], [10]]), owners=np.array([1, 0, 1]), reach=1.0)
+    model = replace(
+        model, predictor=Prototypes(model.centres, "euclidean", np.c_[[0.0, 5, 10]], np.array([1, 0, 1]), 1)
+    )
     labels = replace(model, radii=np.ones(2)).predict([[0.5], [5], [11], [7.5]])
     assert labels.cluster.tolist() == [1, 0, 1, -1]
     assert labels.outlier.tolist() == [False, False, False, True]
@@ -157,7 +160,7 @@ def test_bad_rows_are_refused_in_words(metric, rows, message):
 
 def test_a_model_fitted_without_gaps_can_be_told_to_fill_them():
     model = fitted([[0, 1], [2, 3]], k=1)
-    filling = replace(model, features=FeatureSpec(2, missing="mean"))
+    filling = model.reading(FeatureSpec(2, missing="mean"))
     assert filling.predict([[np.nan, np.nan]]).distance.tolist() == [0]
 
 
@@ -177,7 +180,7 @@ def test_the_kernels_are_right_on_a_cpu_without_wide_vectors(tmp_path):
 
 def test_a_data_frames_columns_are_found_by_name():
     rows = np.array([[0.0, 9], [9, 0]])
-    model = replace(fitted(rows, k=2), features=FeatureSpec(2, ("a", "b")))
+    model = fitted(rows, k=2, features=FeatureSpec(2, ("a", "b")))
     frame = pl.DataFrame({"id": ["x", "y"], "b": rows[:, 1], "a": rows[:, 0]})
     assert model.predict(frame).cluster.tolist() == model.predict(rows).cluster.tolist()
     with pytest.raises(UsageError, match="no column 'a'"):

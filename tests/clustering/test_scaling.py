@@ -113,7 +113,7 @@ def test_a_rare_flag_and_a_long_tail_are_not_wild():
 def test_a_given_scaler_is_kept():
     rows, _ = blobs(100, 2, 2)
     first = fitted(rows, k=2)
-    assert fitted(rows * 3, k=2, scaler=first.scaler).scaler is first.scaler
+    assert fitted(rows * 3, k=2, preprocessor=first.preprocessor).scaler is first.scaler
 
 
 def awkward_rows(rng):

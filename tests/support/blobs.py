@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from stream_cluster.clustering.fit import fit_model
 from stream_cluster.config import ModelConfig
 
-_FIT_ARGUMENTS = ("features", "weights", "start", "search", "scaler", "event_ids", "on_step")
+_FIT_ARGUMENTS = ("features", "weights", "start", "search", "preprocessor", "event_ids", "on_step")
 
 
 def blobs(rows, dimensions, k, *, spread=10.0, seed=0):

@@ -194,7 +194,7 @@ def test_the_memory_of_clusters_is_bounded():
         Identity((0, 1, 1), 3),
         Identity((0, 1, 2), 2),
         Identity((0, 1, -2), 3),
-        Identity((0, 1, 2), 9, resting=(Dormant(5, 0.0),)),
+        Identity((0, 1, 2), 9, dormant=(Dormant(5, 0.0),)),
         Identity((0, 1, 2), 9, remembered=(Remembered(2, 0.0, 0, bytes(16)),)),
         Identity((0, 1, 2), 9, remembered=(Remembered(5, 0.0, 0, bytes(15)),)),
         Identity((0, 1, 2), 9, remembered=(Remembered(5, np.nan, 0, bytes(16)),)),

@@ -52,8 +52,8 @@ def test_clusters_that_vanish_for_a_night_are_labelled_right_from_the_mornings_f
     assert night.ids == {0: day.ids[0], 1: day.ids[1]}
     assert morning.ids == day.ids
     assert len(night.wrong) == len(morning.wrong) == 0
-    assert {rest.id for rest in night.models[-1].identity.resting} == {day.ids[2], day.ids[3]}
-    assert morning.models[-1].identity.resting == ()
+    assert {rest.id for rest in night.models[-1].identity.dormant} == {day.ids[2], day.ids[3]}
+    assert morning.models[-1].identity.dormant == ()
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_when_two_vanish_and_one_appears_no_survivor_is_cut():
 def test_an_id_is_not_given_back_after_the_remembered_span(remember):
     phases = [(DAY, 90), ((0, 1, 2), 300), (DAY, 90)]
     day, night, morning = stream(20, phases, "model.k=4", f"refit.remember={remember}", *SHORT)
-    assert night.models[-1].identity.resting == ()
+    assert night.models[-1].identity.dormant == ()
     assert len(night.models[-1].ids) == 4
     assert morning.ids[3] > 3
     assert day.ids[3] not in morning.ids.values()

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from stream_cluster.clustering.fit import fit_model
+from stream_cluster.clustering.fit import fit_model, survey_k
 from stream_cluster.clustering.model.identity import Change
-from stream_cluster.clustering.selection.survey import survey_k
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec

@@ -25,11 +25,11 @@ def model():
 
 def test_a_model_counts_only_above_every_version_before_it(model):
     log = ModelLog()
-    log = [
+    records = [
         replace(model, version=v, reason=who).to_bytes()
         for v, who in [(1, "a"), (2, "pin"), (2, "zombie"), (1, "b"), (3, "a")]
     ]
-    assert [bool(log.take(offset, MODEL_KEY, data)) for offset, data in enumerate(log)] == [1, 1, 0, 0, 1]
+    assert [bool(log.take(offset, MODEL_KEY, data)) for offset, data in enumerate(records)] == [1, 1, 0, 0, 1]
     assert [log.has_counted(data) for data in log] == [1, 1, 0, 0, 1]
 
 

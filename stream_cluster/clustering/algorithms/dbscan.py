@@ -23,6 +23,7 @@ from stream_cluster.clustering.algorithms.prototypes import (
 from stream_cluster.clustering.arrays import Floats, Integers, Metric
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.distances.sweeps import from_chord, to_chord, walk_spanning_tree
+from stream_cluster.clustering.predictors.prototypes import Prototypes
 from stream_cluster.clustering.samples import draw
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MAX_CLUSTERS
@@ -67,7 +68,7 @@ def fit(problem: Problem) -> Solution:
     rows, min_samples = _sample(problem)
     density = _measure_density(rows, min_samples, metric)
     if options.eps is None:
-        current_eps = problem.previous.solution.estimated.get("eps", 0.0) if problem.previous else 0.0
+        current_eps = problem.previous.estimated.get("eps", 0.0) if problem.previous else 0.0
         eps = _estimate_eps(
             density, None if problem.start is None else len(problem.start), to_chord(current_eps, metric)
         )
@@ -187,10 +188,10 @@ def _describe(density: _Density, cluster: Integers, eps: float, metric: Metric) 
         gaps = gaps_to_others(points, members[picks], metric)
         reach = max(reach, float(np.quantile(gaps, (len(members) - 1) / len(points))))
     centres = cluster_means(points[members], density.counts[members].astype(np.float64), owners, metric)
-    return Solution(centres, prototypes=prototypes, owners=owners[picks], reach=reach)
+    return Solution(Prototypes(centres, metric, prototypes, owners[picks], reach), radii=np.full(len(centres), reach))
 
 
 def _all_noise(problem: Problem) -> Solution:
     """A model needs a cluster, so this has one that nothing reaches."""
     centre = problem.points.mean(axis=0, keepdims=True)
-    return Solution(centre, prototypes=centre, owners=np.zeros(1, np.int64), reach=0.0)
+    return Solution(Prototypes(centre, problem.options.metric, centre, np.zeros(1, np.int64), 0.0), radii=np.zeros(1))

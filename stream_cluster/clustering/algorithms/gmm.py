@@ -18,6 +18,7 @@ from stream_cluster.clustering.algorithms.problem import Problem, Solution
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.gaussians import Gaussians, triangle_size
 from stream_cluster.clustering.distances.nearest import nearest
+from stream_cluster.clustering.predictors.mixture import Mixture
 from stream_cluster.clustering.samples import draw
 
 MOST_ROWS = 100_000
@@ -108,7 +109,7 @@ def _starts(problem: Problem) -> Iterator[tuple[Floats, Integers]]:
             yield problem.start, cluster
             if not problem.search:
                 return
-    centres = minibatch.fit(replace(problem, report=None)).centres
+    centres = minibatch.fit(replace(problem, report=None)).predictor.centres
     yield _occupied(problem.points, centres)
     for _ in range(problem.options.n_init - 1 if problem.search else 0):
         centres = pick_centres(problem.points, problem.weights, len(centres), "random", problem.rng)
@@ -147,7 +148,7 @@ def _run(problem: Problem, centres: Floats, cluster: Integers) -> _Run:
         previous, iterations = log_likelihood, iterations + 1
         if problem.report:
             problem.report(centres + origin, float(sse))
-    solution = Solution(centres + origin, gaussians=gaussians, iterations=iterations, converged=converged)
+    solution = Solution(Mixture(centres + origin, gaussians), iterations=iterations, converged=converged)
     return _Run(solution, log_likelihood, entropy)
 
 

@@ -14,6 +14,7 @@ from stream_cluster.clustering.algorithms.prototypes import choose_prototypes, c
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.predictors.dendrogram import Dendrogram
+from stream_cluster.clustering.predictors.prototypes import Prototypes
 from stream_cluster.clustering.predictors.radii import outlier_radii
 from stream_cluster.clustering.samples import draw
 
@@ -43,9 +44,7 @@ def fit(problem: Problem) -> Solution:
     picks = choose_prototypes(points, cluster, metric, least=min(LEAST_PROTOTYPES, len(points) // 4))
     gaps = gaps_to_others(points, picks, metric)
     return Solution(
-        centres,
-        prototypes=points[picks],
-        owners=cluster[picks],
+        Prototypes(centres, metric, points[picks], cluster[picks]),
         dendrogram=_top_of(tree, cluster, weights, max(LEAST_LEAVES, 2 * len(centres))),
         radii=outlier_radii(cluster, gaps, weights, len(centres), problem.options.outlier_quantile),
     )

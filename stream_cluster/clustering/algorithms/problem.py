@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers
-from stream_cluster.clustering.distances.gaussians import Gaussians
 from stream_cluster.clustering.predictors.dendrogram import Dendrogram
+from stream_cluster.clustering.predictors.predictor import Predictor
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MAX_MODEL_BYTES, MIB
@@ -38,38 +38,22 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Clusters, in the space of the problem's points.
+    """Clusters, in the space of the problem's points."""
 
-    A point belongs to the likeliest of the `gaussians`, else to the owner of the nearest of the `prototypes`, else to
-    the nearest of the `centres`.
-    """
-
-    centres: Floats  # (k, d), k >= 1.
-    prototypes: Floats | None = None  # (p, d)
-    owners: Integers | None = None  # (p,): each prototype's cluster, 0 to k - 1.
-    reach: float | None = None  # A point farther than this from every prototype is noise.
-    gaussians: Gaussians | None = None
+    predictor: Predictor
     dendrogram: Dendrogram | None = None
-    # (k,): outlier radii. Default: `reach`, else from the members' distances, which mislead if prototypes are members.
-    radii: Floats | None = None
+    radii: Floats | None = None  # (k,). Default: from the members' distances, which mislead if prototypes are members.
     iterations: int = 1
     converged: bool = True
     warnings: tuple[str, ...] = ()
     estimated: dict[str, float] = field(default_factory=dict)  # Options that were left for the fit to choose.
-
-    @property
-    def anchors(self) -> Floats:
-        """What distances are measured to."""
-        return self.centres if self.prototypes is None else self.prototypes
 
 
 @dataclass(frozen=True, slots=True)
 class Previous:
     """The current model, which has a scaled space of its own."""
 
-    solution: Solution
-    shares: Floats
-    carry: Callable[[Floats], Floats]  # Moves points from that space into the problem's.
+    estimated: dict[str, float]
     clusters: Callable[[], Integers]  # Its cluster, by position, for each of the problem's points; -1 for noise.
 
 

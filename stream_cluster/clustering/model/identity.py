@@ -1,16 +1,13 @@
 """What a model's clusters are called, and what it remembers of those that came before. Data only."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-NOISE = -1
 MAX_NAME_LENGTH = 200
 
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]  # As far as every JSON reader keeps whole numbers exact.
 Kind = Literal["born", "died", "split", "merged", "returned"]
 
 
@@ -19,8 +16,8 @@ class Change:
     """One step of the lineage: the ids `before` it, in the parent model, and `after` it, in this one."""
 
     kind: Kind
-    before: tuple[Count, ...] = ()
-    after: tuple[Count, ...] = ()
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
 
     def summary(self) -> dict[str, Any]:
         return {"kind": self.kind, "from": list(self.before), "to": list(self.after)}
@@ -30,16 +27,16 @@ class Change:
 class Absence:
     """How long a cluster has been without events: `since` a time, and for so many `events` of the stream."""
 
-    id: Count
+    id: int
     since: float
-    events: Count = 0
+    events: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Dormant(Absence):
     """A cluster without events that keeps its place in the model. `share` is what it had before."""
 
-    share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
+    share: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,14 +53,14 @@ class Remembered(Absence):
 class Identity:
     """`ids[i]` is the id of a model's i-th cluster. No id from `next_id` up has ever been given in this `lineage`."""
 
-    ids: tuple[Count, ...]
-    next_id: Count
+    ids: tuple[int, ...]
+    next_id: int
     lineage: str = ""
-    names: tuple[tuple[Count, str], ...] = ()
-    resting: tuple[Dormant, ...] = ()
+    names: tuple[tuple[int, str], ...] = ()
+    dormant: tuple[Dormant, ...] = ()
     remembered: tuple[Remembered, ...] = ()
     changes: tuple[Change, ...] = ()
-    forked_at: Count | None = None  # Ids from here up were given away from the stream, which may give them too.
+    forked_at: int | None = None  # Ids from here up were given away from the stream, which may give them too.
 
     @classmethod
     def fresh(cls, clusters: int) -> Self:
@@ -82,11 +79,11 @@ class Identity:
             return f"{len(self.ids)} ids for {clusters} clusters"
         if len(set(known)) != len(known):
             return "an id is given twice"
-        if max(known, default=NOISE) >= self.next_id:
+        if max(known, default=-1) >= self.next_id:
             return "an id is past the next free one"
-        if not {rest.id for rest in self.resting} <= set(self.ids):
-            return "a resting cluster is not in the model"
-        if not np.isfinite([absent.since for absent in (*self.resting, *self.remembered)]).all():
+        if not {rest.id for rest in self.dormant} <= set(self.ids):
+            return "a dormant cluster is not in the model"
+        if not np.isfinite([absent.since for absent in (*self.dormant, *self.remembered)]).all():
             return "a time is not finite"
         for gone in self.remembered:
             whole_rows = gone.landmarks and len(gone.landmarks) % (8 * dimensions) == 0

@@ -1,6 +1,6 @@
 """A fitted model: all that is needed to label rows, to explain the clusters and to refit from them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -9,47 +9,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_cluster.clustering.algorithms.problem import Solution
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.simd import LARGEST
 from stream_cluster.clustering.model import storage
-from stream_cluster.clustering.model.identity import Count, Identity
-from stream_cluster.clustering.model.labels import Labeller, Labels
-from stream_cluster.clustering.model.profile import Example
+from stream_cluster.clustering.model.labels import RowLabels
+from stream_cluster.clustering.model.parts import ModelParts
+from stream_cluster.clustering.predictors.predictor import Labels
 from stream_cluster.clustering.preprocessing.scaler import Scaler
 from stream_cluster.clustering.rows import named_columns
-from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.limits import MAX_CLUSTERS, MAX_MODEL_BYTES
+from stream_cluster.limits import MAX_MODEL_BYTES
 
 __all__ = ["Labels", "Model"]
 
 _NOTABLE_Z = 0.25  # A centre nearer than this to the overall mean does not set its cluster apart.
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model(Solution):
+class Model(ModelParts):
     """Clusters under their ids. Arrays and `examples` have an entry for each cluster, in the order of `ids`."""
-
-    identity: Identity
-    features: FeatureSpec
-    options: ModelConfig
-    seed: int
-    scaler: Scaler
-    radii: Floats  # A row farther out than its cluster's radius is an outlier.
-    shares: Floats
-    examples: tuple[tuple[Example, ...], ...]  # The ids of the most typical events, or else their row numbers.
-    overall_mean: Floats  # Of the rows that were fitted, after scaling. Under cosine, stretched as the centres are.
-    overall_deviation: Floats
-    rows: Count
-    sse: float  # The sum of squared distances to the centres, with weights that average 1, less wild rows and noise.
-    silhouette: float
-    version: Count = 1
-    pinned: bool = False
-    reason: str = "fit"
-    created: float = 0.0  # Seconds since the epoch. The fit leaves this and `seconds` to whoever publishes the model.
-    seconds: float = 0.0
 
     def __repr__(self) -> str:
         size = f"{len(self.centres)} clusters, {self.features.dimensions} features"
@@ -58,6 +36,24 @@ class Model(Solution):
     def __getstate__(self) -> dict[str, Any]:
         """Leave what is cached out of a copy for another process."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def features(self) -> FeatureSpec:
+        """What it reads from an event."""
+        return self.preprocessor.featurizer.inputs
+
+    @property
+    def scaler(self) -> Scaler:
+        return self.preprocessor.scaler
+
+    @property
+    def centres(self) -> Floats:
+        """After scaling."""
+        return self.predictor.centres
+
+    def reading(self, features: FeatureSpec) -> Self:
+        """The same model, for features that differ only in what a missing value does."""
+        return replace(self, preprocessor=self.preprocessor.reading(features))
 
     @cached_property
     def ids(self) -> Integers:
@@ -75,23 +71,19 @@ class Model(Solution):
         """
         if type(rows) is not np.ndarray and self.features.names and not self.features.hash_buckets:
             rows = named_columns(rows, self.features.names)
-        return self._by_id.label(rows)
+        return self._by_id(rows)
 
     def locate(self, rows: ArrayLike) -> Labels:
         """As `predict` on an array, with each cluster's position in place of its id."""
-        return self._by_position.label(rows)
+        return self._by_position(rows)
 
     @cached_property
-    def _by_id(self) -> Labeller:
-        return self._labeller(self.ids)
+    def _by_id(self) -> RowLabels:
+        return RowLabels(self, self.ids)
 
     @cached_property
-    def _by_position(self) -> Labeller:
-        return self._labeller(np.arange(len(self.centres)))
-
-    def _labeller(self, ids: Integers) -> Labeller:
-        scaler = self.scaler if self.features.missing == "mean" else replace(self.scaler, fill=None)
-        return Labeller(self, scaler, self.options.metric, ids, self.radii)
+    def _by_position(self) -> RowLabels:
+        return RowLabels(self, np.arange(len(self.centres)))
 
     @cached_property
     def deviations(self) -> Floats:
@@ -117,13 +109,13 @@ class Model(Solution):
             "converged": self.converged,
             "estimated": dict(self.estimated),
             "warnings": list(self.warnings),
-            "features": self.features.column_names,
+            "features": self.preprocessor.featurizer.names,
             "clusters": self._cluster_summaries(),
             "changes": [change.summary() for change in self.identity.changes],
         }
 
     def _cluster_summaries(self) -> list[dict[str, Any]]:
-        columns, names = self.features.column_names, dict(self.identity.names)
+        columns, names = self.preprocessor.featurizer.names, dict(self.identity.names)
         features, scores = (array.tolist() for array in self.distinctive())
         means = self.scaler.inverse(self.overall_mean).tolist()
         return [
@@ -150,7 +142,7 @@ class Model(Solution):
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """Read a stored model. Raises `UsageError` on anything else."""
-        return storage.decode(data, cls, cls._check)
+        return storage.decode(data, cls)
 
     def save(self, path: str | PathLike[str]) -> None:
         try:
@@ -167,47 +159,3 @@ class Model(Solution):
             raise UsageError(f"can't read the model {path}: {error.strerror}") from None
         except UsageError as error:
             raise UsageError(f"{path}: {error}") from None
-
-    def _check(self) -> None:
-        """Raise ValueError unless the parts fit together. The kernels rely on this to stay within their arrays."""
-        clusters, dimensions = len(self.identity.ids), self.features.dimensions
-        if not 1 <= clusters <= MAX_CLUSTERS:
-            raise ValueError(f"it has {clusters:,} clusters, and the limit is {MAX_CLUSTERS:,}")
-        if self.radii is None:  # They are optional in a solution, and so to the decoder.
-            raise ValueError("it has no radii")
-        anchors = len(self.anchors)
-        shapes = {
-            "centres": (clusters, dimensions),
-            "radii": (clusters,),
-            "shares": (clusters,),
-            "overall_mean": (dimensions,),
-            "overall_deviation": (dimensions,),
-            "prototypes": (max(anchors, 1), dimensions),
-            "owners": (anchors,),
-        }
-        for name, shape in shapes.items():
-            if (array := getattr(self, name)) is not None and array.shape != shape:
-                raise ValueError(f"its {name} have the shape {array.shape}, not {shape}")
-        numbers = [self.sse, self.silhouette, self.created, self.seconds, self.reach or 0, *self.estimated.values()]
-        numbers += [example for own in self.examples for example in own if isinstance(example, float)]
-        positions = (self.centres, self.anchors, self.overall_mean)
-        faults = {
-            "prototypes and owners go together": (self.prototypes is None) != (self.owners is None),
-            "a prototype has no cluster": self.owners is not None
-            and not 0 <= self.owners.min() <= self.owners.max() < clusters,
-            "a mixture has no prototypes": self.gaussians is not None and self.prototypes is not None,
-            "the examples do not match the clusters": len(self.examples) != clusters,
-            "the scaler does not match the metric": self.scaler.unit != (self.options.metric == "cosine"),
-            "a number is not finite": not np.isfinite(numbers).all(),
-            "a centre is out of range": any(np.abs(array).max() > 2 * LARGEST for array in positions),
-            "a radius or a share is negative": min(self.radii.min(), self.shares.min(), self.reach or 0) < 0,
-        }
-        for fault, is_present in faults.items():
-            if is_present:
-                raise ValueError(fault)
-        self.scaler.check(dimensions)
-        self.identity.check(clusters, dimensions)
-        if self.gaussians is not None:
-            self.gaussians.check(clusters, dimensions)
-        if self.dendrogram is not None:
-            self.dendrogram.check(clusters)

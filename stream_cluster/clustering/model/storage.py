@@ -1,27 +1,40 @@
-"""The stored form of a model: `{"format": 1, "model": {...}}` in msgpack.
+"""Between a model's parts and its bytes, by way of `schema`."""
 
-The inner map has the dataclass's fields, by name. An array is `[shape, bytes]`, of little-endian float64 or int64.
-"""
-
+import math
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.arrays import Metric
+from stream_cluster.clustering.distances.gaussians import Gaussians
+from stream_cluster.clustering.model import schema
+from stream_cluster.clustering.model.identity import Identity
+from stream_cluster.clustering.model.migrations import MIGRATIONS
+from stream_cluster.clustering.model.parts import ModelParts
+from stream_cluster.clustering.predictors.centroids import Centroids
+from stream_cluster.clustering.predictors.dendrogram import Dendrogram
+from stream_cluster.clustering.predictors.mixture import Mixture
+from stream_cluster.clustering.predictors.predictor import Predictor
+from stream_cluster.clustering.predictors.prototypes import Prototypes
+from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
+from stream_cluster.clustering.preprocessing.scaler import Scaler
 from stream_cluster.config import ModelConfig
-from stream_cluster.errors import UsageError
+from stream_cluster.config.algorithms import ALGORITHMS
+from stream_cluster.errors import NewerFormat, UsageError
+from stream_cluster.features.featurizer import Featurizer
 from stream_cluster.limits import MAX_MODEL_BYTES, MIB
 
-FORMAT = 1
+Loaded = TypeVar("Loaded", bound=ModelParts)
+Target = TypeVar("Target")
 
-Stored = TypeVar("Stored")
-
-_Length = Annotated[int, msgspec.Meta(ge=0, le=MAX_MODEL_BYTES)]
-_Shape = Annotated[tuple[_Length, ...], msgspec.Meta(min_length=1, max_length=4)]
-_DTYPES: dict[object, Any] = {Floats: np.dtype("<f8"), Integers: np.dtype("<i8")}
-_FAULTS = (msgspec.MsgspecError, ValueError, RecursionError)
+# A migration meets whatever the bytes hold.
+_FAULTS = (msgspec.MsgspecError, ValueError, RecursionError, LookupError, TypeError, AttributeError)
+_PLAIN = ("version", "pinned", "reason", "created", "seconds", "seed", "examples", "rows", "sse", "silhouette")
+_PLAIN_OF_FIT = ("iterations", "converged", "warnings", "estimated")
+_ARRAYS = ("radii", "shares", "overall_mean", "overall_deviation")
 
 
 class _Envelope(msgspec.Struct):
@@ -29,8 +42,8 @@ class _Envelope(msgspec.Struct):
     model: msgspec.Raw = msgspec.Raw()
 
 
-def encode(model: object) -> bytes:
-    data = msgspec.msgpack.encode({"format": FORMAT, "model": model}, enc_hook=_flatten)
+def encode(model: ModelParts) -> bytes:
+    data = msgspec.msgpack.encode({"format": schema.FORMAT, "model": _stored(model)}, enc_hook=np.generic.item)
     if len(data) > MAX_MODEL_BYTES:
         raise UsageError(
             f"the model takes {len(data) / MIB:.1f} MiB, past the limit of {MAX_MODEL_BYTES // MIB} MiB: "
@@ -39,39 +52,121 @@ def encode(model: object) -> bytes:
     return data
 
 
-def decode(data: bytes, kind: type[Stored], check: Callable[[Stored], None]) -> Stored:
-    """Every field is held to its annotation, and then the whole to `check`, which raises ValueError."""
+def decode(data: bytes, build: Callable[..., Loaded]) -> Loaded:
+    """Raises `NewerFormat` for what a later release wrote, and `UsageError` for all else that is no sound model."""
     if len(data) > MAX_MODEL_BYTES:
         raise UsageError(f"this is past the limit of {MAX_MODEL_BYTES // MIB} MiB for a model")
     try:
         envelope = msgspec.msgpack.decode(data, type=_Envelope)
     except _FAULTS:
         raise UsageError("this is not a stream-cluster model, or it was cut short") from None
-    if envelope.format != FORMAT:
-        raise UsageError(f"this model has format {envelope.format}; this release of stream-cluster reads {FORMAT}")
+    if envelope.format > schema.FORMAT:
+        raise NewerFormat(f"the model has format {envelope.format}, and this release reads up to {schema.FORMAT}")
     try:
-        model = msgspec.msgpack.decode(envelope.model, type=kind, dec_hook=_rebuild)
-        check(model)
+        model = _loaded(_migrated(envelope), build)
+        model.check()
+    except NewerFormat:
+        raise
     except _FAULTS as error:
         raise UsageError(f"the model is corrupt: {error}") from None
     return model
 
 
-def _flatten(value: object) -> object:
-    if isinstance(value, np.ndarray):
-        return value.shape, value.astype(_DTYPES[Floats if value.dtype.kind == "f" else Integers], copy=False).tobytes()
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, ModelConfig):
-        return value.model_dump()
-    raise TypeError(f"a model can't store a {type(value).__name__}")
+def _migrated(envelope: _Envelope) -> schema.Model:
+    if envelope.format == schema.FORMAT:
+        return msgspec.msgpack.decode(envelope.model, type=schema.Model)
+    plain = msgspec.msgpack.decode(envelope.model)
+    for number in range(envelope.format, schema.FORMAT):
+        plain = MIGRATIONS[number](plain)
+    return msgspec.convert(plain, schema.Model, builtin_types=[bytes])
 
 
-def _rebuild(kind: object, value: Any) -> object:
-    if kind is ModelConfig:
-        return ModelConfig.of(**value)
-    shape, data = msgspec.convert(value, tuple[_Shape, bytes], builtin_types=[bytes])
-    array = np.frombuffer(data, _DTYPES[kind]).reshape(shape).astype(_DTYPES[kind].type)
+def _stored(model: ModelParts) -> schema.Model:
+    scaler, tree = model.preprocessor.scaler, model.dendrogram
+    arrays: dict[str, Any] = {name: _packed(getattr(model, name)) for name in _ARRAYS}
+    return schema.Model(
+        **{name: getattr(model, name) for name in (*_PLAIN, *_PLAIN_OF_FIT)},
+        **arrays,
+        options=model.options.model_dump(exclude_defaults=True) | {"scale": model.options.scale},
+        identity=_converted(model.identity, schema.Identity),
+        featurizer=_converted(model.preprocessor.featurizer, schema.Featurizer),
+        scaler=schema.Scaler(
+            _packed(scaler.centre),
+            _packed(scaler.spread),
+            None if scaler.fill is None else _packed(scaler.fill),
+            scaler.logged,
+            scaler.unit,
+        ),
+        predictor=_stored_predictor(model.predictor),
+        dendrogram=schema.Dendrogram(*map(_packed, (tree.merges, tree.leaf_shares, tree.leaf_clusters)))
+        if tree
+        else None,
+    )
+
+
+def _loaded(stored: schema.Model, build: Callable[..., Loaded]) -> Loaded:
+    options, scaler, tree = _options(stored.options), stored.scaler, stored.dendrogram
+    return build(
+        **{name: getattr(stored, name) for name in (*_PLAIN, *_PLAIN_OF_FIT)},
+        **{name: _unpacked(getattr(stored, name)) for name in _ARRAYS},
+        options=options,
+        identity=_converted(stored.identity, Identity),
+        preprocessor=Preprocessor(
+            _converted(stored.featurizer, Featurizer),
+            Scaler(
+                _unpacked(scaler.centre),
+                _unpacked(scaler.spread),
+                None if scaler.fill is None else _unpacked(scaler.fill),
+                scaler.logged,
+                scaler.unit,
+            ),
+        ),
+        predictor=_loaded_predictor(stored.predictor, options.metric),
+        dendrogram=tree
+        and Dendrogram(_unpacked(tree.merges), _unpacked(tree.leaf_shares), _unpacked(tree.leaf_clusters, np.int64)),
+    )
+
+
+def _options(stored: dict[str, Any]) -> ModelConfig:
+    if unknown := sorted(stored.keys() - ModelConfig.model_fields.keys()):
+        raise NewerFormat(f"the model has the option {unknown[0]!r}, which this release does not know")
+    if "algorithm" in stored and stored["algorithm"] not in ALGORITHMS:
+        raise NewerFormat(f"the model has the algorithm {stored['algorithm']!r}, which this release does not know")
+    return ModelConfig.of(**stored)
+
+
+def _stored_predictor(predictor: Predictor) -> schema.Centroids | schema.Prototypes | schema.Mixture:
+    centres = _packed(predictor.centres)
+    match predictor:
+        case Prototypes(targets=targets, owners=owners, eps=eps):
+            return schema.Prototypes(centres, _packed(targets), _packed(owners), None if eps == math.inf else eps)
+        case Mixture(gaussians=gaussians):
+            return schema.Mixture(centres, _packed(gaussians.log_weights), _packed(gaussians.whiteners))
+    return schema.Centroids(centres)
+
+
+def _loaded_predictor(stored: schema.Centroids | schema.Prototypes | schema.Mixture, metric: Metric) -> Predictor:
+    centres = _unpacked(stored.centres)
+    match stored:
+        case schema.Prototypes(prototypes=targets, owners=owners, eps=eps):
+            eps = math.inf if eps is None else eps
+            return Prototypes(centres, metric, _unpacked(targets), _unpacked(owners, np.int64), eps)
+        case schema.Mixture(log_weights=log_weights, whiteners=whiteners):
+            return Mixture(centres, Gaussians(centres.shape[1], _unpacked(log_weights), _unpacked(whiteners)))
+    return Centroids(centres, metric)
+
+
+def _converted(source: object, kind: type[Target]) -> Target:
+    """Between a part that holds no array and its stored twin. A field that one of them lacks is an error."""
+    return msgspec.convert(source, kind, from_attributes=True, builtin_types=[bytes])
+
+
+def _packed(array: NDArray[Any]) -> schema.Array:
+    return schema.Array(array.shape, array.astype("<f8" if array.dtype.kind == "f" else "<i8", copy=False).tobytes())
+
+
+def _unpacked(stored: schema.Array, kind: type[np.number] = np.float64) -> NDArray[Any]:
+    array = np.frombuffer(stored.data, np.dtype(kind).newbyteorder("<")).reshape(stored.shape).astype(kind)
     if not np.isfinite(array).all():
         raise ValueError("a number is not finite")
     return array

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.arrays import Floats, Metric
 from stream_cluster.clustering.distances.simd import scale_row, squared_length
 from stream_cluster.clustering.preprocessing.columns import Columns
 from stream_cluster.clustering.rows import as_rows
@@ -85,6 +85,13 @@ def with_logs(rows: Floats, logged: int) -> Floats:
     np.copysign(np.log1p(logs, out=logs), rows, out=logs)
     logs[:, logged:] = rows[:, logged:]
     return logs
+
+
+def on_sphere(points: Floats, metric: Metric) -> Floats:
+    """Under cosine, a copy of the points at length 1; else the points."""
+    if metric == "cosine":
+        normalise(points := points.copy())
+    return points
 
 
 @kernel

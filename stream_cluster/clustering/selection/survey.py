@@ -11,16 +11,12 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from stream_cluster.clustering.algorithms import module_of, solve
 from stream_cluster.clustering.algorithms.kmeans.coreset import mini_batch
 from stream_cluster.clustering.algorithms.problem import Problem, Solution
-from stream_cluster.clustering.fit import preprocess
 from stream_cluster.clustering.selection.trials import LOOK_AHEAD, Trial, sharpness, try_k
 from stream_cluster.config import ModelConfig
-from stream_cluster.errors import UsageError
-from stream_cluster.features.spec import FeatureSpec
 
 TRIAL_ROWS = 10_000
 TRIAL_ROWS_FOR_A_CLUSTER = 50
@@ -49,29 +45,14 @@ class KSurvey:
     warnings: tuple[str, ...] = ()
 
 
-def survey_k(
-    rows: ArrayLike,
-    options: ModelConfig,
-    *,
-    seed: int,
-    features: FeatureSpec | None = None,
-    on_progress: Progress | None = None,
-) -> KSurvey:
-    """Try each k from `k_min` to `k_max`. `on_progress` gets the number of trials done, and of those planned."""
-    if options.algorithm == "dbscan":
-        raise UsageError("DBSCAN finds the number of clusters itself: there is no k to choose")
-    options = options.model_copy(update={"k": "auto"})
-    return _survey(preprocess(rows, options, seed=seed, features=features).problem, on_progress)
-
-
 def solve_auto(problem: Problem) -> Solution:
-    survey = _survey(problem, None)
+    survey = survey_problem(problem, None)
     solution = solve(replace(problem, k=survey.recommended))
-    estimated = {**solution.estimated, "k": len(solution.centres)}
+    estimated = {**solution.estimated, "k": len(solution.predictor.centres)}
     return replace(solution, warnings=(*solution.warnings, *survey.warnings), estimated=estimated)
 
 
-def _survey(problem: Problem, on_progress: Progress | None) -> KSurvey:
+def survey_problem(problem: Problem, on_progress: Progress | None) -> KSurvey:
     options = problem.options
     size = max(TRIAL_ROWS, TRIAL_ROWS_FOR_A_CLUSTER * options.k_max)
     points, weights = mini_batch(problem.points, problem.weights, size, options.k_max, problem.rng)

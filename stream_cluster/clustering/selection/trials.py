@@ -27,7 +27,7 @@ class Trial:
 
 def try_k(problem: Problem, k: int) -> Trial:
     points, weights, metric = problem.points, problem.weights, problem.options.metric
-    centres = minibatch.fit(replace(problem, k=k)).centres
+    centres = minibatch.fit(replace(problem, k=k)).predictor.centres
     cluster, distance = nearest(points, centres, metric)
     return Trial(
         int(np.count_nonzero(np.bincount(cluster))),

@@ -4,13 +4,13 @@ import gzip
 import io
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from stream_cluster.clustering.model.model import Labels, Model
+from stream_cluster.config import ModelConfig
 from stream_cluster.files.columns.extraction import Rows, as_text, event_ids
 from stream_cluster.files.columns.numbers import is_number
 from stream_cluster.files.reader import Reader
@@ -31,16 +31,16 @@ _SCHEMA = {
 
 
 def predicted(reader: Reader, model: Model) -> Iterator[bytes]:
-    model = replace(model, features=reader.selection.features)  # They may differ in `missing`.
-    added = _added_columns(model.options.algorithm)
+    model = model.reading(reader.selection.features)  # They may differ in `missing`.
+    added = _added_columns(model.options)
     yield _header(reader.header, added)
     for _, lines in reader.read(lambda rows: _lines(rows, _label_frame(model.predict(rows.usable_values())), added)):
         yield lines
 
 
-def replayed(reader: Reader, replay: "Replay", algorithm: str) -> Iterator[bytes]:
+def replayed(reader: Reader, replay: "Replay", options: ModelConfig) -> Iterator[bytes]:
     """Blocks wait here until `replay` has labelled all of their rows."""
-    added = [*_added_columns(algorithm), "model"]
+    added = [*_added_columns(options), "model"]
     waiting: deque[Rows] = deque()
     labelled = pl.DataFrame(schema={name: _SCHEMA[name] for name in added if name != "error"})
 
@@ -67,8 +67,8 @@ def compressed(lines: Iterable[bytes]) -> Iterator[bytes]:
     return (gzip.compress(block, compresslevel=1, mtime=0) for block in lines)
 
 
-def _added_columns(algorithm: str) -> list[str]:
-    return ["cluster", "distance", "outlier", "error", *(["probability"] if algorithm == "gmm" else [])]
+def _added_columns(options: ModelConfig) -> list[str]:
+    return ["cluster", "distance", "outlier", "error", *(["probability"] if options.traits.has_probability else [])]
 
 
 def _label_frame(*runs: Labels) -> pl.DataFrame:

@@ -25,6 +25,7 @@ from stream_cluster.formats.layout import (
     VECTOR,
     child_of,
 )
+from stream_cluster.formats.msgpack.intrinsics import Row
 from stream_cluster.formats.msgpack.numbers import is_usable, parse_decimal, read_array, read_binary, read_number
 from stream_cluster.formats.msgpack.scanner import (
     BIN8,
@@ -46,7 +47,6 @@ from stream_cluster.formats.msgpack.scanner import (
     text_end,
 )
 from stream_cluster.kernels.decorators import entry, helper, inlined
-from stream_cluster.kernels.intrinsics import Row
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8
 from stream_cluster.limits import MAX_NESTING
 

@@ -4,6 +4,14 @@ import math
 
 import numpy as np
 
+from stream_cluster.formats.msgpack.intrinsics import (
+    FLOAT32_RUN,
+    FLOAT64_RUN,
+    Row,
+    multiply_add,
+    read_float32_run,
+    read_float64_run,
+)
 from stream_cluster.formats.msgpack.scanner import (
     BIN8,
     FLOAT32,
@@ -16,14 +24,6 @@ from stream_cluster.formats.msgpack.scanner import (
     read_length,
 )
 from stream_cluster.kernels.decorators import helper, inlined
-from stream_cluster.kernels.intrinsics import (
-    FLOAT32_RUN,
-    FLOAT64_RUN,
-    Row,
-    multiply_add,
-    read_float32_run,
-    read_float64_run,
-)
 from stream_cluster.kernels.memory import (
     Bytes,
     load_f32_be,

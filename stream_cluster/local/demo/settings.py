@@ -11,7 +11,7 @@ BROKER_PROPERTIES = {"num.partitions": 2, "log.segment.bytes": 64 << 20, "log.re
 
 def demo_config(user: Config, bootstrap: str) -> Config:
     model, refit, http = user.model, user.refit, user.http
-    if model.k is None and model.algorithm != "dbscan":
+    if model.k is None and model.traits.needs_k:
         model = model.model_copy(update={"k": "auto"})
     # The stream changes in seconds, where the defaults are for streams that change in hours.
     quick = {"every": Span(seconds=2), "window": Span(seconds=6)}

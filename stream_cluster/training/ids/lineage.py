@@ -73,7 +73,7 @@ def with_ids(
 ) -> Model:
     """`model` under these ids, with the head's names, and remembering the head's clusters that it lacks."""
     old, present = current.identity, set(ids)
-    rested = {rest.id: rest for rest in clock.aged(old.resting)}
+    rested = {rest.id: rest for rest in clock.aged(old.dormant)}
     departed = []
     for position, cluster in enumerate(old.ids):
         absence = rested.get(cluster) or Absence(cluster, clock.now)
@@ -87,7 +87,7 @@ def with_ids(
         next_id=max(old.next_id, max(ids) + 1),
         lineage=old.lineage,
         names=tuple((cluster, name) for cluster, name in old.names if cluster in known),
-        resting=tuple(resting),
+        dormant=tuple(resting),
         remembered=remembered,
         changes=tuple(changes),
         forked_at=old.forked_at,
@@ -96,7 +96,7 @@ def with_ids(
 
 
 def _bounded(newest_first: Sequence[Remembered], model: Model) -> tuple[Remembered, ...]:
-    arrays = (model.centres, model.prototypes, model.gaussians.whiteners if model.gaussians else None)
+    arrays = (model.centres, model.predictor.targets)
     taken = sum(array.nbytes for array in arrays if array is not None) + BYTES_PER_CLUSTER * len(model.ids)
     room = min(MEMORY_BYTES, MAX_MODEL_BYTES - MEMORY_BYTES // 4 - taken)
     kept = []

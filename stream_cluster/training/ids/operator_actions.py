@@ -8,7 +8,7 @@ from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.identity import MAX_NAME_LENGTH, Change, Identity
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.errors import UsageError
-from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.features.featurizer import column_order
 from stream_cluster.training.ids.lineage import Clock, number, with_ids
 from stream_cluster.training.ids.overlap import best_assignment, landmarks, recognise
 
@@ -49,17 +49,6 @@ def with_name(current: Model, id: int, text: str, now: float) -> Model:
     return replace(_reissued(current, identity, now), reason="name")
 
 
-def column_order(source: FeatureSpec, target: FeatureSpec) -> list[int]:
-    """The columns of `source`'s rows, in the order in which `target` has them."""
-    if (source.numeric, source.hash_buckets) != (target.numeric, target.hash_buckets):
-        raise UsageError(f"there are {source.dimensions} features where the other model has {target.dimensions}")
-    if source.names is None or target.names is None or source.names == target.names:
-        return list(range(source.dimensions))
-    if sorted(source.names) != sorted(target.names):
-        raise UsageError(f"the features are {list(source.names)}, but the other model's are {list(target.names)}")
-    return [*map(source.names.index, target.names), *range(source.numeric, source.dimensions)]
-
-
 def _reissued(current: Model, identity: Identity, now: float) -> Model:
     return replace(current, identity=replace(identity, changes=()), version=current.version + 1, created=now)
 
@@ -79,7 +68,7 @@ def _take_over(current: Model, model: Model, shared: dict[int, int], now: float)
         *(Change("died", (id_,), ()) for id_ in old.ids if id_ not in has),
     ]
     renumbered = dict(zip(own.ids, ids, strict=True))
-    resting = [replace(rest, id=renumbered[rest.id], since=now, events=0) for rest in own.resting]
+    resting = [replace(rest, id=renumbered[rest.id], since=now, events=0) for rest in own.dormant]
     identity = with_ids(current, model, ids, changes, Clock(now), resting).identity
     # The head's names are the later word; an earlier version of it only speaks for clusters that the head forgot.
     outdated = (had | {gone.id for gone in old.remembered}) & set(shared.values())

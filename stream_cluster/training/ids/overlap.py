@@ -112,10 +112,7 @@ def _hungarian(claims: dict[Pair, float]) -> list[Pair]:
 
 def landmarks(model: Model, position: int) -> Floats:
     """A few rows, in the input's units, by which a cluster can be known again."""
-    if model.prototypes is None:
-        return model.scaler.inverse(model.centres[position : position + 1])
-    own = model.prototypes[model.owners == position]
-    return model.scaler.inverse(own[:: -(-len(own) // LANDMARKS)])
+    return model.scaler.inverse(model.predictor.landmarks(position))
 
 
 def recognise(clusters: Sequence[Floats], model: Model) -> dict[Pair, float]:
@@ -128,7 +125,9 @@ def recognise(clusters: Sequence[Floats], model: Model) -> dict[Pair, float]:
     if model.options.metric == "cosine":
         offset = np.sqrt(offset)  # A cosine distance grows as the square of the angle.
     # One landmark is a centre, and must be near the other centre. Several are members, and need only be members.
-    is_centre = np.repeat([len(rows) == 1 and model.prototypes is None for rows in clusters], [*map(len, clusters)])
+    is_centre = np.repeat(
+        [len(rows) == 1 and model.options.traits.warm_starts for rows in clusters], [*map(len, clusters)]
+    )
     cluster = np.where(is_centre & (offset > 0.5), NOBODY, placed.member_of)
     found, first = {}, 0
     for index, rows in enumerate(clusters):

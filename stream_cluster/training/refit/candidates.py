@@ -92,7 +92,7 @@ class Challenge:
             weights=without(self._fitted_weights, is_left_out),
             start=start,
             search=search,
-            scaler=self._current.scaler,
+            preprocessor=self._current.preprocessor,
         )
 
     def _searched(self) -> Assignment:
@@ -119,7 +119,11 @@ class Challenge:
     def _seeded(self, k: int) -> Assignment | None:
         """The head's clusters and, to make up `k`, the strangers' own; None unless those are all real."""
         is_stranger = self._is_stranger[~self._held_out.chosen]
-        if not self._active or self._current.prototypes is not None or np.count_nonzero(is_stranger) < SMALLEST_CLUSTER:
+        if (
+            not self._active
+            or not self._current.options.traits.warm_starts
+            or np.count_nonzero(is_stranger) < SMALLEST_CLUSTER
+        ):
             return None
         seeds = self._fit_without(~is_stranger, k - self._active, None, search=True)
         fit = self._fit(k, with_resting(seeds, self._start, range(self._active)), search=False, has_room=True)
@@ -194,14 +198,17 @@ class Challenge:
 
 def steadied(model: Model, current: Model, rows: Floats, weights: Floats) -> Model:
     """`model`, fitted to few rows, with the head's better-known centres wherever its own differ only by chance."""
-    if model.prototypes is not None or model.gaussians is not None:
+    if not model.options.traits.warm_starts or model.options.traits.has_probability:
         return model
     placed, nearest = Assignment.of(model, rows), Assignment.of(current, model.centroids)
     spread = placed.member_weights(weights * weights * placed.squared(placed.distance))
     mass = placed.member_weights(weights)
     is_unmoved = nearest.squared(nearest.distance) * mass * mass <= CHANCE_MOVE * spread
     is_unmoved &= np.bincount(nearest.cluster)[nearest.cluster] == 1
-    return replace(model, centres=np.where(is_unmoved[:, None], current.centres[nearest.cluster], model.centres))
+    return replace(
+        model,
+        predictor=model.predictor.moved(np.where(is_unmoved[:, None], current.centres[nearest.cluster], model.centres)),
+    )
 
 
 def disagreement(one: Assignment, other: Assignment, weights: Floats) -> float:

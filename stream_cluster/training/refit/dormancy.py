@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
-from stream_cluster.clustering.model.identity import Dormant, Identity
+from stream_cluster.clustering.model.identity import Dormant
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import NOBODY, Assignment
 from stream_cluster.training.ids.lineage import TRACE, Clock
@@ -36,7 +36,7 @@ class Attendance:
     def of(cls, placed: Assignment, weights: Floats, is_stranger: Flags) -> Self:
         model, count = placed.model, len(weights)
         shares = model.shares.copy()
-        for rest in model.identity.resting:
+        for rest in model.identity.dormant:
             shares[model.identity.ids.index(rest.id)] = rest.share
         # A cluster is looked for in the newer half of the weight, or since strangers came to ask for a place; and
         # further back if it is rare.
@@ -55,7 +55,7 @@ class Attendance:
 
     def rests(self, model: Model, clock: Clock) -> dict[int, Dormant]:
         """The absent clusters that keep their places, by position. Those with the best claim come first."""
-        earlier = {rest.id: rest for rest in clock.aged(model.identity.resting)}
+        earlier = {rest.id: rest for rest in clock.aged(model.identity.dormant)}
         rests = {}
         for position in np.flatnonzero(self.absent).tolist():
             cluster = model.identity.ids[position]
@@ -81,25 +81,7 @@ def rows_outside(placed: Assignment, positions: Sequence[int], first: int, is_st
 
 def only(model: Model, positions: Sequence[int]) -> Model:
     """The model with only these clusters, in this order, and with ids from 0."""
-    kept = np.array(positions, np.int64)
-    part = replace(
-        model,
-        identity=Identity.fresh(len(kept)),
-        centres=model.centres[kept],
-        radii=model.radii[kept],
-        shares=model.shares[kept],
-        examples=tuple(model.examples[position] for position in positions),
-        dendrogram=None,
-    )
-    if model.prototypes is not None and model.owners is not None:
-        moved_to = np.full(len(model.ids), NOBODY)
-        moved_to[kept] = np.arange(len(kept))
-        owners = moved_to[model.owners]
-        part = replace(part, prototypes=model.prototypes[owners != NOBODY], owners=owners[owners != NOBODY])
-    if (mixture := model.gaussians) is not None:
-        mixture = replace(mixture, log_weights=mixture.log_weights[kept], whiteners=mixture.whiteners[kept])
-        part = replace(part, gaussians=mixture)
-    return part
+    return model.subset(np.array(positions, np.int64))
 
 
 def with_resting(model: Model, current: Model, positions: Sequence[int]) -> Model:
@@ -107,20 +89,4 @@ def with_resting(model: Model, current: Model, positions: Sequence[int]) -> Mode
     if not positions:
         return model
     rest = only(current, positions)
-    whole = replace(
-        model,
-        identity=Identity.fresh(len(model.ids) + len(positions)),
-        centres=np.concatenate([model.centres, rest.centres]),
-        radii=np.concatenate([model.radii, rest.radii]),
-        shares=np.concatenate([model.shares, np.zeros(len(positions))]),
-        examples=model.examples + rest.examples,
-    )
-    if model.owners is not None and rest.owners is not None:
-        owners = np.concatenate([model.owners, rest.owners + len(model.ids)])
-        whole = replace(whole, prototypes=np.concatenate([model.anchors, rest.anchors]), owners=owners)
-    if model.gaussians is not None and rest.gaussians is not None:
-        left = np.log(max(1 - np.exp(rest.gaussians.log_weights).sum(), 1e-9))
-        log_weights = np.concatenate([model.gaussians.log_weights + left, rest.gaussians.log_weights])
-        whiteners = np.concatenate([model.gaussians.whiteners, rest.gaussians.whiteners])
-        whole = replace(whole, gaussians=replace(model.gaussians, log_weights=log_weights, whiteners=whiteners))
-    return whole
+    return model.joined(replace(rest, shares=np.zeros(len(positions))))

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
+from stream_cluster.clustering.predictors.mixture import Mixture
 from stream_cluster.training.assignment import Assignment
 
 HELD_OUT_EVERY = 4
@@ -60,7 +61,7 @@ class HeldOut:
         weights = self.weights[counts]
         before, after = (weights * self._errors(placed, counts) for placed in (old, new))
         # A Gaussian's log density changes by d / 2 times the share by which its squared error does.
-        whole = before if old.model.gaussians is None else weights * self.points.shape[1] / 2
+        whole = before if not old.model.options.traits.has_probability else weights * self.points.shape[1] / 2
         unit = max(np.abs(before).max(), np.abs(after).max(), 1e-300)
         saved, whole = (before - after) / unit, whole / unit
         block = self.block[counts]
@@ -89,10 +90,10 @@ class HeldOut:
 
     def _errors(self, placed: Assignment, counts: Flags) -> Floats:
         model = placed.model
-        if model.gaussians is not None:
-            densities = model.gaussians.log_densities(self.points[counts], model.centres)
+        if isinstance(model.predictor, Mixture):
+            densities = model.predictor.gaussians.log_densities(self.points[counts], model.centres)
             # The weight that a model sets aside for resting clusters is no error.
-            in_use = np.logaddexp.reduce(model.gaussians.log_weights[np.unique(placed.cluster)])
+            in_use = np.logaddexp.reduce(model.predictor.gaussians.log_weights[np.unique(placed.cluster)])
             return np.asarray(in_use - np.logaddexp.reduce(densities, axis=0)).clip(max=1e150)
         distance = placed.distance[counts].clip(max=1e100)
         return distance * distance if model.options.metric == "euclidean" else distance

@@ -8,7 +8,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Flags
 from stream_cluster.clustering.fit import fit_model
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.clustering.preprocessing.scaler import Scaler
+from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
 from stream_cluster.errors import UsageError
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.ids.lineage import inherit
@@ -139,7 +139,7 @@ class _Refit:
     def _news_of_attendance(self) -> str | None:
         """A cluster's coming or going, which is worth a version by itself."""
         ids = self._current.identity.ids
-        were_resting = {rest.id for rest in self._current.identity.resting}
+        were_resting = {rest.id for rest in self._current.identity.dormant}
         for position in self._left_out:
             if self._attendance.certain[position] and ids[position] not in were_resting:
                 return f"cluster {ids[position]} gets no more events"
@@ -149,7 +149,7 @@ class _Refit:
             return f"cluster {cluster} has events again"
         return None
 
-    def _fit(self, start: Model, scaler: Scaler | None, *, search: bool = False) -> Model:
+    def _fit(self, start: Model, scaler: Preprocessor | None, *, search: bool = False) -> Model:
         """Fit all rows, with as many clusters as `start` has."""
         job = self._job
         options = job.options if job.options.k is None else job.options.model_copy(update={"k": len(start.ids)})
@@ -166,7 +166,7 @@ class _Refit:
             weights=without(self._weights, is_left_out),
             start=start,
             search=search,
-            scaler=scaler,
+            preprocessor=scaler,
             event_ids=self._event_ids,
         )
         return replace(model, options=job.options, warnings=(*model.warnings, *self._warnings(model)))
@@ -193,7 +193,7 @@ class _Refit:
         structure = Structure(fit.scaler.transform(self._rows), self._weights)
         if structure.blurs(Assignment.of(fit, self._rows), Assignment.of(rescaled, self._rows)):
             return None
-        return self._fit(fit, rescaled.scaler)
+        return self._fit(fit, rescaled.preprocessor)
 
     def _is_scaler_stale(self, fit: Model) -> bool:
         if self._rests or self._job.reason == "drift":
@@ -210,7 +210,7 @@ class _Refit:
             return challenger
         if self._job.is_settling and not self._rests:
             return self._rescaled(challenger) or self._fit(challenger, None)
-        model = self._fit(challenger, self._current.scaler)
+        model = self._fit(challenger, self._current.preprocessor)
         if self._job.reason == "drift":
             model = steadied(model, self._current, self._rows, self._weights)
         return self._rescaled(model) or with_resting(model, self._current, self._still_resting(challenger))

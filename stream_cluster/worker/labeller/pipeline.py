@@ -65,7 +65,7 @@ class Pipeline:
     async def adopt(self, model: Model) -> None:
         """Switch to `model`, after whatever it must compile or lay out is done off the event loop."""
         features = stream_features(self._config, model)
-        predictor = replace(model, features=features)
+        predictor = model.reading(features)
         await in_daemon_thread(lambda: predictor.predict(np.ones((1, features.dimensions))))
         if features != self._features:
             codec = Codec(self._config, features)

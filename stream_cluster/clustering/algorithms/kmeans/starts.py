@@ -9,6 +9,7 @@ from stream_cluster.clustering.algorithms.kmeans.swap_search import Search
 from stream_cluster.clustering.algorithms.problem import Problem, Solution
 from stream_cluster.clustering.arrays import Floats, Metric
 from stream_cluster.clustering.distances.nearest import nearest, squared_error
+from stream_cluster.clustering.predictors.centroids import Centroids
 from stream_cluster.clustering.preprocessing.scaler import normalise
 from stream_cluster.runtime.threads import row_work
 
@@ -45,7 +46,7 @@ def best_of_starts(problem: Problem, batch_size: int, points: Floats, weights: F
         ),
         key=lambda refined: refined.cost,
     )
-    return Solution(best.centres, iterations=best.iterations, converged=best.converged)
+    return Solution(Centroids(best.centres, options.metric), iterations=best.iterations, converged=best.converged)
 
 
 def _placed(problem: Problem, start: Floats | None, batch_size: int, points: Floats, weights: Floats) -> Floats:

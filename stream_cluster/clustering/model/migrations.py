@@ -1,0 +1,43 @@
+"""Each released format, as the next one. A migration takes and gives the plain map under `model`."""
+
+from collections.abc import Callable
+from typing import Any
+
+Stored = dict[str, Any]
+
+# Format 1 wrote every option. `scale` is left out here, as it is always stored.
+_DEFAULTS_1 = {
+    "algorithm": "minibatch-kmeans",
+    "k": None,
+    "k_min": 2,
+    "k_max": 32,
+    "metric": "euclidean",
+    "init": "k-means++",
+    "n_init": 1,
+    "max_iter": 100,
+    "tol": 1e-4,
+    "batch_size": None,
+    "eps": None,
+    "min_samples": None,
+    "linkage": "ward",
+    "covariance": "full",
+    "outlier_quantile": 0.999,
+}
+
+
+def _from_1(model: Stored) -> Stored:
+    predictor = {"type": "centroids", "centres": model["centres"]}
+    if model["gaussians"] is not None:
+        predictor |= {"type": "mixture", **model["gaussians"]}
+    elif model["prototypes"] is not None:
+        predictor |= {"type": "prototypes", "prototypes": model["prototypes"], "owners": model["owners"]}
+        predictor["eps"] = model["reach"]
+    return model | {
+        "options": {key: value for key, value in model["options"].items() if _DEFAULTS_1.get(key, ...) != value},
+        "identity": model["identity"] | {"dormant": model["identity"]["resting"]},
+        "featurizer": {"inputs": model["features"]},
+        "predictor": predictor,
+    }
+
+
+MIGRATIONS: dict[int, Callable[[Stored], Stored]] = {1: _from_1}

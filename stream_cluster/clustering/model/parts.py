@@ -1,0 +1,112 @@
+"""What a model is made of, and whether those parts fit together."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.distances.simd import LARGEST
+from stream_cluster.clustering.model.identity import Identity
+from stream_cluster.clustering.model.profile import Example
+from stream_cluster.clustering.predictors.dendrogram import Dendrogram
+from stream_cluster.clustering.predictors.mixture import Mixture
+from stream_cluster.clustering.predictors.predictor import Predictor
+from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
+from stream_cluster.config import ModelConfig
+from stream_cluster.limits import MAX_CLUSTERS
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ModelParts:
+    preprocessor: Preprocessor
+    predictor: Predictor
+    identity: Identity
+    options: ModelConfig
+    seed: int
+
+    # An entry for each cluster, in the order of the ids. `subset` and `joined` carry all of these.
+    radii: Floats  # A row farther out than its cluster's radius is an outlier.
+    shares: Floats
+    examples: tuple[tuple[Example, ...], ...]  # The ids of the most typical events, or else their row numbers.
+
+    # Of the fit as a whole.
+    overall_mean: Floats  # Of the rows that were fitted, after scaling. Under cosine, stretched as the centres are.
+    overall_deviation: Floats
+    rows: int
+    sse: float  # The sum of squared distances to the centres, with weights that average 1, less wild rows and noise.
+    silhouette: float
+    iterations: int = 1
+    converged: bool = True
+    warnings: tuple[str, ...] = ()
+    estimated: dict[str, float] = field(default_factory=dict)  # Options that were left for the fit to choose.
+    dendrogram: Dendrogram | None = None
+
+    # Set by whoever publishes it.
+    version: int = 1
+    pinned: bool = False
+    reason: str = "fit"
+    created: float = 0.0  # Seconds since the epoch.
+    seconds: float = 0.0
+
+    def subset(self, positions: Integers) -> Self:
+        """Only these clusters, in this order, with ids from 0."""
+        return replace(
+            self,
+            identity=Identity.fresh(len(positions)),
+            predictor=self.predictor.subset(positions),
+            radii=self.radii[positions],
+            shares=self.shares[positions],
+            examples=tuple(self.examples[position] for position in positions),
+            dendrogram=None,
+        )
+
+    def joined(self, other: Self) -> Self:
+        """These clusters and then the other's, with ids from 0. The two have the same options and preprocessor."""
+        return replace(
+            self,
+            identity=Identity.fresh(len(self.radii) + len(other.radii)),
+            predictor=self.predictor.joined(other.predictor),
+            radii=np.concatenate([self.radii, other.radii]),
+            shares=np.concatenate([self.shares, other.shares]),
+            examples=self.examples + other.examples,
+        )
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts fit together. The kernels rely on this to stay within their arrays."""
+        clusters, dimensions = len(self.identity.ids), self.preprocessor.featurizer.dimensions
+        if not 1 <= clusters <= MAX_CLUSTERS:
+            raise ValueError(f"it has {clusters:,} clusters, and the limit is {MAX_CLUSTERS:,}")
+        shapes = {
+            "centres": (self.predictor.centres, (clusters, dimensions)),
+            "radii": (self.radii, (clusters,)),
+            "shares": (self.shares, (clusters,)),
+            "overall means": (self.overall_mean, (dimensions,)),
+            "overall deviations": (self.overall_deviation, (dimensions,)),
+        }
+        for name, (array, shape) in shapes.items():
+            if array.shape != shape:
+                raise ValueError(f"its {name} have the shape {array.shape}, not {shape}")
+        self.predictor.check()
+        numbers = [self.sse, self.silhouette, self.created, self.seconds, *self.estimated.values()]
+        numbers += [example for own in self.examples for example in own if isinstance(example, float)]
+        positions, scaler = (
+            (self.predictor.centres, self.predictor.targets, self.overall_mean),
+            self.preprocessor.scaler,
+        )
+        faults = {
+            "the predictor does not match the algorithm": isinstance(self.predictor, Mixture)
+            != self.options.traits.has_probability,
+            "the examples do not match the clusters": len(self.examples) != clusters,
+            "the scaler does not match the metric": scaler.unit != (self.options.metric == "cosine"),
+            "a number is not finite": not np.isfinite(numbers).all(),
+            "a centre is out of range": any(np.abs(array).max() > 2 * LARGEST for array in positions),
+            "a radius or a share is negative": min(self.radii.min(), self.shares.min()) < 0,
+        }
+        for fault, is_present in faults.items():
+            if is_present:
+                raise ValueError(fault)
+        scaler.check(dimensions)
+        self.identity.check(clusters, dimensions)
+        if self.dendrogram is not None:
+            self.dendrogram.check(clusters)

@@ -1,0 +1,125 @@
+"""What a stored model holds. Users keep models for years, so this changes only together with FORMAT and a migration.
+
+A model is the msgpack map `{"format": FORMAT, "model": Model}`. No class here is used at run time, so that renaming
+something there changes nothing here.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from stream_cluster.limits import MAX_MODEL_BYTES
+
+FORMAT = 2
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]  # As far as every JSON reader keeps whole numbers exact.
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Array(Struct, array_like=True):
+    """Little-endian float64, or int64 where a comment says so, in row order."""
+
+    shape: Annotated[tuple[Annotated[int, Meta(ge=0, le=MAX_MODEL_BYTES)], ...], Meta(min_length=1, max_length=2)]
+    data: bytes
+
+
+class Inputs(Struct):
+    numeric: int
+    names: tuple[str, ...] | None
+    categorical: tuple[str, ...]
+    hash_buckets: int
+    missing: Literal["reject", "mean"]
+    vector_field: str | None
+
+
+class Featurizer(Struct):
+    inputs: Inputs
+
+
+class Scaler(Struct):
+    centre: Array
+    spread: Array
+    fill: Array | None
+    logged: int
+    unit: bool
+
+
+class Centroids(Struct, tag="centroids"):
+    centres: Array
+
+
+class Prototypes(Struct, tag="prototypes"):
+    centres: Array
+    prototypes: Array
+    owners: Array  # int64
+    eps: float | None
+
+
+class Mixture(Struct, tag="mixture"):
+    centres: Array
+    log_weights: Array
+    whiteners: Array
+
+
+class Dendrogram(Struct):
+    merges: Array
+    leaf_shares: Array
+    leaf_clusters: Array  # int64
+
+
+class Change(Struct):
+    kind: Literal["born", "died", "split", "merged", "returned"]
+    before: tuple[Count, ...]
+    after: tuple[Count, ...]
+
+
+class Dormant(Struct):
+    id: Count
+    since: float
+    events: Count
+    share: Share
+
+
+class Remembered(Struct):
+    id: Count
+    since: float
+    events: Count
+    landmarks: bytes
+
+
+class Identity(Struct):
+    ids: tuple[Count, ...]
+    next_id: Count
+    lineage: str
+    names: tuple[tuple[Count, str], ...]
+    dormant: tuple[Dormant, ...]
+    remembered: tuple[Remembered, ...]
+    changes: tuple[Change, ...]
+    forked_at: Count | None
+
+
+class Model(Struct):
+    version: Count
+    pinned: bool
+    reason: str
+    created: float
+    seconds: float
+    seed: int
+    options: dict[str, Any]  # The keys of `[model]` that are not at their defaults, and `scale`.
+    identity: Identity
+    featurizer: Featurizer
+    scaler: Scaler
+    predictor: Centroids | Prototypes | Mixture
+    dendrogram: Dendrogram | None
+    radii: Array
+    shares: Array
+    examples: tuple[tuple[str | int | float, ...], ...]
+    overall_mean: Array
+    overall_deviation: Array
+    rows: Count
+    sse: float
+    silhouette: float
+    iterations: int
+    converged: bool
+    warnings: tuple[str, ...]
+    estimated: dict[str, float]

@@ -1,0 +1,57 @@
+"""What every predictor does, and the labels that it gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+from stream_cluster.clustering.arrays import Flags, Floats, Integers
+from stream_cluster.clustering.preprocessing.scaler import Scaler
+
+NOISE = -1
+
+
+@dataclass(slots=True)
+class Labels:
+    """An entry for each row. `distance` is in the model's metric, after scaling. Noise is cluster -1."""
+
+    cluster: Integers
+    distance: Floats
+    outlier: Flags
+    probability: Floats | None = None
+
+
+# Overwrites the labels of unscaled features, and says whether all were finite. Threads may share one.
+LabelWriter = Callable[[Floats, Labels], bool]
+
+
+class Predictor(Protocol):
+    """Assigns scaled points to clusters, which it knows only by position."""
+
+    @property
+    def centres(self) -> Floats:
+        """(k, d), k >= 1."""
+
+    @property
+    def targets(self) -> Floats:
+        """What distances are measured to."""
+
+    def assign(self, points: Floats) -> tuple[Integers, Floats]:
+        """Each point's cluster, or NOISE, and its distance."""
+
+    def label_writer(self, scaler: Scaler, ids: Integers, radii: Floats) -> LabelWriter:
+        """The hot path: scales, assigns and flags outliers, with everything laid out beforehand."""
+
+    def landmarks(self, position: int) -> Floats:
+        """A few points by which a cluster can be known again."""
+
+    def moved(self, centres: Floats) -> Self:
+        """The same shapes about other centres."""
+
+    def subset(self, positions: Integers) -> Self:
+        """Only these clusters, in this order."""
+
+    def joined(self, other: Self) -> Self:
+        """These clusters, and then the other's."""
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts fit together. The kernels rely on this to stay within their arrays."""

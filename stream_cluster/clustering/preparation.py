@@ -1,0 +1,111 @@
+"""From rows to the problem that an algorithm solves."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream_cluster.clustering.algorithms.problem import Previous, Problem
+from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.preprocessing.columns import Columns
+from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
+from stream_cluster.clustering.preprocessing.scaler import Scaler, with_logs
+from stream_cluster.clustering.rows import as_rows, as_weights
+from stream_cluster.config import ModelConfig
+from stream_cluster.errors import UsageError
+from stream_cluster.features.featurizer import Featurizer
+from stream_cluster.features.spec import FeatureSpec
+
+_NEGLIGIBLE_WEIGHT = 1e-100
+_BLOCK_VALUES = 1 << 18  # Points are moved or measured so many values at a time, which spares a copy of them all.
+
+
+@dataclass(frozen=True, slots=True)
+class Preprocessed:
+    """A problem, with what ties it to the rows that it came from."""
+
+    problem: Problem
+    preprocessor: Preprocessor
+    rows: Floats
+    kept: Integers | None  # The row number of each point; None where every row is one.
+    wild_rows: int
+
+
+def preprocess(
+    rows: ArrayLike,
+    options: ModelConfig,
+    *,
+    seed: int,
+    features: FeatureSpec | None = None,
+    weights: ArrayLike | None = None,
+    start: Model | None = None,
+    search: bool = True,
+    preprocessor: Preprocessor | None = None,
+) -> Preprocessed:
+    """Check the rows, set the wild ones aside and scale the rest."""
+    rows = as_rows(rows, features.dimensions if features else None)
+    features = features or FeatureSpec(rows.shape[1])
+    if not len(rows):
+        raise UsageError("there are no rows to fit")
+    weights = as_weights(weights, len(rows))
+    rng = np.random.default_rng(int(seed) % 2**64)
+    featurizer = preprocessor.featurizer if preprocessor else Featurizer.fit(features, rows, weights)
+    values = featurizer.transform(rows)
+    columns = Columns.of(
+        with_logs(values, features.numeric * (options.scale == "log")),
+        weights,
+        rng,
+        scaled=options.scale != "none",
+        fills_nan=features.missing == "mean",
+    )
+    preprocessor = preprocessor or Preprocessor(featurizer, Scaler.of(columns, options, features))
+    scaler = preprocessor.scaler
+    points = scaler.transform(values)
+
+    is_kept = weights > _NEGLIGIBLE_WEIGHT
+    if scaler.unit:
+        is_kept &= points.any(axis=1)
+        if not is_kept.any():
+            raise UsageError("under the cosine metric a row needs a direction, but every row is zero after scaling")
+    # Under cosine a row's length does no harm, unless it goes into a z-score.
+    wild = columns.wild[:0] if scaler.unit and options.scale == "none" else columns.wild
+    if np.count_nonzero(is_kept[wild]) * 2 > np.count_nonzero(is_kept):
+        wild = wild[:0]
+    is_kept[wild] = False
+    kept = None if is_kept.all() else is_kept.nonzero()[0]
+    if kept is not None:
+        points, weights = _closed_up(points, kept), weights[kept]
+
+    problem = Problem(points, weights, options.k if isinstance(options.k, int) else 0, options, rng, search=search)
+    if start is not None:
+        problem = _started(problem, start, preprocessor, rows, kept)
+    # Beside its centre, a cluster takes the room of about 8 numbers, and so does a feature.
+    problem.require_room((problem.k + 8) * (featurizer.dimensions + 8), "use fewer clusters or features")
+    return Preprocessed(problem, preprocessor, rows, kept, len(wild))
+
+
+def blocks_of(points: Floats) -> list[slice]:
+    step = _BLOCK_VALUES // points.shape[1]
+    return [slice(first, first + step) for first in range(0, len(points), step)]
+
+
+def _closed_up(points: Floats, kept: Integers) -> Floats:
+    """The `kept` points, which are in ascending order, moved to the front in place."""
+    front = points[: len(kept)]
+    for block in blocks_of(front):
+        front[block] = points.take(kept[block], axis=0)
+    return front
+
+
+def _started(
+    problem: Problem, start: Model, preprocessor: Preprocessor, rows: Floats, kept: Integers | None
+) -> Problem:
+    as_rows(rows, start.features.dimensions)
+
+    def clusters() -> Integers:
+        return start.locate(rows).cluster[slice(None) if kept is None else kept]
+
+    centres = preprocessor.carry(start.centres, start.preprocessor)
+    k = len(start.centres) if problem.options.k == "auto" and not problem.search else problem.k
+    return replace(problem, k=k, start=centres, previous=Previous(start.estimated, clusters))
