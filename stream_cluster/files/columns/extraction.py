@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from stream_cluster.features.hashes import bucket_of
 from stream_cluster.files.columns.kinds import quoted
-from stream_cluster.files.columns.numbers import is_number, to_lists, to_numbers
 from stream_cluster.files.columns.selection import Selection
+from stream_cluster.files.numbers import is_number, to_lists, to_numbers
 from stream_cluster.files.readers.table import Block
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}

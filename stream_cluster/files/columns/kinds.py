@@ -9,7 +9,7 @@ from typing import cast
 import polars as pl
 
 from stream_cluster.errors import UsageError
-from stream_cluster.files.columns.numbers import fits, is_list, is_number, tidied, to_lists, to_numbers
+from stream_cluster.files.numbers import fits, is_list, is_number, tidied, to_lists, to_numbers
 
 _DATE = r"^\s*([0-9]{1,4}[-/.][0-9A-Za-z]{1,3}[-/.][0-9]{1,4}|[0-9]{1,2}:[0-9]{2})"
 _SAVED_INDEX = re.compile(r"|unnamed: ?\d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)

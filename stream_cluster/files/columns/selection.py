@@ -11,7 +11,7 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.files.columns import kinds
 from stream_cluster.files.columns.kinds import Names, listed
-from stream_cluster.files.columns.numbers import to_lists
+from stream_cluster.files.numbers import to_lists
 from stream_cluster.files.readers.table import ReadOptions, Table
 
 LABEL_COLUMNS = ("cluster", "distance", "outlier", "error")

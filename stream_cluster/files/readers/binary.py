@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_cluster.errors import UsageError
-from stream_cluster.files.columns.numbers import is_list
+from stream_cluster.files.numbers import is_list
 from stream_cluster.files.readers import table
 from stream_cluster.files.readers.table import Block, Piece, Table, unique_names
 from stream_cluster.limits import MAX_FEATURES

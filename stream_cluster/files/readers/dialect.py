@@ -9,7 +9,7 @@ from itertools import islice
 import polars as pl
 
 from stream_cluster.errors import UsageError
-from stream_cluster.files.columns.numbers import is_number
+from stream_cluster.files.numbers import is_number
 from stream_cluster.files.readers.table import ReadOptions
 
 _USUAL_SEPARATORS = "\t;|,"

@@ -12,7 +12,7 @@ import polars as pl
 from stream_cluster.clustering.model.model import Labels, Model
 from stream_cluster.config import ModelConfig
 from stream_cluster.files.columns.extraction import Rows, as_text, event_ids
-from stream_cluster.files.columns.numbers import is_number
+from stream_cluster.files.numbers import is_number
 from stream_cluster.files.reader import Reader
 from stream_cluster.files.readers.table import unique_names
 
