@@ -46,7 +46,7 @@ class Codec:
     def __init__(self, config: Config, features: FeatureSpec) -> None:
         self._include_event = config.output.include_event
         paths = None if self._include_event else wanted_paths(config.input)
-        self._source = deserializer_for(config.input.format, config.input.schema_registry, paths)
+        self._source = deserializer_for(config.input, paths)
         self._serializer = serializer_for(config)
         self._layout = layout = Layout.of(config.input, features)
         graph = Graph(layout)

@@ -14,7 +14,8 @@ from stream_cluster.formats.table import deserializer_for
 class LabelReader:
     def __init__(self, config: Config) -> None:
         self._format = config.labels_format
-        self._source = deserializer_for(self._format, config.input.schema_registry)
+        labels = {"topic": config.labels_topic, "format": self._format}
+        self._source = deserializer_for(config.input.model_copy(update=labels))
 
     async def read(self, value: bytes) -> dict[str, Any]:
         """The label, with the same keys in every format. Raises `UsageError` if the value is no label."""

@@ -27,7 +27,7 @@ class Survey:
 
 async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
     """Read the values (None is a tombstone) under the vector length at which most of them decode."""
-    source = deserializer_for(config.input.format, config.input.schema_registry)
+    source = deserializer_for(config.input)
     try:
         await source.prepare(*join(values))
     finally:

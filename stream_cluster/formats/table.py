@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stream_cluster.config import Config, RegistryConfig
+from stream_cluster.config import Config, InputConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.formats.deserializer import Deserializer, MsgpackDeserializer
 from stream_cluster.formats.json.serde import JsonDeserializer, JsonSerializer
@@ -11,16 +11,17 @@ from stream_cluster.formats.paths import Paths
 from stream_cluster.formats.serializer import MsgpackSerializer, Serializer
 
 
-def deserializer_for(name: str, registry: RegistryConfig, paths: Paths = None) -> Deserializer:
+def deserializer_for(source: InputConfig, paths: Paths = None) -> Deserializer:
     """Given `paths`, it may leave the event's other fields out."""
+    name, registry = source.format, source.schema_registry
     if name == "protobuf":
         with _needs_extra("protobuf"):
             from stream_cluster.formats.protobuf.serde import ProtobufDeserializer
-        return ProtobufDeserializer(registry, paths)
+        return ProtobufDeserializer(source, paths)
     if name == "avro":
         with _needs_extra("avro"):
             from stream_cluster.formats.avro.serde import AvroDeserializer
-        return AvroDeserializer(registry)
+        return AvroDeserializer(source)
     return JsonDeserializer(registry.url is not None, paths) if name == "json" else MsgpackDeserializer()
 
 

@@ -10,7 +10,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor, FileDescript
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
-from stream_cluster.config import RegistryConfig
+from stream_cluster.config import InputConfig
 from stream_cluster.formats.deserializer import PREFIX_SIZE
 from stream_cluster.formats.paths import Paths, by_key
 from stream_cluster.formats.protobuf.descriptors import file_descriptor
@@ -25,8 +25,8 @@ class ProtobufDeserializer(SchemaDeserializer):
     name = "Protobuf"
     _serialized = True
 
-    def __init__(self, settings: RegistryConfig, paths: Paths) -> None:
-        super().__init__(settings)
+    def __init__(self, source: InputConfig, paths: Paths) -> None:
+        super().__init__(source)
         self._paths = paths
 
     async def _reader_for(self, schema: Schema) -> Reader:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster.config import RegistryConfig
+from stream_cluster.config import InputConfig
 from stream_cluster.formats.deserializer import PREFIX_SIZE, TranscodedDeserializer, prefixed
 from stream_cluster.formats.events import Rejected, Rejection
 from stream_cluster.formats.registry.client import Registry, Schema
@@ -32,9 +32,9 @@ class SchemaDeserializer(TranscodedDeserializer):
     name: str
     _serialized = False
 
-    def __init__(self, settings: RegistryConfig) -> None:
+    def __init__(self, source: InputConfig) -> None:
         super().__init__()
-        self._registry = Registry(settings)
+        self._registry = Registry(source.schema_registry)
         self._readers: dict[bytes, Reader] = {}
         self._unusable: dict[bytes, tuple[Rejection, float]] = {}
 

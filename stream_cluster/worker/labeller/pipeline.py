@@ -18,6 +18,7 @@ from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.batch_reader import BLOCK_RECORDS
 from stream_cluster.kafka.records.columns import NULL, START, Column, Records
 from stream_cluster.runtime.tasks import in_daemon_thread
+from stream_cluster.worker.event_values import event_values
 
 _BLOCK_NUMBERS = 1 << 18
 _TRANSCODED_RECORDS = 1024  # Formats other than msgpack are copied several times on their way.
@@ -78,9 +79,10 @@ class Pipeline:
         """Add a label or tombstone to `outbox` for each record that can have one, and say why the others can't."""
         codec, model = self._codec, self._predictor
         assert codec and model
+        inputs = event_values(self._config.input, records)
         if self._config.input.schema_registry.url:
-            await self._client.retry(lambda: codec.prepare(*records.values))
-        events = codec.decode(*records.values)
+            await self._client.retry(lambda: codec.prepare(*inputs))
+        events = codec.decode(*inputs)
         labels = model.predict(events.rows)
         values = Column(*codec.encode(events, labels, model.version, records.partitions, records.offsets))
         wanted, rejections = events.status != REJECTED, dict(events.rejections)

@@ -15,6 +15,7 @@ from stream_cluster.kafka.consumer.fetcher import PARTITION_BYTES, Fetcher
 from stream_cluster.kafka.records.batch_reader import BatchReader
 from stream_cluster.kafka.records.columns import Column
 from stream_cluster.kernels.memory import Integers
+from stream_cluster.worker.event_values import event_values
 
 Stretch = dict[int, range]  # Offsets, by partition.
 
@@ -77,7 +78,7 @@ class Sampler:
     def __init__(self, client: KafkaClient, config: Config) -> None:
         self._client, self._group, self._topic = client, config.group, config.input.require_topic()
         self._rng = np.random.default_rng(config.seed)
-        self._reader = BatchReader()
+        self._source, self._reader = config.input, BatchReader()
         self._fetcher = Fetcher(client, self._topic, {}, on_reset=self._on_reset, wait_ms=0)
         self._wanted: dict[int, Integers] = {}
         self._fetch_bytes = _MIN_FETCH_BYTES
@@ -134,7 +135,8 @@ class Sampler:
                     nearest = wanted[np.searchsorted(wanted, records.offsets).clip(max=len(wanted) - 1)]
                     chosen |= (records.partitions == partition) & (nearest == records.offsets)
                 if chosen.any() and not records.refusal:
-                    yield Drawn(Column(records.values.data, records.values.spans[chosen]), records.timestamps[chosen])
+                    data, spans = event_values(self._source, records)
+                    yield Drawn(Column(data, spans[chosen]), records.timestamps[chosen])
                 await asyncio.sleep(0)
             for partition in fetcher.idle_partitions():
                 self._skip_to_wanted(partition)

@@ -1,0 +1,87 @@
+"""How an event names its schema: in a prefix of its value, or in its headers.
+
+What the headers say is copied to the front of the value, as a prefix of our own. From there on a value stands alone.
+"""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+from uuid import UUID
+
+from stream_cluster.formats.deserializer import PREFIX_SIZE
+from stream_cluster.formats.events import Rejected, pack, unpack
+
+_CONFLUENT = b"__value_schema_id"
+_APICURIO = b"apicurio.value."
+HEADER_STEMS = _CONFLUENT, _APICURIO
+
+FROM_HEADERS = b"\xc1hdr\xc1"  # Then the size of the headers in four bytes, and the headers in msgpack.
+_HEADERS_AT = PREFIX_SIZE + 4
+_GUID_SIZE = 16
+_GLUE_STARTS = b"\3\0", b"\3\5"  # A version, then no compression or zlib. A UUID follows.
+
+
+class SchemaId(NamedTuple):
+    kind: Literal["id", "guid", "globalId", "contentId"]  # Confluent's two, and Apicurio's.
+    value: int | UUID
+
+    def __str__(self) -> str:
+        return f"schema {self.value}" if self.kind == "id" else f"the schema with {self.kind} {self.value}"
+
+
+class Naming(NamedTuple):
+    """What a prefix says. In Protobuf, `message` is a type's name or its indexes; None if they follow the prefix."""
+
+    schema: SchemaId
+    message: str | bytes | None = None
+
+
+def prefix_of(schema_id: int) -> bytes:
+    return schema_id.to_bytes(PREFIX_SIZE)
+
+
+def prefix_from(headers: Mapping[bytes, bytes | None]) -> bytes:
+    """What to put before the value. It is empty if the headers name no schema."""
+    telling = {name: value for name, value in headers.items() if value is not None and name.startswith(HEADER_STEMS)}
+    # Beside an id in the value, Apicurio may still write the encoding and the message's type.
+    if not telling.keys() & {_CONFLUENT, *(_APICURIO + key for key in (b"globalId", b"contentId", b"artifactId"))}:
+        return b""
+    packed = pack(telling)
+    return FROM_HEADERS + len(packed).to_bytes(_HEADERS_AT - PREFIX_SIZE) + packed
+
+
+def prefix_in(value: bytes) -> bytes:
+    start = value[:PREFIX_SIZE]
+    return value[: _HEADERS_AT + int.from_bytes(value[PREFIX_SIZE:_HEADERS_AT])] if start == FROM_HEADERS else start
+
+
+def is_glue(value: bytes) -> bool:
+    return value.startswith(_GLUE_STARTS) and len(value) >= 2 + _GUID_SIZE
+
+
+def read_prefix(prefix: bytes) -> Naming:
+    """Raises `Rejected` if it names no schema that can be fetched."""
+    if prefix[0] == 0:
+        return Naming(SchemaId("id", int.from_bytes(prefix)))
+    try:
+        headers = {name: bytes(memoryview(value)) for name, value in unpack(prefix[_HEADERS_AT:]).items()}
+    except (ValueError, TypeError, AttributeError):
+        raise Rejected("malformed", "the event lacks the Schema Registry's prefix") from None
+    return _confluent(headers[_CONFLUENT]) if _CONFLUENT in headers else _apicurio(headers)
+
+
+def _confluent(header: bytes) -> Naming:
+    if header.startswith(b"\1") and len(header) > _GUID_SIZE:
+        return Naming(SchemaId("guid", UUID(bytes=header[1 : 1 + _GUID_SIZE])), header[1 + _GUID_SIZE :])
+    if header.startswith(b"\0") and len(header) >= PREFIX_SIZE:
+        return Naming(SchemaId("id", int.from_bytes(header[:PREFIX_SIZE])), header[PREFIX_SIZE:])
+    raise Rejected("malformed", f"the header {_CONFLUENT.decode()} holds neither a schema's id nor its GUID")
+
+
+def _apicurio(headers: dict[bytes, bytes]) -> Naming:
+    if headers.get(_APICURIO + b"encoding", b"").upper() == b"JSON":
+        raise Rejected("schema", "the event is in Avro's JSON encoding: set apicurio.registry.avro.encoding=BINARY")
+    message = headers.get(_APICURIO + b"msgType", b"").decode(errors="replace")
+    for kind in ("globalId", "contentId"):
+        if len(number := headers.get(_APICURIO + kind.encode(), b"")) in (4, 8):
+            return Naming(SchemaId(kind, int.from_bytes(number)), message or b"")
+    raise Rejected("schema", "Apicurio's headers hold no globalId or contentId of 4 or 8 bytes")
