@@ -13,6 +13,7 @@ RUN /opt/stream-cluster/bin/compile-kernels
 FROM python:3.11-slim-bookworm
 # Numba finds a kernel by the path of its source, so the folder keeps its name.
 COPY --from=build /opt/stream-cluster /opt/stream-cluster
+# The probes and metrics are open. The dashboard needs STREAM_CLUSTER_HTTP__TOKEN, or a forward to loopback.
 ENV PATH=/opt/stream-cluster/bin:$PATH \
     STREAM_CLUSTER_HTTP__HOST=0.0.0.0
 # The worker reads stream-cluster.toml from its working folder.

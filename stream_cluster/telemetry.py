@@ -154,6 +154,7 @@ class Telemetry:
         self.lag: dict[int, int] = {}
         self.partitions: list[int] = []
         self.is_trainer = False
+        self.shows_ids = config.model.examples > 0
         self.waiting_for: str | None = None
         self.connected = False
         self.ready = False
@@ -198,7 +199,7 @@ class Telemetry:
         second.outliers += outliers
         self.events += events
         self.outliers += outliers
-        self.recent.offer(now, rows, labels, ok, event_id)
+        self.recent.offer(now, rows, labels, ok, event_id if self.shows_ids else lambda _: None)
 
     def dead_lettered(self, kind: str, count: int) -> None:
         self.dead_letters[kind] += count

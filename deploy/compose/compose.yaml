@@ -36,6 +36,8 @@ services:
       kafka:
         condition: service_healthy
     ports: ["127.0.0.1:8080:8080"]
+    # Your browser is outside the container, so it must sign in. Set this in your shell, and give it as the password.
+    environment: [STREAM_CLUSTER_HTTP__TOKEN]
     # The folder, not the file: an editor replaces a file when it saves, and a mounted file would stay the old one.
     volumes: ["./config:/etc/stream-cluster:ro"]
     read_only: true

@@ -59,13 +59,22 @@ def describe(solution: Solution, preprocessed: Preprocessed, seed: int, event_id
         seed=seed,
         preprocessor=preprocessed.preprocessor,
         shares=mass / weights.sum(),
-        examples=typical_examples(cluster, order, k, preprocessed.kept, event_ids),
+        examples=typical_examples(cluster, order, k, options.examples, preprocessed.kept, event_ids),
         overall_mean=mean,
         overall_deviation=deviation,
         rows=len(preprocessed.rows),
         sse=squared_error(distance, member_weights),
         silhouette=silhouette(points, weights, cluster, predictor.centres, options.metric, scored_rows),
     )
+
+
+def with_examples(model: Model, count: int, rows: Floats, event_ids: EventIds) -> Model:
+    """The same clusters with `count` typical events each. One that has none of the rows keeps what it had."""
+    cluster, points = model.locate(rows).cluster, model.preprocessor.transform(rows)
+    order = nearest_first(_to_own_centres(points, model.centres, cluster, model.options.metric))
+    found = typical_examples(cluster, order, len(model.ids), count, None, event_ids)
+    examples = tuple(new or old[:count] for new, old in zip(found, model.examples, strict=True))
+    return replace(model, examples=examples, options=model.options.model_copy(update={"examples": count}))
 
 
 def _to_own_centres(points: Floats, centres: Floats, cluster: Integers, metric: Metric) -> Floats:

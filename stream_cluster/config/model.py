@@ -59,6 +59,8 @@ class ModelConfig(Section):
     """The shape of a Gaussian mixture's components."""
     outlier_quantile: Real = Field(0.999, gt=0, le=1)
     """An event farther out than this share of its cluster's members is an outlier."""
+    examples: Whole = Field(3, ge=0, le=100)
+    """How many typical events' ids a model keeps for each cluster. With 0, the dashboard shows no id either."""
 
     @classmethod
     def of(cls, **options: Any) -> Self:
@@ -110,6 +112,10 @@ class ModelConfig(Section):
 
     def takes(self, option: str) -> bool:
         return option in self.traits.options or not algorithms_taking(option)
+
+    def clusters_like(self, other: Self) -> bool:
+        """Whether the two differ at most in how the clusters are described."""
+        return self.model_copy(update={"examples": other.examples}).model_dump() == other.model_dump()
 
     def _is_changed(self, key: str) -> bool:
         return bool(getattr(self, key) != type(self).model_fields[key].default)

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import Field, PrivateAttr, ValidationError, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from stream_cluster.config import sources
@@ -35,6 +35,8 @@ class HttpConfig(Section):
     """The address to listen on."""
     port: Whole = Field(8080, ge=0, le=65535)
     """The port to listen on. 0 takes a free one and logs it."""
+    token: SecretStr | None = Field(None, min_length=1)
+    """Opens the dashboard and `/api` to other machines, as a bearer token or the password of a browser's sign-in."""
 
 
 class Config(BaseSettings):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -39,7 +40,9 @@ class Dashboard:
             if seen.model is None:
                 return news
             # The start is in the key so that a page notices a restart, or another worker behind the same address.
-            key, samples = f"{seen.started}-{seen.model.version}", list(seen.recent.samples)
+            key, samples = f"{seen.started}-{seen.model.version}-{seen.shows_ids:d}", list(seen.recent.samples)
+            if not seen.shows_ids:
+                samples = [sample._replace(id=None) for sample in samples]
             if self._scene is None or self._scene.key != key:
                 self._scene = await asyncio.to_thread(self._build, key, seen.model, list(seen.versions), samples)
             if known_scene == key:
@@ -53,6 +56,8 @@ class Dashboard:
         rows = _rows_of(samples, model)
         # A row is judged by this model, since what was an outlier when it was labelled may now be a cluster.
         plane = plane_for(model, rows[~model.predict(rows).outlier], self._scene.plane if self._scene else None)
+        if not self._telemetry.shows_ids:  # A pinned model keeps those that it was fitted with.
+            model = replace(model, examples=((),) * len(model.ids))
         scene = {
             "key": key,
             "plane": plane.summary(),

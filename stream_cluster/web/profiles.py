@@ -9,7 +9,7 @@ from stream_cluster.telemetry import id_text
 from stream_cluster.web.projection import Plane
 
 _TRAITS = 5
-_EXAMPLES = 4
+_EXAMPLES = 10
 
 
 def profiles_of(model: Model, plane: Plane) -> list[dict[str, Any]]:

@@ -4,13 +4,18 @@ import errno
 import os
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from typing import cast
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
+from stream_cluster.config.root import HttpConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.telemetry import Telemetry
+from stream_cluster.web.access import check_access
+from stream_cluster.web.connections import Connection, listen
 from stream_cluster.web.dashboard import Dashboard
 from stream_cluster.web.metrics import registry_of
 from stream_cluster.web.page import STATIC
@@ -37,8 +42,14 @@ def _probe(passes: bool, good: str, bad: str) -> web.Response:
     return web.Response(status=200 if passes else 503, text=f"{good if passes else bad}\n")
 
 
-def _application(telemetry: Telemetry) -> web.Application:
+def _application(telemetry: Telemetry, http: HttpConfig) -> web.Application:
     dashboard = Dashboard(telemetry)
+
+    @web.middleware
+    async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+        cast("Connection", request.protocol).renew()
+        check_access(request, http)
+        return await handler(request)
 
     async def live(_: web.Request) -> web.Response:
         return _probe(telemetry.is_live(), "live", "stuck")
@@ -62,7 +73,7 @@ def _application(telemetry: Telemetry) -> web.Application:
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
 
-    application = web.Application()
+    application = web.Application(middlewares=[admit])
     application.on_response_prepare.append(add_headers)
     application.add_routes(
         [
@@ -86,17 +97,18 @@ def _refusal(error: OSError | UnicodeError, host: str, port: int) -> UsageError:
 
 
 @asynccontextmanager
-async def serving(telemetry: Telemetry, host: str, port: int) -> AsyncIterator[str]:
+async def serving(telemetry: Telemetry, http: HttpConfig) -> AsyncIterator[str]:
     """Listen until the block ends, and yield a URL that reaches the server from this machine."""
-    runner = web.AppRunner(_application(telemetry), access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(_application(telemetry, http), shutdown_timeout=1)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            listener = await listen(cast("web.Server", runner.server), http.host, http.port)
         except (OSError, UnicodeError) as error:
-            raise _refusal(error, host, port) from None
-        address, bound_port = runner.addresses[0][:2]
-        address = _LOOPBACK_FOR.get(address, address)
-        yield f"http://{f'[{address}]' if ':' in address else address}:{bound_port}"
+            raise _refusal(error, http.host, http.port) from None
+        with closing(listener):
+            address, port = listener.sockets[0].getsockname()[:2]
+            address = _LOOPBACK_FOR.get(address, address)
+            yield f"http://{f'[{address}]' if ':' in address else address}:{port}"
     finally:
         await runner.cleanup()

@@ -40,7 +40,7 @@ class Worker:
     async def run(self) -> None:
         config = self.config
         with KafkaClient(config.kafka, patience_s=None) as client:
-            async with serving(self.telemetry, config.http.host, config.http.port) as url:
+            async with serving(self.telemetry, config.http) as url:
                 self.url = url
                 log.info("serving the dashboard", extra={"url": url, "port": int(url.rstrip("/").rpartition(":")[2])})
                 await _Run(client, config, self.telemetry).run()
@@ -119,6 +119,7 @@ class _Run:
 
     async def _report_state(self) -> None:
         while True:
+            self._telemetry.shows_ids = self._live_config.current.model.examples > 0
             self._telemetry.connected = self._client.is_reachable
             self._telemetry.ready = self._membership.is_member
             await asyncio.sleep(_STATE_INTERVAL_S)

@@ -28,11 +28,11 @@ def test_a_model_is_described_with_its_names_traits_and_changes(capsys):
         "",
         "Cluster 3: 75.0%",
         "  low  age  20  (overall 30, -0.6 sd)",
-        "  typical: young, young, young",
+        "  typical: young",
         "",
         'Cluster 9 "retired\\x1b[2J": 25.0%',
         "  high age  60  (overall 30, +1.7 sd)",
-        "  typical: old, old, old",
+        "  typical: old",
         "",
         "Changes: 3 split into 3, 9; 4 died",
     ]

@@ -10,6 +10,7 @@ from playwright.async_api import expect
 from stream_cluster.clustering.fit import fit_model, survey_k
 from stream_cluster.clustering.model.identity import Change
 from stream_cluster.config import ModelConfig
+from stream_cluster.config.root import HttpConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.web.report import write_choose_k_report, write_fit_report
@@ -94,7 +95,7 @@ async def test_the_dashboard_follows_a_worker_through_waiting_an_outage_and_a_re
     waiting = new_telemetry()
     waiting.connected, waiting.waiting_for = True, "30 events"
     async with browser_page(tolerated="Failed to load resource", viewport=PHONE, reduced_motion="reduce") as page:
-        async with serving(waiting, "127.0.0.1", 0) as url:
+        async with serving(waiting, HttpConfig(port=0)) as url:
             await page.goto(url)
             await expect(page.locator("#wait")).to_contain_text("Waiting for 30 events.")
         await expect(page.locator("#state")).to_have_text("Offline")
@@ -103,7 +104,7 @@ async def test_the_dashboard_follows_a_worker_through_waiting_an_outage_and_a_re
         changes = (Change("split", (0,), (0, 100)), Change("merged", (1, 99), (1,)))
         model = successor(telemetry.model, ids=(*range(99), 100), next_id=101, changes=changes, names=((7, "x" * 200),))
         telemetry.model_seen(replace(model, pinned=True), replayed=False)
-        async with serving(telemetry, "127.0.0.1", int(url.rpartition(":")[2])):
+        async with serving(telemetry, HttpConfig(port=int(url.rpartition(":")[2]))):
             await expect(page.locator("#state")).to_have_text("Labelling")
             await expect(page.locator("#facts")).to_contain_text("pinned")
             await expect(page.locator("#changes p")).to_contain_text(["0split into0100", "199merged into1"])

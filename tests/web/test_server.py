@@ -13,6 +13,7 @@ from prometheus_client import REGISTRY
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_cluster.clustering.model.identity import Change
+from stream_cluster.config.root import HttpConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.training.refit.jobs import RefitOutcome
 from stream_cluster.web import dashboard
@@ -23,7 +24,7 @@ from tests.support.watching import blobs, label, new_telemetry, running, success
 
 @asynccontextmanager
 async def client_of(telemetry):
-    async with serving(telemetry, "127.0.0.1", 0) as url, aiohttp.ClientSession(url) as client:
+    async with serving(telemetry, HttpConfig(port=0)) as url, aiohttp.ClientSession(url) as client:
         yield client
 
 
@@ -107,7 +108,7 @@ async def test_status_names_the_state_and_serves_no_setting():
 
 async def test_a_taken_port_names_the_setting():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UsageError, match=r"http\.port.*is taken"):
-        async with serving(new_telemetry(), "127.0.0.1", taken.getsockname()[1]):
+        async with serving(new_telemetry(), HttpConfig(port=taken.getsockname()[1])):
             pass
 
 
@@ -160,7 +161,7 @@ async def test_wild_and_missing_values_get_a_place(dimensions, options):
     rows = blobs(dimensions=dimensions)
     telemetry = running(rows, **{"k": 2, **options})
     features = replace(telemetry.model.features, missing="mean")
-    telemetry.model_seen(replace(successor(telemetry.model), features=features), replayed=False)
+    telemetry.model_seen(successor(telemetry.model).reading(features), replayed=False)
     label(telemetry, np.outer([1.7e308, -1e30, np.nan, 0], np.ones(dimensions)))
     async with client_of(telemetry) as client:
         news = await get_json(client, "/api/dashboard")

@@ -6,6 +6,7 @@ import aiohttp
 import pytest
 
 from stream_cluster import Config
+from stream_cluster.config.root import HttpConfig
 from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.consumer.offsets import Assignment, Member
@@ -46,5 +47,5 @@ async def test_live_fails_only_when_the_labeller_neither_turns_nor_waits(turned_
         telemetry.is_live, cluster.waited_at = subject.is_live, time.monotonic() - waited_ago_s
         if turned_ago_s is not None:
             subject._session = SimpleNamespace(turned_at=time.monotonic() - turned_ago_s)
-        async with serving(telemetry, "127.0.0.1", 0) as url, aiohttp.ClientSession(url) as client:
+        async with serving(telemetry, HttpConfig(port=0)) as url, aiohttp.ClientSession(url) as client:
             assert (await client.get("/live")).status == status

@@ -4,6 +4,7 @@ metadata:
   name: stream-cluster
 spec:
   # Headless, with every pod listed, so that Prometheus finds each worker by DNS, also while Kafka is down.
+  # The dashboard needs `kubectl port-forward service/stream-cluster 8080`, or `http.token` in the Secret.
   clusterIP: None
   publishNotReadyAddresses: true
   ports:

@@ -13,22 +13,30 @@ from stream_cluster.kernels.jit import kernel
 Example = str | int | float
 EventIds = Sequence[Any] | NDArray[Any]
 
-_EXAMPLES = 3
+_SPARE_ROWS = 256  # Looked at beyond the first few, where ids repeat or are missing.
 _LONGEST_EXAMPLE = 120
 _PROFILE_VALUES = 1 << 17
 
 
 def typical_examples(
-    cluster: Integers, order: Integers, k: int, row_numbers: Integers | None, event_ids: EventIds | None
+    cluster: Integers, order: Integers, k: int, count: int, row_numbers: Integers | None, event_ids: EventIds | None
 ) -> tuple[tuple[Example, ...], ...]:
-    """The event ids, or else the row numbers, of each cluster's first few points in `order`."""
-    firsts, found = np.zeros((k, _EXAMPLES), np.int64), np.zeros(k, np.int64)
+    """The first `count` distinct event ids, or else row numbers, of each cluster's points in `order`."""
+    firsts = np.zeros((k, count + (0 if event_ids is None else _SPARE_ROWS)), np.int64)
+    found = np.zeros(k, np.int64)
     _take_first(cluster, order, firsts, found)
-    rows = (firsts if row_numbers is None else row_numbers[firsts]).tolist()
-    typical = [own[:count] for own, count in zip(rows, found.tolist(), strict=True)]
-    if event_ids is None:
-        return tuple(map(tuple, typical))
-    return tuple(tuple(_example(name) for row in own if (name := event_ids[row]) is not None) for own in typical)
+    rows = firsts if row_numbers is None else row_numbers[firsts]
+    return tuple(_distinct(own[:held], event_ids, count) for own, held in zip(rows, found, strict=True))
+
+
+def _distinct(rows: Integers, event_ids: EventIds | None, count: int) -> tuple[Example, ...]:
+    examples: dict[Example, None] = {}
+    for row in rows.tolist():
+        if len(examples) == count:
+            break
+        if (event_id := row if event_ids is None else event_ids[row]) is not None:
+            examples[_example(event_id)] = None
+    return tuple(examples)
 
 
 @kernel

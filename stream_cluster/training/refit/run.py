@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stream_cluster.clustering.arrays import Flags
+from stream_cluster.clustering.description import with_examples
 from stream_cluster.clustering.fit import fit_model
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
@@ -35,8 +36,12 @@ def run_refit(job: RefitJob) -> RefitOutcome:
     if len(job.sample) < job.rows_needed:
         return RefitOutcome(job.reason, None, f"there are {len(job.sample):,} of the {job.rows_needed:,} events needed")
     try:
-        if current is None or (current.options, current.seed) != (job.options, job.seed):
+        if current is None or current.seed != job.seed or not current.options.clusters_like(job.options):
             outcome = _fit_as_configured(job)
+        elif current.options != job.options:
+            same = with_examples(current, job.options.examples, job.sample.rows(), job.sample.event_ids)
+            same = replace(same, identity=replace(same.identity, changes=()))
+            outcome = _outcome(job, same, "model.examples has changed", publish=True)
         else:
             outcome = _Refit(job, current).run()
         seconds = time.perf_counter() - started
