@@ -18,6 +18,7 @@ class NewerFormat(UsageError):
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{what}: upgrade stream-cluster")
+        self.what = what
 
 
 class Unavailable(StreamClusterError):

@@ -154,6 +154,7 @@ class Telemetry:
         self.lag: dict[int, int] = {}
         self.partitions: list[int] = []
         self.is_trainer = False
+        self.must_upgrade = False
         self.shows_ids = config.model.examples > 0
         self.waiting_for: str | None = None
         self.connected = False

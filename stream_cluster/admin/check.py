@@ -17,6 +17,7 @@ from stream_cluster.runtime.tasks import all_of
 from stream_cluster.worker import blueprints
 from stream_cluster.worker.blueprints import Blueprint
 from stream_cluster.worker.labeller.pipeline import stream_features
+from stream_cluster.worker.models import ownership
 from stream_cluster.worker.trainer.feeder import survey_of
 from stream_cluster.worker.trainer.sampler import between, newest, size_of
 
@@ -133,10 +134,18 @@ class Checker:
     async def _output(self, blueprint: Blueprint) -> tuple[Status, str]:
         if (topic := await blueprints.inspect(self._client, self._config, blueprint)) is None:
             await self._require_operations(blueprint.name)
-            await topics.create(self._client, blueprint.name, blueprint.partitions, blueprint.settings, dry_run=True)
+            await blueprints.create(self._client, self._config, blueprint, dry_run=True)
             return "ok", f"{blueprint.name} will be created"
         if "Delete" not in await self._require_operations(topic.name) and topic.name == self._config.models_topic:
             return "warning", f"{topic.name}: without Delete on it, old models are never trimmed"
+        if advice := blueprint.advice(topic):
+            return "warning", advice
+        if (
+            await topics.replica_count(self._client, topic.name)
+            == 1
+            < await blueprints.wanted_replicas(self._client, self._config, blueprint)
+        ):
+            return "warning", f"{topic.name} has one replica, so it would be lost with its broker"
         return "ok", topic.name
 
     async def _group(self) -> tuple[Status, str]:
@@ -150,7 +159,9 @@ class Checker:
 
     async def _models(self) -> tuple[Status, str]:
         models = await read_models(self._client, self._config)
+        models.require_readable()
         await models.refuse_if_lost(await models.stamps())
+        await ownership.require_free(self._client, self._config, models)
         if models.current is None:
             return "ok", f"none yet; the first needs {self._config.refit.rows_needed(self._config.model):,} events"
         stream_features(self._config, models.current)

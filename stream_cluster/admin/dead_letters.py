@@ -58,7 +58,9 @@ class Tally:
 
 
 def retried_blueprint(config: Config) -> blueprints.Blueprint:
-    return blueprints.Blueprint(f"{config.dead_letter_topic}.retried", 1, blueprints.KEPT_FOR_EVER)
+    return blueprints.Blueprint(
+        f"{config.dead_letter_topic}.retried", 1, blueprints.KEPT_FOR_EVER, blueprints.KEPT_FOR_EVER
+    )
 
 
 def _place(letter: DeadLetter) -> Place:

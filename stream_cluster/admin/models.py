@@ -13,6 +13,7 @@ from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.runtime.tasks import first_of
 from stream_cluster.training.ids import operator_actions
 from stream_cluster.worker.labeller.pipeline import stream_features
+from stream_cluster.worker.models import ownership
 from stream_cluster.worker.models.log import FreshStart, RefitAnswer, RefitRequest, Stamp
 from stream_cluster.worker.models.topic import ModelsTopic
 
@@ -28,13 +29,14 @@ async def read_models(
 
 
 def _current(models: ModelsTopic) -> Model:
+    models.require_readable()
     if models.current is None:
         raise UsageError(f"there is no model in {models.name} yet: `stream-cluster run` fits the first")
     return models.current
 
 
 async def find_model(client: KafkaClient, config: Config, version: int | None) -> Model:
-    """That version, or the one in force."""
+    """That version, or the current one."""
     found: list[Model] = []
     versions: list[int] = []
 
@@ -42,14 +44,17 @@ async def find_model(client: KafkaClient, config: Config, version: int | None) -
         versions.append(model.version)
         found.extend([model] * (model.version == version))
 
-    current = _current(await read_models(client, config, note))
-    if version is not None and not found:
+    models = await read_models(client, config, note)
+    if found:
+        return found[0]
+    current = _current(models)
+    if version is not None:
         raise UsageError(f"there is no model {version}: {config.models_topic} holds {versions[0]} to {versions[-1]}")
-    return found[0] if found else current
+    return current
 
 
 async def amend(client: KafkaClient, config: Config, successor: Callable[[Model, float], Model]) -> Model:
-    """Publish `successor(head, now)`, again on the new head whenever another writer gets there first."""
+    """Publish `successor(current, now)`, again on the new current model whenever another writer gets there first."""
     models = await read_models(client, config)
     while not await models.publish(model := successor(_current(models), time.time())):
         pass
@@ -61,6 +66,7 @@ async def import_model(client: KafkaClient, config: Config, model: Model) -> Mod
     models = ModelsTopic(client, config)
     await models.provide()
     await models.catch_up()
+    models.require_readable()
     stamps = await models.stamps()
     while True:
         if models.current and (mismatch := models.current.features.mismatch(config.input)):
@@ -98,9 +104,19 @@ async def start_afresh(client: KafkaClient, config: Config) -> None:
     models = ModelsTopic(client, config)
     await models.provide()
     await models.catch_up()
+    models.require_readable()
     if models.current and not models.log.evidence_of_loss(await models.stamps()):
         raise UsageError(f"{models.name} was not lost, so its ids stand. For new ids, use another `name`")
     await models.notify(FreshStart())
+
+
+async def adopt_topic(client: KafkaClient, config: Config) -> None:
+    """Hand the models topic to this config."""
+    models = await read_models(client, config)
+    if models.current:
+        stream_features(config, models.current)
+    await models.provide()
+    await ownership.adopt(config, models)
 
 
 async def request_refit(client: KafkaClient, config: Config, timeout_s: float) -> RefitAnswer:
@@ -112,7 +128,8 @@ async def request_refit(client: KafkaClient, config: Config, timeout_s: float) -
         return next((answer for answer in models.log.answers if answer.id == request.id), None)
 
     await models.notify(request)
-    await first_of(models.follow(), models.until(answer), asyncio.sleep(timeout_s))
+    await first_of(models.follow(), models.until(lambda: answer() or models.log.newer_format), asyncio.sleep(timeout_s))
     if found := answer():
         return found
+    models.require_readable()
     raise StreamClusterError(f"no trainer answered within {timeout_s:g} s: is a worker running?")

@@ -62,28 +62,36 @@ def list_(config: "Config", follow: bool, as_json: bool) -> None:
     from stream_cluster.admin.models import read_models
     from stream_cluster.kafka.admin.topics import wait_for
     from stream_cluster.kafka.client.client import KafkaClient
+    from stream_cluster.runtime.tasks import first_of
 
-    lines: list[str] = []
+    shown = 0
 
     def show(model: "Model") -> None:
-        if not as_json and not lines:
-            click.echo(f"version  {'created':<19}  {'reason':<9} clusters      rows silhouette  changes")
-        lines[:] = [*([] if follow else lines), to_json(model.summary()) if as_json else _history_line(model)]
-        if follow or not as_json:
-            click.echo(lines[-1])
+        """Print each as it is read: a history of large models does not fit in memory."""
+        nonlocal shown
+        if not as_json:
+            if not shown:
+                click.echo(f"version  {'created':<19}  {'reason':<9} clusters      rows silhouette  changes")
+            click.echo(_history_line(model))
+        else:
+            click.echo(("" if follow else ",\n " if shown else "[") + to_json(model.summary()), nl=follow)
+        shown += 1
 
     async def keep_showing() -> None:
         with KafkaClient(config.kafka) as client:
             await wait_for(client, config.models_topic)
             client.patience_s = None
-            await (await read_models(client, config, show)).follow()
+            topic = await read_models(client, config, show)
+            await first_of(topic.follow(), topic.until(lambda: topic.log.newer_format))
+            topic.require_readable()
 
     if follow:
         return until_signalled(keep_showing)
-    with_client(config, read_models, show)
+    topic = with_client(config, read_models, show)
     if as_json:
-        click.echo("[" + ",\n ".join(lines) + "]")
-    elif not lines:
+        click.echo("]" if shown else "[]")
+    topic.require_readable()
+    if not as_json and not shown:
         click.echo(f"There is no model in {config.models_topic} yet.")
 
 
@@ -104,11 +112,11 @@ def show(config: "Config", version: int | None, as_json: bool) -> None:
 @click.argument("text")
 @json_option
 @with_config
-def name(config: "Config", client: int, text: str, as_json: bool) -> None:
+def name(config: "Config", cluster: int, text: str, as_json: bool) -> None:
     """Give a cluster a name that stays with it. An empty TEXT removes it."""
     from stream_cluster.training.ids.operator_actions import with_name
 
-    _amend(config, as_json, lambda current, now: with_name(current, client, text, now))
+    _amend(config, as_json, lambda current, now: with_name(current, cluster, text, now))
 
 
 @models.command()
@@ -166,6 +174,16 @@ def unpin(config: "Config", as_json: bool) -> None:
     from stream_cluster.training.ids.operator_actions import with_pin
 
     _amend(config, as_json, lambda current, now: with_pin(current, False, now))
+
+
+@models.command()
+@with_config
+def adopt(config: "Config") -> None:
+    """Hand the models to this config, after their stream has moved to another topic."""
+    from stream_cluster.admin.models import adopt_topic
+
+    with_client(config, adopt_topic)
+    click.echo(f"{config.models_topic} now serves {config.input.topic}. Workers with another config stop.")
 
 
 @models.command()

@@ -2,8 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -69,24 +70,16 @@ def in_daemon_thread(call: Callable[[], Result]) -> asyncio.Future[Result]:
     return asyncio.wrap_future(outcome)
 
 
-class Alarm:
-    """Carries the first failure of any watched task to whoever waits for `raised`."""
-
-    def __init__(self) -> None:
-        self._failure: BaseException | None = None
-        self._rung = asyncio.Event()
-
-    def watch(self, job: Awaitable[Result]) -> asyncio.Future[Result]:
-        task = asyncio.ensure_future(job)
-        task.add_done_callback(self._note)
-        return task
-
-    def _note(self, task: asyncio.Future[Any]) -> None:
-        if not task.cancelled() and task.exception() and not self._failure:
-            self._failure = task.exception()
-            self._rung.set()
-
-    async def raised(self) -> None:
-        await self._rung.wait()
-        assert self._failure
-        raise self._failure
+@asynccontextmanager
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """A `TaskGroup` that raises its first failure as it is, unless the caller was cancelled meanwhile."""
+    caller = asyncio.current_task()
+    assert caller
+    cancellations = caller.cancelling()
+    try:
+        async with asyncio.TaskGroup() as group:
+            yield group
+        return
+    except ExceptionGroup as failures:
+        first = failures.exceptions[0]
+    raise asyncio.CancelledError if caller.cancelling() > cancellations else first

@@ -73,6 +73,7 @@ class _WorkerCollector(Collector):
         yield _gauge("connected", "1 while Kafka answers.", seen.connected)
         yield _gauge("ready", "1 while the worker is in its consumer group.", seen.ready)
         yield _gauge("trainer", "1 on the worker that refits the model.", seen.is_trainer)
+        yield _gauge("must_upgrade", "1 once a later release has written a model.", seen.must_upgrade)
         yield _gauge("partitions", "Input partitions that this worker holds.", len(seen.partitions))
         yield _counter("config_errors", "Reloads of the config that were refused as invalid.", seen.config_errors)
 

@@ -1,30 +1,40 @@
 """The topics that the worker writes: what each must be like, and making those that are missing."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 
 from stream_cluster.config import Config
-from stream_cluster.errors import StreamClusterError, UsageError
+from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
 from stream_cluster.kafka.admin import topics
 from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.client.client import KafkaClient
-from stream_cluster.kafka.errors import TopicMissing
-from stream_cluster.limits import MAX_MODEL_BYTES
+from stream_cluster.kafka.errors import AccessDenied, TopicMissing
+from stream_cluster.runtime.logs import Throttle
 
 log = logging.getLogger(__name__)
+_warnings = Throttle(log, interval_s=3600)
 
-_HEADROOM_BYTES = 4096  # For a label's own fields, a dead letter's headers, or a model's framing.
-KEPT_FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_HEADROOM_BYTES = 4096  # For a label's own fields, or a dead letter's headers.
+_SAFE_REPLICAS = 3
+_SIZE = "max.message.bytes"
+_NO_COMPACTION = {"cleanup.policy": "delete"}
+KEPT_FOR_EVER = _NO_COMPACTION | {"retention.ms": "-1", "retention.bytes": "-1"}
 
 
 @dataclass(frozen=True, slots=True)
 class Blueprint:
-    """How a missing topic is made. One that exists must agree with it on the settings in `KEPT_FOR_EVER`."""
+    """How a missing topic is made. One that exists must have the settings in `required`."""
 
     name: str
     partitions: int
     settings: dict[str, str]
+    required: dict[str, str] = field(default_factory=dict)
     needs_one_partition: bool = False
+
+    @property
+    def is_kept_for_ever(self) -> bool:
+        return KEPT_FOR_EVER.items() <= self.settings.items()
 
     def describe(self) -> str:
         settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
@@ -34,26 +44,59 @@ class Blueprint:
         """Say how an existing topic would lose what is written to it, if it would."""
         if self.needs_one_partition and topic.partitions != 1:
             return f"the topic {self.name} must have one partition, not {topic.partitions}"
-        for key, needed in self.settings.items():
-            if key in KEPT_FOR_EVER and topic.settings.get(key, needed) != needed:
-                return (
-                    f"the topic {self.name} must have {key}={needed}, not {topic.settings[key]}: it would lose records"
-                )
+        return self._difference(topic, self.required, "must")
+
+    def advice(self, topic: Topic) -> str | None:
+        """Say how an existing topic that will do lets its records expire, if they are meant to stay."""
+        return self._difference(topic, KEPT_FOR_EVER, "should") if self.is_kept_for_ever else None
+
+    def _difference(self, topic: Topic, settings: dict[str, str], verb: str) -> str | None:
+        for key, needed in settings.items():
+            if (actual := topic.settings.get(key, needed)) != needed:
+                return f"the topic {self.name} {verb} have {key}={needed}, not {actual}: it would lose records"
         return None
 
 
 def models_blueprint(config: Config) -> Blueprint:
-    size = {"max.message.bytes": str(MAX_MODEL_BYTES + _HEADROOM_BYTES)}
-    return Blueprint(config.models_topic, 1, KEPT_FOR_EVER | size, needs_one_partition=True)
+    return Blueprint(config.models_topic, 1, KEPT_FOR_EVER, KEPT_FOR_EVER, needs_one_partition=True)
 
 
 def output_blueprints(config: Config, source: Topic) -> tuple[Blueprint, Blueprint]:
     """The labels topic and the dead-letter topic, each with room for the largest event."""
-    size = {"max.message.bytes": str(min(source.max_batch_bytes + _HEADROOM_BYTES, 2**31 - 1))}
+    size = {_SIZE: str(min(source.max_batch_bytes + _HEADROOM_BYTES, 2**31 - 1))}
     return (
         Blueprint(config.labels_topic, source.partitions, size),
-        Blueprint(config.dead_letter_topic, source.partitions, {"cleanup.policy": "delete"} | size),
+        Blueprint(config.dead_letter_topic, source.partitions, KEPT_FOR_EVER | size, _NO_COMPACTION),
     )
+
+
+async def wanted_replicas(client: KafkaClient, config: Config, blueprint: Blueprint) -> int:
+    """As many as the input has, and three for what can't be rebuilt, where there are that many brokers."""
+    of_input = await topics.replica_count(client, config.input.require_topic())
+    return min(max(of_input, _SAFE_REPLICAS if blueprint.is_kept_for_ever else 1), len(client.brokers))
+
+
+async def create(client: KafkaClient, config: Config, blueprint: Blueprint, *, dry_run: bool = False) -> None:
+    """Create the topic. Managed services cap the size of records and fix the replicas, so those two give way."""
+    asked = [blueprint.settings]
+    if size := blueprint.settings.get(_SIZE):
+        asked.append(blueprint.settings | {_SIZE: str(int(size) - _HEADROOM_BYTES)})
+        asked.append({key: value for key, value in blueprint.settings.items() if key != _SIZE})
+    wanted, refusals = await wanted_replicas(client, config, blueprint), []
+    for replicas, settings in product([wanted, None] if wanted > 1 else [None], asked):
+        try:
+            await topics.create(
+                client, blueprint.name, blueprint.partitions, settings, replicas=replicas, dry_run=dry_run
+            )
+        except (AccessDenied, Unavailable):
+            raise
+        except StreamClusterError as error:
+            refusals.append(error)
+        else:
+            if refusals and not dry_run:
+                log.warning("%s; it was created within the broker's limits", refusals[0])
+            return
+    raise refusals[-1]
 
 
 async def inspect(client: KafkaClient, config: Config, blueprint: Blueprint) -> Topic | None:
@@ -71,8 +114,10 @@ async def inspect(client: KafkaClient, config: Config, blueprint: Blueprint) -> 
 
 async def provide(client: KafkaClient, config: Config, blueprint: Blueprint) -> Topic:
     while (topic := await inspect(client, config, blueprint)) is None:
-        await topics.create(client, blueprint.name, blueprint.partitions, blueprint.settings)
+        await create(client, config, blueprint)
         log.info("created a topic", extra={"topic": blueprint.name, "partitions": blueprint.partitions})
+    if advice := blueprint.advice(topic):
+        _warnings.log(logging.WARNING, advice, advice)
     return topic
 
 

@@ -2,19 +2,23 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
+from stream_cluster.errors import NewerFormat
 from stream_cluster.kafka.admin import topics
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.consumer.group import Membership
 from stream_cluster.kafka.consumer.offsets import Assignment
-from stream_cluster.runtime.tasks import Alarm, cancel, first_of, in_daemon_thread
+from stream_cluster.runtime.tasks import cancel, first_of, in_daemon_thread, task_group
 from stream_cluster.telemetry import Telemetry
 from stream_cluster.web.server import serving
 from stream_cluster.worker.labeller.labeller import Labeller
+from stream_cluster.worker.labeller.lag import LagMeter
 from stream_cluster.worker.labeller.pipeline import stream_features
 from stream_cluster.worker.live_config import LiveConfig
+from stream_cluster.worker.models import ownership
 from stream_cluster.worker.models.topic import ModelsTopic
 from stream_cluster.worker.trainer.trainer import Trainer
 from stream_cluster.worker.warm_up import warm_up_codec, warm_up_transport
@@ -22,6 +26,7 @@ from stream_cluster.worker.warm_up import warm_up_codec, warm_up_transport
 log = logging.getLogger(__name__)
 
 _STATE_INTERVAL_S = 0.5
+_EVICTION_S = 3  # How long after its session timeout a stopped member may still be listed.
 
 
 class Worker:
@@ -57,15 +62,16 @@ class _Run:
         self._membership = Membership(client, config, self._work)
         self._training: asyncio.Future[None] | None = None
         self._is_replaying = True
-        self._alarm = Alarm()
         telemetry.is_live = self._labeller.is_live
 
     async def run(self) -> None:
-        try:
-            await first_of(self._alarm.raised(), self._serve(), self._live_config.watch(), self._report_state())
-        finally:
-            self._telemetry.ready = False
-            await cancel(self._training)
+        lag = LagMeter(self._client, self._config, self._telemetry, self._labeller.delivered)
+        async with task_group() as self._tasks:
+            try:
+                await first_of(self._serve(), self._live_config.watch(), self._report_state(), lag.run())
+            finally:
+                self._telemetry.ready = False
+                await cancel(self._training)
 
     async def _serve(self) -> None:
         config, models = self._config, self._models
@@ -77,10 +83,37 @@ class _Run:
         await models.catch_up()
         self._is_replaying = False
         await models.refuse_if_lost(await models.stamps())
+        await ownership.require_free(self._client, config, models, config.kafka.session_timeout + _EVICTION_S)
         if models.current:
             stream_features(config, models.current)
             self._on_model(models.current, is_new=False)
-        await first_of(models.follow(), self._membership.serve())
+        else:
+            models.require_readable()
+        if not models.log.newer_format:
+            await ownership.adopt(config, models)
+        watches = ownership.keep_owning(config, models), self._watch_format()
+        await first_of(models.follow(), self._membership.serve(), *watches)
+
+    async def _watch_format(self) -> None:
+        models = self._models
+        await models.until(lambda: models.log.newer_format)
+        if not models.current:
+            models.require_readable()  # Partitions that it can't label are better left to the others.
+        assert models.current
+        self._telemetry.must_upgrade, self._telemetry.is_trainer = True, False
+        log.error(
+            "%s. Until then this worker labels with model %d, and trains nothing",
+            models.log.newer_format,
+            models.current.version,
+        )
+        await asyncio.Future()
+
+    async def _train(self) -> None:
+        models = self._models
+        with suppress(NewerFormat):
+            models.require_readable()
+            trainer = Trainer(self._client, self._live_config, models, self._telemetry)
+            await first_of(trainer.run(), models.until(lambda: models.log.newer_format))
 
     async def _wait_for_input(self) -> None:
         topic = self._config.input.require_topic()
@@ -102,14 +135,13 @@ class _Run:
             log.info("labelling with a model", extra=facts)
 
     async def _work(self, assignment: Assignment) -> None:
-        is_trainer = 0 in assignment.partitions
+        is_trainer = 0 in assignment.partitions and not self._models.log.newer_format
         log.info("joined the group", extra={"partitions": assignment.partitions, "trainer": is_trainer})
         self._telemetry.partitions, self._telemetry.is_trainer = assignment.partitions, is_trainer
         self._telemetry.ready = True
         # The trainer outlives a rebalance that leaves it partition 0, and so keeps its window.
         if is_trainer and not self._training:
-            trainer = Trainer(self._client, self._live_config, self._models, self._telemetry)
-            self._training = self._alarm.watch(trainer.run())
+            self._training = self._tasks.create_task(self._train())
         elif not is_trainer:
             training, self._training = self._training, None
             await cancel(training)

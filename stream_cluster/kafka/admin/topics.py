@@ -9,13 +9,14 @@ from aiokafka.protocol.admin import CreateTopicsRequest_v3, DeleteRecordsRequest
 from aiokafka.protocol.offset import OffsetRequest_v3
 
 from stream_cluster.errors import Unavailable
+from stream_cluster.kafka.client import protocol
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.errors import TOPIC_ALREADY_EXISTS, check
 
 log = logging.getLogger(__name__)
 
 LATEST, EARLIEST = -1, -2
-READ_COMMITTED = 1
+READ_UNCOMMITTED, READ_COMMITTED = 0, 1
 
 _POLL_S = 0.25
 _TOPIC_RESOURCE = 2
@@ -69,6 +70,12 @@ async def describe(client: KafkaClient, name: str) -> Topic | None:
     return await client.retry(attempt)
 
 
+async def replica_count(client: KafkaClient, name: str) -> int:
+    """The fewest replicas that a partition of the topic has; 0 if it does not exist."""
+    response = await client.retry(lambda: client.ask_any(protocol.Metadata([name])))
+    return min((len(replicas) for _, _, _, _, replicas, *_ in response.topics[0][-2]), default=0)
+
+
 async def wait_for(client: KafkaClient, name: str) -> bool:
     """Return once the topic exists, and say whether it had to be waited for."""
     if await client.partitions(name):
@@ -80,10 +87,16 @@ async def wait_for(client: KafkaClient, name: str) -> bool:
 
 
 async def create(
-    client: KafkaClient, name: str, partitions: int | None, settings: Mapping[str, str], *, dry_run: bool = False
+    client: KafkaClient,
+    name: str,
+    partitions: int | None,
+    settings: Mapping[str, str],
+    *,
+    replicas: int | None = None,
+    dry_run: bool = False,
 ) -> None:
-    """Create the topic with the broker's replication factor, unless someone else just has, and wait to see it."""
-    wanted = (name, partitions or _BROKER_DEFAULT, _BROKER_DEFAULT, (), list(settings.items()))
+    """Create the topic unless someone else just has, and wait to see it. None stands for the broker's default."""
+    wanted = (name, partitions or _BROKER_DEFAULT, replicas or _BROKER_DEFAULT, (), list(settings.items()))
 
     async def request() -> None:
         controller = client.address(client.controller, "the controller")
@@ -102,17 +115,19 @@ async def create(
         await client.retry(appear)
 
 
-async def offsets_at(client: KafkaClient, topic: str, partitions: Iterable[int], moment: int) -> dict[int, int]:
+async def offsets_at(
+    client: KafkaClient, topic: str, partitions: Iterable[int], moment: int, *, uncommitted: bool = False
+) -> dict[int, int]:
     """Each partition's first offset from `moment` on: EARLIEST, LATEST, or a timestamp in ms (-1 if there is none).
 
-    LATEST stops short of a transaction that is still open.
+    LATEST stops short of a transaction that is still open, unless `uncommitted`.
     """
-    wanted = list(partitions)
+    wanted, isolation = list(partitions), READ_UNCOMMITTED if uncommitted else READ_COMMITTED
 
     async def attempt() -> dict[int, int]:
         offsets = {}
         for leader, led in client.by_leader(topic, wanted).items():
-            request = OffsetRequest_v3(-1, READ_COMMITTED, [(topic, [(partition, moment) for partition in led])])
+            request = OffsetRequest_v3(-1, isolation, [(topic, [(partition, moment) for partition in led])])
             response = await client.control.request(client.address(leader, f"the leader of {topic}"), request)
             for partition, code, _, offset in response.topics[0][1]:
                 check(code, f"Describe on topic {topic}")

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +20,7 @@ from stream_cluster.kafka.client import protocol
 from stream_cluster.kafka.client.client import Backoff, KafkaClient, coordinator_need
 from stream_cluster.kafka.consumer.offsets import Assignment, Member
 from stream_cluster.kafka.errors import check
-from stream_cluster.runtime.tasks import Alarm, cancel, first_of, outlast
+from stream_cluster.runtime.tasks import cancel, first_of, outlast, task_group
 
 _HEARTBEAT_MS = 500  # A member learns of a rebalance only from a heartbeat.
 _REBALANCE_TIMEOUT_S = 30
@@ -116,10 +116,12 @@ class _Assignor(RangePartitionAssignor):  # type: ignore[misc]
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     """Runs `work` for each assignment. At a rebalance it is cancelled, and has cleaned up before the group goes on."""
 
-    def __init__(self, client: KafkaClient, config: Config, work: Callable[[Assignment], Awaitable[None]]) -> None:
+    def __init__(
+        self, client: KafkaClient, config: Config, work: Callable[[Assignment], Coroutine[Any, Any, None]]
+    ) -> None:
         self._client, self._config, self._work = client, config, work
         self._topic = config.input.require_topic()
-        self._alarm, self._assignor = Alarm(), _Assignor()
+        self._assignor = _Assignor()
         self._working: asyncio.Future[None] | None = None
         self._coordinator: Any = None
         self._is_leaving = False
@@ -145,10 +147,11 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             enable_auto_commit=False,
             assignors=(self._assignor,),
         )
-        try:
-            await first_of(self._alarm.raised(), self._watch_errors(), self._watch_partitions())
-        finally:
-            await outlast([asyncio.ensure_future(self._leave(client))])
+        async with task_group() as self._tasks:
+            try:
+                await first_of(self._watch_errors(), self._watch_partitions())
+            finally:
+                await outlast([asyncio.ensure_future(self._leave(client))])
 
     async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
         await self._stop_work()
@@ -157,7 +160,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         member = Member(self._coordinator.generation, self._coordinator.member_id, self._config.kafka.group_instance_id)
         partitions = sorted(each.partition for each in assigned if each.topic == self._topic)
         if not self._is_leaving:
-            self._working = self._alarm.watch(
+            self._working = self._tasks.create_task(
                 self._work(Assignment(self._config.group, self._topic, partitions, member))
             )
 

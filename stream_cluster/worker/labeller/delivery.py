@@ -19,10 +19,19 @@ class AtLeastOnce:
     def __init__(
         self, client: KafkaClient, assignment: Assignment, producer: Producer, starts: Mapping[int, int]
     ) -> None:
-        self.acknowledged = dict(starts)
+        self.acknowledged, self._starts = dict(starts), dict(starts)
         self._client, self._assignment, self._producer = client, assignment, producer
         self._committed: dict[int, Commit] = {}
         self._turn = asyncio.Lock()
+
+    @property
+    def committed(self) -> dict[int, int]:
+        return self._starts | {partition: commit.offset for partition, commit in self._committed.items()}
+
+    @property
+    def delivered(self) -> dict[int, int]:
+        """The offsets up to which readers can see the labels."""
+        return self.acknowledged
 
     def commit_interval_s(self, *, is_behind: bool) -> float:
         return 0.5
@@ -47,6 +56,10 @@ class ExactlyOnce(AtLeastOnce):
 
     _producer: TransactionalProducer
     _is_spoilt = False
+
+    @property
+    def delivered(self) -> dict[int, int]:
+        return self.committed
 
     def commit_interval_s(self, *, is_behind: bool) -> float:
         # Readers see nothing until the commit, but each commit pauses the writes.

@@ -23,6 +23,7 @@ from stream_cluster.kafka.records.batch_reader import CorruptBatch
 from stream_cluster.runtime.logs import Throttle
 from stream_cluster.telemetry import Telemetry
 from stream_cluster.worker.blueprints import provide_outputs
+from stream_cluster.worker.labeller.checkpoints import Checkpoints, saved_offsets
 from stream_cluster.worker.labeller.delivery import AtLeastOnce, ExactlyOnce
 from stream_cluster.worker.labeller.pipeline import Pipeline
 from stream_cluster.worker.labeller.session import Session
@@ -54,6 +55,7 @@ class Labeller:
         self._client, self._config, self._models, self._telemetry = client, config, models, telemetry
         self._role = config.kafka.group_instance_id or uuid.uuid4().hex
         self._session: Session | None = None
+        self._delivery: AtLeastOnce | None = None
         self._producer: Producer | None = None
         self._repeats: Counter[str] = Counter()
         self._warnings = Throttle(log)
@@ -62,6 +64,10 @@ class Labeller:
         """False if labelling neither goes on nor waits for Kafka or the registry."""
         session = self._session
         return not session or time.monotonic() - max(session.turned_at, self._client.waited_at) < _STUCK_AFTER_S
+
+    def delivered(self) -> dict[int, int]:
+        """The offsets up to which readers can see labels; none between sessions."""
+        return self._delivery.delivered if self._delivery else {}
 
     async def work(self, assignment: Assignment) -> None:
         while assignment.partitions:
@@ -96,12 +102,15 @@ class Labeller:
             ):
                 assert self._models.current
                 await pipeline.adopt(self._models.current)
-                session = Session(config, self._telemetry, self._models, pipeline, fetcher, delivery, outputs)
-                self._session = session
+                checkpoints = Checkpoints(self._models, assignment, delivery)
+                session = Session(
+                    config, self._telemetry, self._models, pipeline, fetcher, delivery, checkpoints, outputs
+                )
+                self._session, self._delivery = session, delivery
                 try:
                     await session.run()
                 finally:
-                    self._session, self._telemetry.lag = None, {}
+                    self._session = self._delivery = None
 
     async def _claim(self, assignment: Assignment) -> dict[int, int]:
         """Find where each partition starts, and commit that.
@@ -115,7 +124,11 @@ class Labeller:
         await self._models.refuse_if_lost(Stamp.among(commit.note for commit in everyones.values()))
         own = await offsets.committed(client, group, topic, assignment.partitions, stable=True)
         starts = {partition: commit.offset for partition, commit in own.items()}
-        if self._config.input.start == "latest" and not (everyones or own or topic in client.newborn):
+        saved = saved_offsets(self._models, assignment)
+        if forgotten := (saved.keys() & set(assignment.partitions)) - starts.keys():
+            log.warning("Kafka has forgotten the group's offsets, so their copy in %s is used", self._models.name)
+            starts |= {partition: saved[partition] for partition in forgotten}
+        if self._config.input.start == "latest" and not (everyones or own or saved or topic in client.newborn):
             # For the whole group at once, so that a partition with no commit is one that was added later.
             starts = await topics.offsets_at(client, topic, every_partition, topics.LATEST)
         starts |= await topics.offsets_at(client, topic, set(assignment.partitions) - starts.keys(), topics.EARLIEST)

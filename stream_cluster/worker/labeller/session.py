@@ -5,7 +5,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 
@@ -19,8 +18,9 @@ from stream_cluster.kafka.records.batch_reader import BatchReader
 from stream_cluster.kafka.records.columns import Records
 from stream_cluster.limits import MIB
 from stream_cluster.runtime.logs import Throttle
-from stream_cluster.runtime.tasks import Alarm, cancel, first_of, outlast
+from stream_cluster.runtime.tasks import cancel, outlast, task_group
 from stream_cluster.telemetry import Telemetry
+from stream_cluster.worker.labeller.checkpoints import Checkpoints
 from stream_cluster.worker.labeller.dead_letters import add_dead_letters
 from stream_cluster.worker.labeller.delivery import AtLeastOnce
 from stream_cluster.worker.labeller.pipeline import Pipeline, block_records
@@ -45,36 +45,39 @@ class Session:
         pipeline: Pipeline,
         fetcher: Fetcher,
         delivery: AtLeastOnce,
+        checkpoints: Checkpoints,
         outputs: tuple[Topic, Topic],
     ) -> None:
         self.turned_at = time.monotonic()
         self._config, self._source = config, config.input.require_topic()
         self._telemetry, self._models, self._pipeline = telemetry, models, pipeline
-        self._fetcher, self._delivery = fetcher, delivery
+        self._fetcher, self._delivery, self._checkpoints = fetcher, delivery, checkpoints
         self._filling, self._sending = (tuple(map(BatchBuilder, outputs)) for _ in range(2))
         self._writing: asyncio.Future[None] | None = None
         self._newest_ms = -1
-        self._alarm = Alarm()
         self._warnings = Throttle(log)
 
     async def run(self) -> None:
-        committing = self._alarm.watch(self._keep_committing())
-        try:
-            await first_of(self._alarm.raised(), self._pump())
-        finally:
-            await outlast([asyncio.ensure_future(self._drain(committing))])
+        async with task_group() as self._tasks:
+            committing = self._tasks.create_task(self._keep_committing())
+            self._tasks.create_task(self._checkpoints.keep_saving())
+            try:
+                await self._pump()
+            finally:
+                await outlast([asyncio.ensure_future(self._drain(committing))])
 
     async def _drain(self, committing: asyncio.Future[None]) -> None:
         """Let the write in flight finish, and commit all that is acknowledged."""
         try:
             async with asyncio.timeout(_DRAIN_TIMEOUT_S):
                 if self._writing:
-                    with suppress(StreamClusterError):
-                        await self._writing
+                    await asyncio.wait([self._writing])
                 await self._commit()
         except (TimeoutError, StreamClusterError) as error:
             why = str(error) or f"no answer in {_DRAIN_TIMEOUT_S} s"
             log.warning("the last events were not committed, and will be read again: %s", why)
+        else:
+            await self._checkpoints.save()
         finally:
             await cancel(committing, self._writing)
 
@@ -83,13 +86,12 @@ class Session:
 
     async def _keep_committing(self) -> None:
         while True:
-            await asyncio.sleep(self._delivery.commit_interval_s(is_behind=sum(self._lag().values()) > _BEHIND_EVENTS))
+            await asyncio.sleep(self._delivery.commit_interval_s(is_behind=self._unwritten() > _BEHIND_EVENTS))
             await self._commit()
-            self._telemetry.lag = self._lag()
 
-    def _lag(self) -> dict[int, int]:
+    def _unwritten(self) -> int:
         done = self._delivery.acknowledged
-        return {partition: max(end - done[partition], 0) for partition, end in self._fetcher.ends.items()}
+        return sum(max(end - done[partition], 0) for partition, end in self._fetcher.ends.items())
 
     async def _pump(self) -> None:
         assert self._models.current
@@ -136,7 +138,7 @@ class Session:
         if self._writing:
             await asyncio.shield(self._writing)
         self._filling, self._sending = self._sending, self._filling
-        self._writing = self._alarm.watch(self._write(self._sending, progress, self._newest_ms))
+        self._writing = self._tasks.create_task(self._write(self._sending, progress, self._newest_ms))
         self._newest_ms = -1
 
     async def _write(self, builders: tuple[BatchBuilder, ...], progress: Mapping[int, int], newest_ms: int) -> None:

@@ -1,7 +1,8 @@
-"""What the records of the models topic mean. No I/O: every reader of the same log comes to the same head.
+"""What the records of the models topic mean. No I/O: every reader of the same log comes to the same models.
 
 A model counts only if its version is above every counted version before it, in the lineage of the first. That one rule
-settles races between trainers, and between a trainer and a command, with no lock.
+settles races between trainers, and between a trainer and a command, with no lock. After a model in a newer
+format nothing counts, as there is no telling which versions it took.
 """
 
 import hashlib
@@ -12,11 +13,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.errors import StreamClusterError, UsageError
+from stream_cluster.errors import NewerFormat, StreamClusterError, UsageError
 from stream_cluster.limits import MIB
+from stream_cluster.worker.models.chunks import Assembler, Chunk
 
-MODEL_KEY, NOTICE_KEY = b"model", b"notice"
+MODEL_KEY, CHUNK_KEY, NOTICE_KEY = b"model", b"chunk", b"notice"
 KEPT_MODELS, KEPT_BYTES = 1000, 64 * MIB
+KEPT_AT_LEAST = 8  # However large they are, so that there is something to roll back to.
 _TRIM_SLACK = 1.1  # So that a full topic is not trimmed at every new model.
 
 
@@ -36,7 +39,25 @@ class FreshStart(msgspec.Struct, tag="fresh"):
     """The user accepts that the models before this topic are gone."""
 
 
-Notice = RefitRequest | RefitAnswer | FreshStart
+class Owner(msgspec.Struct, tag="owner", order=True):
+    """The config whose models these are. The greatest counts, wherever it stands in the topic."""
+
+    epoch: int
+    name: str
+    input: str
+    labels: str
+
+
+class Checkpoint(msgspec.Struct, tag="checkpoint"):
+    """A copy of a group's commits, as Kafka forgets those of a group that has been stopped for a week."""
+
+    group: str
+    topic_id: str
+    offsets: dict[int, tuple[float, int]]
+    """For each partition, a time and the offset then. The latest counts, wherever it stands in the topic."""
+
+
+Notice = RefitRequest | RefitAnswer | FreshStart | Owner | Checkpoint
 
 
 class Stamp(msgspec.Struct):
@@ -93,7 +114,11 @@ def _digest(data: bytes) -> bytes:
 class ModelLog:
     def __init__(self) -> None:
         self.current: Model | None = None
+        self.newer_format: NewerFormat | None = None
         self.started_afresh = False
+        self.owner: Owner | None = None
+        self.checkpoints: dict[tuple[str, str], Checkpoint] = {}
+        self.assembler = Assembler()
         self.answers: deque[RefitAnswer] = deque(maxlen=100)
         self._requests: deque[RefitRequest] = deque(maxlen=100)
         self._counted: deque[_Counted] = deque(maxlen=2 * KEPT_MODELS)
@@ -103,22 +128,32 @@ class ModelLog:
         if key == NOTICE_KEY:
             self._take_notice(_decoded(msgspec.msgpack, value or b"", Notice))
             return None
+        if key == MODEL_KEY:
+            self.assembler.abandon()
+            return self._take_model(offset, value or b"")
+        if key != CHUNK_KEY or not (chunk := _decoded(msgspec.msgpack, value or b"", Chunk)):
+            raise ForeignRecord("it is no kind of record that this release knows")
+        data = self.assembler.take(offset, chunk)
+        return None if data is None else self._take_model(self.assembler.began_at, data)
+
+    def _take_model(self, offset: int, data: bytes) -> Model | None:
+        if self.newer_format:
+            return None
         try:
-            model = Model.from_bytes(value or b"")
+            model = Model.from_bytes(data)
+        except NewerFormat as error:
+            self.newer_format = NewerFormat(f"a later release has written to the models topic; {error.what}")
+            return None
         except UsageError as error:
             raise ForeignRecord(str(error)) from None
-        if key != MODEL_KEY or not model.identity.lineage:
+        if not model.identity.lineage:
             raise ForeignRecord("it is a model that no worker or `models import` wrote")
-        if (
-            self.current
-            and model.version <= self.current.version
-            and model.identity.lineage == self.current.identity.lineage
-        ):
-            return None
         if self.current and model.identity.lineage != self.current.identity.lineage:
             raise OtherLineage("it is a model of another lineage")
+        if self.current and model.version <= self.current.version:
+            return None
         self.current = model
-        self._counted.append(_Counted(offset, len(value or b""), _digest(value or b"")))
+        self._counted.append(_Counted(offset, len(data), _digest(data)))
         return model
 
     def _take_notice(self, notice: Notice | None) -> None:
@@ -129,8 +164,17 @@ class ModelLog:
                 self.answers.append(notice)
             case FreshStart():
                 self.started_afresh = True
+            case Owner():
+                self.owner = max(self.owner or notice, notice)
+            case Checkpoint():
+                known = self.checkpoints.setdefault((notice.group, notice.topic_id), notice).offsets
+                known |= {each: max(entry, known.get(each, entry)) for each, entry in notice.offsets.items()}
             case None:
-                raise ForeignRecord("it is not a notice that this version knows")
+                raise ForeignRecord("it is not a notice that this release knows")
+
+    def lasting_notices(self) -> list[Notice]:
+        """What must be written again before the records that said it are trimmed."""
+        return [*([self.owner] if self.owner else []), *self.checkpoints.values()]
 
     def has_counted(self, model_bytes: bytes) -> bool:
         digest = _digest(model_bytes)
@@ -142,7 +186,7 @@ class ModelLog:
 
     def evidence_of_loss(self, stamps: Iterable[Stamp]) -> str | None:
         """Say which commit was made with a model that this topic does not hold, unless the user has accepted that."""
-        for stamp in [] if self.started_afresh else stamps:
+        for stamp in [] if self.started_afresh or self.newer_format else stamps:
             if not self.current or stamp.lineage != self.current.identity.lineage or stamp.model > self.current.version:
                 return f"events were labelled with model {stamp.model}, which it does not hold"
         return None
@@ -152,6 +196,7 @@ class ModelLog:
         sizes = sum(counted.size for counted in self._counted)
         if len(self._counted) <= _TRIM_SLACK * KEPT_MODELS and sizes <= _TRIM_SLACK * KEPT_BYTES:
             return None
-        while len(self._counted) > KEPT_MODELS or sizes > KEPT_BYTES:
+        oldest = self._counted[0]
+        while len(self._counted) > KEPT_MODELS or (sizes > KEPT_BYTES and len(self._counted) > KEPT_AT_LEAST):
             sizes -= self._counted.popleft().size
-        return self._counted[0].offset
+        return None if self._counted[0] is oldest else self._counted[0].offset

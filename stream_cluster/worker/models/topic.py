@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 from collections.abc import Callable, Iterable
 from contextlib import aclosing
 
@@ -9,17 +10,20 @@ import msgspec
 
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
-from stream_cluster.errors import StreamClusterError, UsageError
+from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka.admin import topics
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.consumer import offsets
 from stream_cluster.kafka.consumer.tail import read_from
-from stream_cluster.kafka.errors import AccessDenied, BatchRejected, StartOver, TopicMissing
+from stream_cluster.kafka.errors import BatchRejected, StartOver, TopicMissing
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.producer.idempotent import Producer
+from stream_cluster.limits import MIB
 from stream_cluster.runtime.logs import Throttle
 from stream_cluster.worker import blueprints
+from stream_cluster.worker.models import chunks
 from stream_cluster.worker.models.log import (
+    CHUNK_KEY,
     MODEL_KEY,
     NOTICE_KEY,
     ForeignRecord,
@@ -31,6 +35,9 @@ from stream_cluster.worker.models.log import (
 )
 
 log = logging.getLogger(__name__)
+
+_RECORD_BYTES = MIB - 1024  # So that its batch is within one fetch, and a broker's default max.message.bytes.
+_TRIM_TIMEOUT_S = 30
 
 
 class ModelsTopic:
@@ -47,6 +54,11 @@ class ModelsTopic:
     @property
     def current(self) -> Model | None:
         return self.log.current
+
+    def require_readable(self) -> None:
+        """Raise if the newest model is in a format that this release does not know."""
+        if self.log.newer_format:
+            raise self.log.newer_format
 
     async def provide(self) -> None:
         await blueprints.provide(self._client, self._config, blueprints.models_blueprint(self._config))
@@ -128,32 +140,72 @@ class ModelsTopic:
     async def publish(self, model: Model) -> bool:
         """Write the model and read back whether it counts. If not, another writer got there first."""
         data = await asyncio.to_thread(model.to_bytes)
-        await self._append(MODEL_KEY, data)
-        await self.catch_up()
-        return self.log.has_counted(data)
+        while True:
+            await self._append(lambda room: _model_records(data, room))
+            await self.catch_up()
+            if not self.log.has_counted(data):
+                await self._await_other_writer()
+            if self.log.has_counted(data):
+                return True
+            self.require_readable()
+            if (current := self.current) and (
+                current.version >= model.version or current.identity.lineage != model.identity.lineage
+            ):
+                return False
+            if not Model.from_bytes(data).identity.lineage:  # What no reader accepts would be written for ever.
+                raise ValueError("a model needs a lineage to be published")
+            log.info("another writer interrupted model %d, so it is written again", model.version)
+
+    async def _await_other_writer(self) -> None:
+        """Let a write that began after this one finish, for as long as it goes on."""
+        seen = -1
+        while self.log.assembler.is_under_way and seen != self._position:
+            seen = self._position
+            await asyncio.sleep(random.uniform(0.5, 1.5))
+            await self.catch_up()
 
     async def notify(self, notice: Notice) -> None:
-        await self._append(NOTICE_KEY, msgspec.msgpack.encode(notice))
+        await self.append_notice(notice)
         await self.catch_up()
 
-    async def _append(self, key: bytes, value: bytes) -> None:
+    async def append_notice(self, notice: Notice) -> None:
+        await self._append(lambda _: [(NOTICE_KEY, msgspec.msgpack.encode(notice))])
+
+    async def _append(self, records: Callable[[int], Iterable[tuple[bytes, bytes]]]) -> None:
+        """Write the keys and values that `records` gives for the room in one record."""
+        self.require_readable()
         while True:
             if (topic := await topics.describe(self._client, self.name)) is None:
                 raise ModelsLost(self.name, "it was deleted")
             builder = BatchBuilder(topic)
-            if builder.add_values([value], 0, key):
-                raise UsageError(f"a model of {len(value):,} bytes is past max.message.bytes of the topic {self.name}")
+            if builder.room_for_one < 2 * chunks.FRAMING_BYTES:
+                raise builder.too_small()
             try:
                 async with Producer(self._client) as producer:
-                    return await producer.send(builder)
+                    for key, value in records(min(builder.room_for_one, _RECORD_BYTES)):
+                        if builder.add_values([value], 0, key):
+                            raise builder.too_small()
+                        await producer.send(builder)
+                return
             except BatchRejected as error:
                 raise StreamClusterError(str(error)) from None
-            except StartOver:
+            except StartOver as error:
+                self._warnings.log(logging.WARNING, "append", f"{error}; writing to {self.name} again")
                 await asyncio.sleep(0.1)  # Writing a record twice is harmless: a model counts once.
 
     async def trim(self) -> None:
-        if (offset := self.log.trim_point()) is not None:
-            try:
+        if self.log.newer_format or (offset := self.log.trim_point()) is None:
+            return
+        for notice in self.log.lasting_notices():
+            await self.append_notice(notice)
+        try:
+            async with asyncio.timeout(_TRIM_TIMEOUT_S):
                 await topics.delete_before(self._client, self.name, 0, offset)
-            except AccessDenied as error:
-                log.warning("old models are kept, as this worker may not trim the models topic: %s", error)
+        except (StreamClusterError, TimeoutError) as error:
+            log.warning("old models are kept, as %s can't be trimmed: %s", self.name, str(error) or "no answer")
+
+
+def _model_records(data: bytes, room: int) -> Iterable[tuple[bytes, bytes]]:
+    if len(MODEL_KEY) + len(data) <= room:
+        return [(MODEL_KEY, data)]
+    return ((CHUNK_KEY, chunk) for chunk in chunks.split(data, room))
