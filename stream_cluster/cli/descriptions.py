@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from stream_cluster.clustering.model.model import Model
     from stream_cluster.clustering.selection.survey import KSurvey
 
-_TRAITS_SHOWN = 4
 _BAR_WIDTH = 20
 
 
@@ -33,6 +32,8 @@ def print_model(model: "Model") -> None:
         _line(f"Noise (cluster -1): {_share(noise)}")
     for warning in summary["warnings"]:
         _line(f"Warning: {warning}", fg="yellow")
+    if summary["means"] is None:
+        _line("The figures are centres, which can differ from means: this model is from a release that kept no means.")
     for cluster in sorted(clusters, key=lambda cluster: cluster["id"]):
         click.echo()
         _print_cluster(cluster)
@@ -45,13 +46,13 @@ def print_model(model: "Model") -> None:
 def _print_cluster(cluster: dict[str, Any]) -> None:
     name = f' "{cluster["name"]}"' if cluster["name"] else ""
     _line(f"Cluster {cluster['id']}{name}: {_share(cluster['share'])}", bold=True)
-    traits = cluster["distinctive"][:_TRAITS_SHOWN]
+    traits = cluster["distinctive"]
+    values = [_mean(trait["value"], trait["kind"]) for trait in traits]
     feature_width = max((len(trait["feature"]) for trait in traits), default=0)
-    value_width = max((len(_number(trait["value"])) for trait in traits), default=0)
-    for trait in traits:
+    for trait, value in zip(traits, values, strict=True):
         _line(
-            f"  {'high' if trait['z'] > 0 else 'low ':4} {trait['feature']:{feature_width}}  "
-            f"{_number(trait['value']):>{value_width}}  (overall {_number(trait['overall'])}, {trait['z']:+.1f} sd)"
+            f"  {trait['level']:4} {trait['feature']:{feature_width}}  {value:>{max(map(len, values))}}  "
+            f"(overall {_mean(trait['overall'], trait['kind'])}, {trait['z']:+.1f} sd)"
         )
     if not traits:
         _line("  near the overall mean in every feature")
@@ -106,6 +107,10 @@ def _line(text: str, **style: Any) -> None:
     )
 
     click.secho(printable(text), **style)
+
+
+def _mean(value: float, kind: str) -> str:
+    return _share(value) if kind == "category" else _number(value)
 
 
 def _share(share: float) -> str:

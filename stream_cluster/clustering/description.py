@@ -10,7 +10,7 @@ from stream_cluster.clustering.distances.nearest import squared_error, to_distan
 from stream_cluster.clustering.distances.silhouette import silhouette
 from stream_cluster.clustering.model.identity import Identity
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.clustering.model.profile import EventIds, overall_moments, typical_examples
+from stream_cluster.clustering.model.profile import EventIds, Profile, overall_moments, typical_examples
 from stream_cluster.clustering.predictors.centroids import Centroids
 from stream_cluster.clustering.predictors.prototypes import Prototypes
 from stream_cluster.clustering.predictors.radii import nearest_first, outlier_radii
@@ -46,7 +46,7 @@ def describe(solution: Solution, preprocessed: Preprocessed, seed: int, event_id
         length = max(1 - np.average(distance, weights=member_weights), _SHORTEST_MEAN)
         mean, deviation = mean / length, deviation / length
     scored_rows = 1000 if preprocessed.problem.search else 150  # Local steps are taken often, and must stay cheap.
-    return Model(
+    model = Model(
         predictor=predictor,
         dendrogram=solution.dendrogram,
         radii=radii,
@@ -66,6 +66,9 @@ def describe(solution: Solution, preprocessed: Preprocessed, seed: int, event_id
         sse=squared_error(distance, member_weights),
         silhouette=silhouette(points, weights, cluster, predictor.centres, options.metric, scored_rows),
     )
+    rows, kept, featurizer = preprocessed.rows, preprocessed.kept, preprocessed.preprocessor.featurizer
+    blocks = (featurizer.transform(rows[block if kept is None else kept[block]]) for block in blocks_of(points))
+    return replace(model, profile=Profile.of(blocks, cluster, weights, model.deviations))
 
 
 def with_examples(model: Model, count: int, rows: Floats, event_ids: EventIds) -> Model:

@@ -2,23 +2,17 @@
 
 from typing import Any
 
-import numpy as np
-
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.model.summary import distinctive_of
 from stream_cluster.telemetry import id_text
 from stream_cluster.web.projection import Plane
 
-_TRAITS = 5
 _EXAMPLES = 10
 
 
 def profiles_of(model: Model, plane: Plane) -> list[dict[str, Any]]:
     """Id, name, share, place on the plane, examples, and the few features that set each cluster apart."""
-    names, features = dict(model.identity.names), model.features.column_names
-    columns, deviations = model.distinctive(_TRAITS)
-    values = np.take_along_axis(model.centroids, columns, axis=1)
-    spreads = np.ptp(model.centroids, axis=0).tolist()
-    places = plane.place(model.centroids)
+    names = dict(model.identity.names)
     return [
         {
             "id": cluster,
@@ -26,15 +20,17 @@ def profiles_of(model: Model, plane: Plane) -> list[dict[str, Any]]:
             "share": share,
             "x": x,
             "y": y,
-            "examples": [id_text(example) for example in examples[:_EXAMPLES] if example is not None],
+            "examples": [id_text(example) for example in examples[:_EXAMPLES]],
             "traits": [
-                {"feature": features[column], "value": value, "deviations": deviation, "spread": spreads[column]}
-                for column, value, deviation in zip(*traits, strict=True)
+                trait | {"deviations": trait["z"], "spread": abs(trait["value"] - trait["overall"])} for trait in traits
             ],
         }
-        for examples, cluster, share, (x, y), *traits in zip(
+        for examples, cluster, share, (x, y), traits in zip(
             model.examples,
-            *(array.tolist() for array in (model.ids, model.shares, places, columns, values, deviations.round(3))),
+            model.identity.ids,
+            model.shares,
+            plane.place(model.centroids),
+            distinctive_of(model),
             strict=True,
         )
     ]

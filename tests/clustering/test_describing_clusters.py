@@ -66,7 +66,7 @@ def test_the_summary_says_what_sets_each_cluster_apart_and_who_is_typical():
     assert (young["examples"], old["examples"]) == (["b", "a", "c"], ["e", "f", "d"])
     ages = np.array(rows)[:, 0]
     expected = {"feature": "age", "z": (23 - ages.mean()) / ages.std(), "value": 23, "overall": ages.mean()}
-    assert young["distinctive"] == [pytest.approx(expected)]
+    assert young["distinctive"] == [pytest.approx(expected | {"kind": "number", "level": "low"})]
 
 
 def test_examples_are_row_numbers_without_ids_and_skip_wild_rows():
@@ -97,5 +97,5 @@ def test_under_cosine_a_feature_that_all_clusters_share_sets_none_apart():
     rows = rng.normal(size=(900, 64)) + 6 * np.eye(64)[np.arange(900) % 3]
     rows[:, -1] = rng.normal(1, 0.05, 900)
     model = fitted(rows, k=3, metric="cosine")
-    assert sorted(model.distinctive(1)[0].ravel()) == [0, 1, 2]
+    assert sorted(np.abs(model.deviations).argmax(axis=1)) == [0, 1, 2]
     assert np.abs(model.deviations[:, -1]).max() < 0.5

@@ -37,6 +37,7 @@ def _from_1(model: Stored) -> Stored:
         "identity": model["identity"] | {"dormant": model["identity"]["resting"]},
         "featurizer": {"inputs": model["features"]},
         "predictor": predictor,
+        "profile": None,
     }
 
 

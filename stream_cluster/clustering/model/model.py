@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_cluster.clustering.arrays import Floats, Integers
-from stream_cluster.clustering.distances.simd import LARGEST
 from stream_cluster.clustering.model import storage
 from stream_cluster.clustering.model.labels import RowLabels
 from stream_cluster.clustering.model.parts import ModelParts
+from stream_cluster.clustering.model.summary import summary_of
 from stream_cluster.clustering.predictors.predictor import Labels
 from stream_cluster.clustering.preprocessing.scaler import Scaler
 from stream_cluster.clustering.rows import named_columns
@@ -22,8 +22,6 @@ from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.limits import MAX_MODEL_BYTES
 
 __all__ = ["Labels", "Model"]
-
-_NOTABLE_Z = 0.25  # A centre nearer than this to the overall mean does not set its cluster apart.
 
 
 class Model(ModelParts):
@@ -85,55 +83,9 @@ class Model(ModelParts):
     def _by_position(self) -> RowLabels:
         return RowLabels(self, np.arange(len(self.centres)))
 
-    @cached_property
-    def deviations(self) -> Floats:
-        """(clusters, features): how many standard deviations each centre lies from the mean of all rows."""
-        rounding = 1e-15 * np.abs(self.overall_mean + self.scaler.centre / self.scaler.spread)
-        varies = self.overall_deviation > np.maximum(rounding, 1 / LARGEST)
-        return (self.centres - self.overall_mean) / np.where(varies, self.overall_deviation, np.inf)
-
-    def distinctive(self, count: int = 5) -> tuple[Integers, Floats]:
-        """For each cluster, the features that set it apart most, and their `deviations`."""
-        features = np.argsort(-np.abs(self.deviations), axis=1, kind="stable")[:, :count]
-        return features, np.take_along_axis(self.deviations, features, axis=1)
-
     def summary(self) -> dict[str, Any]:
         """The model for people and scripts to read, ready for JSON."""
-        plain = ("pinned", "reason", "created", "seed", "rows", "sse", "silhouette", "seconds", "iterations")
-        return {
-            "version": self.version,
-            "algorithm": self.options.algorithm,
-            "metric": self.options.metric,
-            "scale": self.options.scale,
-            **{name: getattr(self, name) for name in plain},
-            "converged": self.converged,
-            "estimated": dict(self.estimated),
-            "warnings": list(self.warnings),
-            "features": self.preprocessor.featurizer.names,
-            "clusters": self._cluster_summaries(),
-            "changes": [change.summary() for change in self.identity.changes],
-        }
-
-    def _cluster_summaries(self) -> list[dict[str, Any]]:
-        columns, names = self.preprocessor.featurizer.names, dict(self.identity.names)
-        features, scores = (array.tolist() for array in self.distinctive())
-        means = self.scaler.inverse(self.overall_mean).tolist()
-        return [
-            {
-                "id": cluster,
-                "centroid": centroid,
-                "share": float(self.shares[position]),
-                "name": names.get(cluster),
-                "examples": list(self.examples[position]),
-                "radius": float(self.radii[position]),
-                "distinctive": [
-                    {"feature": columns[feature], "z": z, "value": centroid[feature], "overall": means[feature]}
-                    for feature, z in zip(features[position], scores[position], strict=True)
-                    if abs(z) >= _NOTABLE_Z
-                ],
-            }
-            for position, (cluster, centroid) in enumerate(zip(self.identity.ids, self.centroids.tolist(), strict=True))
-        ]
+        return summary_of(self)
 
     def to_bytes(self) -> bytes:
         """The model as it is stored, in a file and in Kafka alike. Raises `UsageError` past the size limit."""

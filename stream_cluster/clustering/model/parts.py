@@ -1,6 +1,7 @@
 """What a model is made of, and whether those parts fit together."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.simd import LARGEST
 from stream_cluster.clustering.model.identity import Identity
-from stream_cluster.clustering.model.profile import Example
+from stream_cluster.clustering.model.profile import Example, Profile
 from stream_cluster.clustering.predictors.dendrogram import Dendrogram
 from stream_cluster.clustering.predictors.mixture import Mixture
 from stream_cluster.clustering.predictors.predictor import Predictor
@@ -29,6 +30,7 @@ class ModelParts:
     radii: Floats  # A row farther out than its cluster's radius is an outlier.
     shares: Floats
     examples: tuple[tuple[Example, ...], ...]  # The ids of the most typical events, or else their row numbers.
+    profile: Profile | None = None  # Format 1 had none.
 
     # Of the fit as a whole.
     overall_mean: Floats  # Of the rows that were fitted, after scaling. Under cosine, stretched as the centres are.
@@ -49,6 +51,14 @@ class ModelParts:
     created: float = 0.0  # Seconds since the epoch.
     seconds: float = 0.0
 
+    @cached_property
+    def deviations(self) -> Floats:
+        """(clusters, features): how many standard deviations each centre lies from the overall mean, after scaling."""
+        scaler = self.preprocessor.scaler
+        rounding = 1e-15 * np.abs(self.overall_mean + scaler.centre / scaler.spread)
+        varies = self.overall_deviation > np.maximum(rounding, 1 / LARGEST)
+        return (self.predictor.centres - self.overall_mean) / np.where(varies, self.overall_deviation, np.inf)
+
     def subset(self, positions: Integers) -> Self:
         """Only these clusters, in this order, with ids from 0."""
         return replace(
@@ -58,6 +68,7 @@ class ModelParts:
             radii=self.radii[positions],
             shares=self.shares[positions],
             examples=tuple(self.examples[position] for position in positions),
+            profile=self.profile and self.profile.subset(positions),
             dendrogram=None,
         )
 
@@ -70,6 +81,7 @@ class ModelParts:
             radii=np.concatenate([self.radii, other.radii]),
             shares=np.concatenate([self.shares, other.shares]),
             examples=self.examples + other.examples,
+            profile=self.profile and other.profile and self.profile.joined(other.profile),
         )
 
     def check(self) -> None:
@@ -108,5 +120,7 @@ class ModelParts:
                 raise ValueError(fault)
         scaler.check(dimensions)
         self.identity.check(clusters, dimensions)
+        if self.profile is not None:
+            self.profile.check(clusters, dimensions)
         if self.dendrogram is not None:
             self.dendrogram.check(clusters)

@@ -1,8 +1,9 @@
-"""What a model keeps so that people can tell its clusters apart: typical events, and the whole to compare with."""
+"""What a model keeps so that people can tell its clusters apart: their means, and typical events."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,75 @@ from stream_cluster.kernels.jit import kernel
 Example = str | int | float
 EventIds = Sequence[Any] | NDArray[Any]
 
+MOST_MEANS = 64  # For each cluster, so that the profile of a wide model is small beside its centres.
+
 _SPARE_ROWS = 256  # Looked at beyond the first few, where ids repeat or are missing.
 _LONGEST_EXAMPLE = 120
 _PROFILE_VALUES = 1 << 17
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Means in the input's units, whatever the scale and the metric. That of a category is its share."""
+
+    means: Floats  # (k, d), or (k, MOST_MEANS) of the `features`.
+    overall: Floats  # (d,)
+    features: Integers | None = None  # Where there are too many: those that set each cluster apart most.
+
+    @classmethod
+    def of(cls, blocks: Iterable[Floats], cluster: Integers, weights: Floats, deviations: Floats) -> Self:
+        """From the members' features, which come in blocks. Missing values are left out, and noise counts overall."""
+        k, dimensions = deviations.shape
+        sums, masses = np.zeros((2, k + 1, dimensions))
+        weights = np.ldexp(weights, -math.frexp(weights.sum())[1] - 1)  # Exact, and then no sum overflows.
+        first = 0
+        for block in blocks:
+            rows = slice(first, first := first + len(block))
+            _add_up(np.ascontiguousarray(block), cluster[rows], weights[rows], sums, masses)
+        overall = _quotients(sums.sum(axis=0), masses.sum(axis=0), 0)
+        means = _quotients(sums[1:], masses[1:], overall)
+        if dimensions <= MOST_MEANS:
+            return cls(means, overall)
+        features = np.argsort(-np.abs(deviations), axis=1, kind="stable")[:, :MOST_MEANS].copy()
+        return cls(np.take_along_axis(means, features, axis=1), overall, features)
+
+    def features_of(self, position: int) -> Integers:
+        """The features that one cluster's `means` are of."""
+        return np.arange(len(self.overall)) if self.features is None else self.features[position]
+
+    def subset(self, positions: Integers) -> "Profile":
+        return Profile(self.means[positions], self.overall, None if self.features is None else self.features[positions])
+
+    def joined(self, other: "Profile") -> "Profile":
+        features = None if self.features is None or other.features is None else [self.features, other.features]
+        return Profile(np.vstack([self.means, other.means]), self.overall, np.vstack(features) if features else None)
+
+    def check(self, clusters: int, dimensions: int) -> None:
+        """Raise ValueError unless this fits a model of that size."""
+        features, shape = self.features, (clusters, min(dimensions, MOST_MEANS))
+        if features is None:
+            has_features = dimensions <= MOST_MEANS
+        else:
+            has_features = features.shape == shape and 0 <= features.min() <= features.max() < dimensions
+        if not has_features or (self.means.shape, self.overall.shape) != (shape, (dimensions,)):
+            raise ValueError("the profile does not match the clusters")
+
+
+@kernel
+def _add_up(values: Floats, cluster: Integers, weights: Floats, sums: Floats, masses: Floats) -> None:
+    """Add `values` (n, d) to `sums` and their weights to `masses`, both (k + 1, d) with noise first. Skips NaN."""
+    for row in range(len(values)):
+        own, weight = cluster[row] + 1, weights[row]
+        for feature in range(values.shape[1]):
+            value = values[row, feature]
+            is_present = not math.isnan(value)
+            sums[own, feature] += weight * value if is_present else 0.0
+            masses[own, feature] += weight if is_present else 0.0
+
+
+def _quotients(sums: Floats, masses: Floats, otherwise: Floats | float) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.where(masses > 0, sums / masses, otherwise))
 
 
 def typical_examples(

@@ -67,6 +67,12 @@ class Dendrogram(Struct):
     leaf_clusters: Array  # int64
 
 
+class Profile(Struct):
+    means: Array
+    overall: Array
+    features: Array | None  # int64
+
+
 class Change(Struct):
     kind: Literal["born", "died", "split", "merged", "returned"]
     before: tuple[Count, ...]
@@ -114,6 +120,7 @@ class Model(Struct):
     radii: Array
     shares: Array
     examples: tuple[tuple[str | int | float, ...], ...]
+    profile: Profile | None
     overall_mean: Array
     overall_deviation: Array
     rows: Count

@@ -14,6 +14,7 @@ from stream_cluster.clustering.model import schema
 from stream_cluster.clustering.model.identity import Identity
 from stream_cluster.clustering.model.migrations import MIGRATIONS
 from stream_cluster.clustering.model.parts import ModelParts
+from stream_cluster.clustering.model.profile import Profile
 from stream_cluster.clustering.predictors.centroids import Centroids
 from stream_cluster.clustering.predictors.dendrogram import Dendrogram
 from stream_cluster.clustering.predictors.mixture import Mixture
@@ -97,6 +98,7 @@ def _stored(model: ModelParts) -> schema.Model:
             scaler.logged,
             scaler.unit,
         ),
+        profile=_stored_profile(model.profile) if model.profile else None,
         predictor=_stored_predictor(model.predictor),
         dendrogram=schema.Dendrogram(*map(_packed, (tree.merges, tree.leaf_shares, tree.leaf_clusters)))
         if tree
@@ -121,6 +123,7 @@ def _loaded(stored: schema.Model, build: Callable[..., Loaded]) -> Loaded:
                 scaler.unit,
             ),
         ),
+        profile=stored.profile and _loaded_profile(stored.profile),
         predictor=_loaded_predictor(stored.predictor, options.metric),
         dendrogram=tree
         and Dendrogram(_unpacked(tree.merges), _unpacked(tree.leaf_shares), _unpacked(tree.leaf_clusters, np.int64)),
@@ -154,6 +157,16 @@ def _loaded_predictor(stored: schema.Centroids | schema.Prototypes | schema.Mixt
         case schema.Mixture(log_weights=log_weights, whiteners=whiteners):
             return Mixture(centres, Gaussians(centres.shape[1], _unpacked(log_weights), _unpacked(whiteners)))
     return Centroids(centres, metric)
+
+
+def _stored_profile(profile: Profile) -> schema.Profile:
+    features = None if profile.features is None else _packed(profile.features)
+    return schema.Profile(_packed(profile.means), _packed(profile.overall), features)
+
+
+def _loaded_profile(stored: schema.Profile) -> Profile:
+    features = None if stored.features is None else _unpacked(stored.features, np.int64)
+    return Profile(_unpacked(stored.means), _unpacked(stored.overall), features)
 
 
 def _converted(source: object, kind: type[Target]) -> Target:

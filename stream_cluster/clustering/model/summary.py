@@ -1,0 +1,80 @@
+"""A model as plain values for people and scripts: what each cluster is, and what sets it apart."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_cluster.clustering.model.parts import ModelParts
+from stream_cluster.clustering.model.profile import Profile
+
+_NOTABLE_Z = 0.25  # A centre nearer than this to the overall mean does not set its cluster apart.
+_MOST_DISTINCTIVE = 6
+_PLAIN = ("pinned", "reason", "created", "seed", "rows", "sse", "silhouette", "seconds", "iterations", "converged")
+
+
+def summary_of(model: ModelParts) -> dict[str, Any]:
+    names, profile = dict(model.identity.names), model.profile
+    centroids = model.preprocessor.scaler.inverse(model.predictor.centres).tolist()
+    clusters = [
+        {
+            "id": cluster,
+            "centroid": centroids[position],
+            "means": profile.means[position].tolist() if profile and profile.features is None else None,
+            "share": float(model.shares[position]),
+            "name": names.get(cluster),
+            "examples": list(model.examples[position]),
+            "radius": float(model.radii[position]),
+            "distinctive": distinctive,
+        }
+        for position, (cluster, distinctive) in enumerate(zip(model.identity.ids, distinctive_of(model), strict=True))
+    ]
+    return {
+        "version": model.version,
+        "algorithm": model.options.algorithm,
+        "metric": model.options.metric,
+        "scale": model.options.scale,
+        **{name: getattr(model, name) for name in _PLAIN},
+        "estimated": dict(model.estimated),
+        "warnings": list(model.warnings),
+        "features": model.preprocessor.featurizer.names,
+        "means": profile.overall.tolist() if profile else None,
+        "clusters": clusters,
+        "changes": [change.summary() for change in model.identity.changes],
+    }
+
+
+def shown_profile(model: ModelParts) -> Profile:
+    """The model's profile. One of format 1 has none, and its centres stand in."""
+    scaler = model.preprocessor.scaler
+    return model.profile or Profile(scaler.inverse(model.predictor.centres), scaler.inverse(model.overall_mean))
+
+
+def feature_kinds(model: ModelParts) -> list[str]:
+    """How each feature's mean reads: as a `number`, or as the share of a `category`."""
+    featurizer = model.preprocessor.featurizer
+    return ["number"] * featurizer.dimensions
+
+
+def distinctive_of(model: ModelParts) -> list[list[dict[str, Any]]]:
+    """For each cluster, the features that set it apart, the most telling first."""
+    names, kinds, profile = model.preprocessor.featurizer.names, feature_kinds(model), shown_profile(model)
+    overall, found = profile.overall.tolist(), []
+    for position, deviations in enumerate(model.deviations):
+        features = profile.features_of(position)
+        traits: list[dict[str, Any]] = []
+        for at in np.argsort(-np.abs(deviations[features]), kind="stable"):
+            feature, value = features[at], float(profile.means[position, at])
+            z = float(deviations[feature])
+            if abs(z) < _NOTABLE_Z or len(traits) == _MOST_DISTINCTIVE:
+                break
+            trait = {"feature": names[feature], "kind": kinds[feature], "level": _level(z, value, overall[feature])}
+            traits.append(trait | {"z": z, "value": value, "overall": overall[feature]})
+        found.append(traits)
+    return found
+
+
+def _level(z: float, value: float, overall: float) -> str:
+    """Under a long tail a cluster can lie above most rows and yet below their mean."""
+    if (z > 0) != (value > overall):
+        return "mid"
+    return "high" if z > 0 else "low"
