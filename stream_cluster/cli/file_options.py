@@ -69,6 +69,7 @@ def with_file(command: Callable[..., None]) -> Callable[..., None]:
         metavar="N",
         help="The line that names the columns; 0 for none. Default: as the file shows.",
     )
+    @click.option("--sheet", metavar="NAME", help="Which sheet of a workbook. Default: the only one with cells.")
     @functools.wraps(command)
     def reading(
         ignore: tuple[str, ...],
@@ -76,6 +77,7 @@ def with_file(command: Callable[..., None]) -> Callable[..., None]:
         separator: str | None,
         decimal: str | None,
         header_line: int | None,
+        sheet: str | None,
         **others: Any,
     ) -> None:
         from stream_cluster.runtime.cpus import available_cpus
@@ -83,7 +85,7 @@ def with_file(command: Callable[..., None]) -> Callable[..., None]:
         os.environ.setdefault("POLARS_MAX_THREADS", str(available_cpus()))  # Read when polars is imported.
         from stream_cluster.files.readers.table import ReadOptions
 
-        options = ReadOptions(ignore, encoding, separator, decimal and _DECIMALS[decimal], header_line)
+        options = ReadOptions(ignore, encoding, separator, decimal and _DECIMALS[decimal], header_line, sheet)
         # Unwinding, where the default would end the process on the spot, removes a half-written file.
         usual_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         try:
@@ -134,14 +136,14 @@ def reading(
     from stream_cluster.files.reader import open_reader
 
     with open_reader(file, config.input, options, fitted) as reader:
-        _say_columns(reader)
+        _say_columns(reader, with_advice=fitted is None)
         with progress_bar(title, shown=show_progress) as show:
             reader.on_progress = lambda rows, share: show(counted(rows, "row"), share)
             yield reader
         _say_rows(reader)
 
 
-def _say_columns(reader: "Reader") -> None:
+def _say_columns(reader: "Reader", *, with_advice: bool) -> None:
     from stream_cluster.files.columns.kinds import listed
 
     chosen = reader.selection
@@ -158,6 +160,8 @@ def _say_columns(reader: "Reader") -> None:
         by_reason.setdefault(reason, []).append(column)
     if by_reason:
         say("Left out: " + "; ".join(f"{listed(columns)} ({reason})" for reason, columns in by_reason.items()))
+    if with_advice and any(not reason.startswith(("not in", "--ignore")) for reason in by_reason):
+        say("  To use one, list it: numbers and dates in input.features, text in input.categorical.")
 
 
 def _say_rows(reader: "Reader") -> None:
@@ -181,6 +185,7 @@ def account_of(reader: "Reader") -> dict[str, Any]:
         "rows": tally.rows,
         "rejected": tally.rejected.total(),
         "empty_rows": tally.empty_rows,
+        "sampled": tally.sampled,
         "used": [*([chosen.vector] if chosen.vector else chosen.numeric), *chosen.categorical],
         "left_out": chosen.left_out,
         "id": chosen.id,

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -97,7 +98,7 @@ def predict(config: "Config", file: Path, options: "ReadOptions", model_path: Pa
     from stream_cluster.files.writers.labels import predicted
 
     check_destination(output, [file, config.path, model_path], may_be_stdout=True)
-    model = Model.load(model_path)
+    model, options = Model.load(model_path), replace(options, keeps_cells=True)
     with reading(file, options, config, "Labelling", model.features, show_progress=_is_off_screen(output)) as reader:
         _write_csv(predicted(reader, model), output)
 
@@ -123,6 +124,7 @@ def replay(config: "Config", file: Path, options: "ReadOptions", rate: float, ou
 
     _require_k(config)
     check_destination(output, [file, config.path], may_be_stdout=True)
+    options = replace(options, keeps_cells=True)
     with reading(file, options, config, "Replaying", show_progress=_is_off_screen(output)) as reader:
         _write_csv(replayed(reader, Replay(config, reader.selection.features, rate), config.model), output)
 
@@ -180,8 +182,8 @@ def _read_sample(config: "Config", file: Path, options: "ReadOptions", most: int
 
     with reading(file, options, config, "Reading") as reader:
         rows = read_sample(reader, config.seed, most)
-    if len(rows.values) < reader.tally.usable:
-        say(f"Learning from a uniform sample of {len(rows.values):,} rows (see --sample).")
+    if reader.tally.sampled:
+        say(f"Learning from a uniform sample of {reader.tally.sampled:,} rows (see --sample).")
     return reader, rows
 
 

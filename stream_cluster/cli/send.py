@@ -1,5 +1,6 @@
 """`send`: a file's rows as events."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,7 @@ def send(config: "Config", file: Path, options: "ReadOptions", rate: float | Non
 
     gc.set_threshold(100_000)  # Each row is a list and a map for a moment, and collecting those doubles the time.
     topic = config.input.require_topic()
+    options = replace(options, keeps_cells=True, makes_vector=True)
     with reading(file, options, config, "Sending") as reader:
         say(f"Event ids: {reader.selection.id or 'the row numbers, from 1'}")
         asyncio.run(send_rows(reader, config, rate=rate, spread=spread))

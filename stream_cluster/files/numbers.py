@@ -20,9 +20,14 @@ _NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
 
 
 def tidied(cells: pl.Series) -> pl.Series:
-    """Text in lower case and plain characters, less its padding and its currency sign. A missing value becomes null."""
+    """Text in lower case and plain characters, less its padding and its currency sign. A missing value becomes null.
+
+    An accountant's `(43.39)` and `43.39-` get their minus sign in front, and `$ -` is zero.
+    """
     text = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace("\N{MINUS SIGN}", "-", literal=True)
-    text = text.str.replace(r"\s*\p{Sc}\s*", "").str.strip_chars().str.replace(r"\s+%$", "%")
+    text = text.str.strip_chars().str.replace(r"^(\p{Sc}\s*-|-\s*\p{Sc})$", "0")
+    text = text.str.replace(r"\s*\p{Sc}\s*", "").str.replace(r"\s+%$", "%")
+    text = text.str.replace(r"^(?:\(\s*(.*[0-9]%?)\s*\)|(.*[0-9])-)$", "-${1}${2}")
     plain = cells.to_frame().select(text).to_series()
     return plain.set(plain.is_in(MISSING), None)
 
@@ -81,10 +86,13 @@ def is_list(dtype: pl.DataType) -> bool:
 
 
 def to_lists(cells: pl.Series) -> pl.Series:
-    """Lists as they are, and `[1, 2]`, NumPy's `[1 2]` or PostgreSQL's `{1,2}` as a list of text. The rest is null."""
+    """Lists as they are, and vectors as Python, NumPy or PostgreSQL print them as a list of text. The rest is null."""
     if is_list(cells.dtype):
         return cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
     text = cells.cast(pl.String).str.strip_chars()
+    if text.str.contains("(", literal=True).any():
+        text = text.str.replace_all(r"np\.\w+\(([^()]*)\)", "${1}")
+        text = text.str.replace(r"^(?:(?:array|tensor)\(\[([^\]]*)\][^\]]*\)|\((.*, .*)\))$", "[${1}${2}]")
     is_bracketed = text.str.starts_with("[") & text.str.ends_with("]")
     is_braced = text.str.starts_with("{") & text.str.ends_with("}")
     items = text.set(~(is_bracketed | is_braced), None).str.slice(1).str.head(-1)

@@ -38,6 +38,7 @@ class Tally:
     rejected: Counter[str] = field(default_factory=Counter)  # By cause.
     first_rejected: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))  # Row numbers.
     first_error: str | None = None
+    sampled: int | None = None  # How many of the usable rows a fit learnt from, if not from all.
 
     @property
     def usable(self) -> int:

@@ -42,4 +42,5 @@ def read_sample(reader: Reader, seed: int, most_rows: int | None = None) -> Samp
         values[slots[kept]], ids[slots[kept]] = arriving[late[kept]], arriving_ids[late[kept]]
         seen += len(arriving)
     reader.require_usable_rows()
+    reader.tally.sampled = len(ids) if len(ids) < seen else None
     return Sample(values[: len(ids)], ids)

@@ -61,9 +61,10 @@ def assert_finds_the_groups(labelled):
 def test_fit_says_what_it_used_and_describes_the_clusters():
     Path("in.csv").write_text(as_csv([HEADER, *ROWS, [9, "Oslo", "", 5, 5], [8, "Oslo", 30, "lots", 5]]))
     result = run("fit", "in.csv", "-k", "3", "--json")
-    assert result.stderr.splitlines()[:5] == [
+    assert result.stderr.splitlines()[:6] == [
         "Features (3): age, income, balance",
         "Left out: customer_id (an identifier); city (text)",
+        "  To use one, list it: numbers and dates in input.features, text in input.categorical.",
         "Read 302 rows and rejected 2.",
         "  age is missing: row 301",
         "  income is not a number: row 302",
@@ -107,6 +108,20 @@ def test_predict_keeps_every_row_and_cell_in_order(fitted):
     assert [int(row["cluster"]) for row in good] == labels.cluster.tolist()
     assert [float(row["distance"]) for row in good] == labels.distance.tolist()
     assert [row["outlier"] == "true" for row in good] == labels.outlier.tolist()
+
+
+def test_predict_fails_if_it_labels_no_row(fitted):
+    Path("in.csv").write_text(as_csv([FEATURES, ["", 5, 5]]))
+    with pytest.raises(UsageError, match=r"every row was rejected.*age is missing"):
+        run(*PREDICT)
+
+
+def test_a_field_first_seen_far_down_is_written_out(fitted):
+    events = [dict(zip(HEADER, row, strict=True)) | {"seen": {"at": 1}} for row in ROWS]
+    events[-1] |= {"note": "late", "seen": {"by": "me"}}
+    Path("in.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events[:-1] * 3 + events))
+    last = records(run("predict", "in.jsonl", "--model", "m.model").stdout)[-1]
+    assert (last["note"], last["seen.by"]) == ("late", "me")
 
 
 def test_predict_can_fill_in_what_the_fit_would_have_rejected(fitted):
@@ -202,7 +217,7 @@ def test_choose_k_recommends_the_true_number():
     [
         (["fit", "in.csv"], "Pass -k"),
         (["fit", "nowhere.csv", "-k3"], "nowhere.csv: No such file"),
-        (["fit", ".", "-k3"], "Is a directory"),
+        (["fit", ".", "-k3"], "a folder may hold only Parquet files"),
         (["fit", "in.csv", "-k3", "--set=input.features=city,age"], "every row was rejected.*city is not a number"),
         (["fit", "in.csv", "-k3", "-o", "./in.csv"], "would overwrite in.csv"),
         (["fit", "in.csv", "-k3", "-o", "a", "--report", "a"], "would overwrite a"),

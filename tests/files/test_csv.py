@@ -57,6 +57,20 @@ SAME_TABLE = {
     "thousands spaces": with_numbers(grouped("\u202f", ","), ";"),
     "thousands apostrophes": with_numbers(grouped("'", "."), ";"),
     "currency": with_numbers(lambda number: f"{number} €".replace("-", "\u2212"), ","),
+    "accounting": with_numbers(lambda number: f'"(${-number:,})"' if number < 0 else f'"${number:,} "', ","),
+    "minus behind": with_numbers(lambda number: f"{-number}-" if number < 0 else number, ";"),
+    **{
+        f"R's row names {mark!r}": as_csv(
+            [[f'"{name}"' for name in HEADER], *([f'"{3 * index}"', *row] for index, row in enumerate(ROWS))], mark
+        )
+        for mark in " \t,"
+    },
+    "zeek": as_csv(
+        [["#path", "conn"], ["#fields", *HEADER], ["#types", *["count"] * 5], *ROWS, ["#close", 9]],
+        "\t",
+    ),
+    "w3c log": as_csv([["#Version:", 1.0], ["#Fields:", *HEADER], *ROWS], " "),
+    "comment mark before tabs": as_csv([["#", *HEADER], *ROWS], "\t"),
     "short exponents": with_numbers(lambda number: f"{number:.3e}" if abs(number) < 100 else number, ";"),
     "exponents": with_numbers(lambda number: f"{number:.9E}", ","),
 }
@@ -113,6 +127,7 @@ def test_vectors_as_numpy_prints_them(length, save):
 def test_options_overrule_what_the_file_suggests(save):
     assert read(save("0,1\n5,6\n"), ReadOptions(header_line=0)).values == [[0, 1], [5, 6]]
     assert read(save("junk\n10,20\n5,6\n"), ReadOptions(header_line=2)).selection.features.names == ("10", "20")
+    assert read(save("x,y,note\n5,6\n"), ReadOptions(header_line=1)).values == [[5, 6]]
     assert read(save("x§y\n5§6\n"), ReadOptions(separator="§")).values == [[5, 6]]
     for encoding in ("cp1252", "utf-16"):
         result = read(save("größe,y\n5,6\n".encode(encoding)), ReadOptions(encoding=encoding))
@@ -165,6 +180,12 @@ def test_short_rows_and_totals_are_rejected(save):
     assert dict(result.tally.first_rejected) == {"income is missing": [61], "a row of totals": [62]}
 
 
+def test_short_lines_under_a_wide_header_make_no_large_block(save, small_blocks):
+    with open_reader(save(as_csv([HEADER, *ROWS * 4]) + "1\n" * 2000), InputConfig()) as reader:
+        assert max(len(rows) for rows, _ in reader.read(len)) <= 40
+    assert reader.tally.rows == 2240
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_cells_equal_the_csv_modules_wherever_blocks_end(seed, save, small_blocks):
     draw = random.Random(seed)
@@ -193,8 +214,13 @@ def test_cells_equal_the_csv_modules_wherever_blocks_end(seed, save, small_block
         (b"ARROW1\0\0\xff", "an Arrow"),
         (gzip.compress(CLEAN.encode())[:-30], "damaged or cut short"),
         (b"PK\x03\x04....", "an Excel workbook"),
+        ("names:,x,y\n1,5\n3,4\n", "has 3 names, but the rows have 2 cells at most.*--header-line 1"),
+        ("net weight height\n1 5\n3 4\n", "has 3 names, but the rows have 2 cells at most"),
+        (("1," * 17_000 + "1\n") * 2, "columns are past the limit of 16,384"),
+        (("1," * 5000 + "1\n") * 2, "5,001 columns of numbers are past the limit of 4,096"),
+        (gzip.compress(b"1," * (5 << 20), 1), "a line is past the limit of 8 MiB"),
     ],
-    ids=range(13),
+    ids=range(18),
 )
 def test_a_file_that_cannot_be_read_says_why(content, cause, save):
     with pytest.raises(UsageError, match=f"table.csv: .*{cause}"):

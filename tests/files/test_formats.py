@@ -1,11 +1,16 @@
+import datetime
 import gzip
 import json
 
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 
+from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
+from stream_cluster.files.reader import open_reader
+from stream_cluster.files.readers.table import ReadOptions
 from tests.support.tables import FEATURES, HEADER, customers, read
 
 ROWS = customers()
@@ -106,6 +111,48 @@ def test_a_record_field_that_is_no_number_is_left_out(dtype, tmp_path):
 def test_an_unsigned_64_bit_id_stays_a_number(save):
     ids = [2**64 - 1, 0, None]
     assert read(save(as_lines({"id": id_, "x": 1.5} for id_ in ids), "a.jsonl")).ids == ids
+
+
+def test_a_folder_of_parquet_files_is_one_table(tmp_path):
+    pl.DataFrame(ROWS, schema=HEADER, orient="row").write_parquet(tmp_path / "rows", partition_by="city")
+    for name in ("_SUCCESS", ".part.crc"):
+        (tmp_path / "rows" / name).write_text("x")
+    result = read(tmp_path / "rows")
+    assert sorted(zip(result.ids, result.values, strict=True)) == list(zip(IDS, VALUES, strict=True))
+    assert result.selection.left_out["city"] == "text"
+    pl.DataFrame({"other": [1]}).write_parquet(tmp_path / "rows" / "city=Oslo" / "z.parquet")
+    with pytest.raises(UsageError, match=r"other|customer_id"):
+        read(tmp_path / "rows")
+
+
+def test_a_parquet_block_is_measured_in_bytes(tmp_path):
+    pl.DataFrame({"x": np.arange(2000) / 2, "text": ["a" * 10_000] * 2000}).write_parquet(tmp_path / "rows.parquet")
+    with open_reader(tmp_path / "rows.parquet", InputConfig()) as reader:
+        assert max(len(rows) for rows, _ in reader.read(len)) < 500
+    assert reader.tally.usable == 2000
+
+
+def test_a_workbook_reads_as_its_table(tmp_path):
+    path, tiny = tmp_path / "book.xlsx", 1.234567891e-12
+    with xlsxwriter.Workbook(path) as book:
+        book.add_worksheet("Blank")
+        sheet = book.add_worksheet("Customers")
+        sheet.write(1, 1, "Our customers")
+        for line, row in enumerate([[*HEADER, "dose", "joined"], *([*row, tiny] for row in ROWS), ["Total", "", 9]], 3):
+            sheet.write_row(line, 1, row)
+        sheet.write_datetime(4, 7, datetime.date(2020, 1, 2), book.add_format({"num_format": "dd/mm/yy"}))
+    result = read(path)
+    assert (result.values, result.ids) == ([[*row, tiny] for row in VALUES], IDS)
+    assert (result.errors, result.selection.left_out["joined"]) == ({60: "a row of totals"}, "dates")
+
+
+def test_a_workbook_with_two_tables_needs_the_sheet(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        for name, value in (("May", 1.5), ("June", 2.5)):
+            book.add_worksheet(name).write_column(0, 0, ["x", value])
+    assert read(path, ReadOptions(sheet="june")).values == [[2.5]]
+    with pytest.raises(UsageError, match=r"several sheets \(May, June\).*--sheet"):
+        read(path)
 
 
 def test_parquet_types(tmp_path):

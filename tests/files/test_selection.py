@@ -32,7 +32,12 @@ SCATTERED = [(row * 37) % 101 + 5 for row in range(30)]
         ("weight", ["3 kg"] * 30, "text, such as '3 kg'"),
         ("notes", [""] * 30, "empty"),
         *((name, SCATTERED, None) for name in ("paid", "AmountPaid", "bid", "width", "income")),
-        ("room_no", [1, 2] * 15, None),
+        *((name, [7, 3, 12] * 10, "an identifier") for name in ("InvoiceNo", "itemid", "PHOTOID", "room_no")),
+        *((name, [80412, 80377] * 15, "an identifier") for name in ("INVOICENO", "Phone", "account number")),
+        *((name, [0, 1, 1] * 10, None) for name in ("has_phone", "has_zip", "hasvalid", "voted_no")),
+        *((name, SCATTERED, None) for name in ("deaths_covid", "uv_index", "amountpaid")),
+        *((name, [0, 3, 2] * 10, None) for name in ("children_number", "NO", "key")),
+        ("size", ["big", 5, 7] * 10, "text, such as 'big'"),
         ("year", range(1990, 2020), None),
         ("index", [cell / 8 for cell in SCATTERED], None),
         ("constant", [3] * 30, None),
@@ -41,6 +46,32 @@ SCATTERED = [(row * 37) % 101 + 5 for row in range(30)]
 def test_only_plain_identifiers_and_non_numbers_are_left_out(name, cells, reason, save):
     text = as_csv([[name, "x"], *([cell, 0.5] for cell in cells)])
     assert read(save(text)).selection.left_out.get(name) == reason
+
+
+def test_a_measure_that_is_named_like_a_code_is_pointed_out(save):
+    (note,) = read(save("x,has_phone,area_code\n1.5,1,3\n2,0,9\n4,1,5\n")).selection.notes
+    assert note.endswith("(see --ignore): area_code")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["[np.float32(1.5), np.float64(-2.0)]", "array([1.5, -2.], dtype=f4)", "tensor([1.5, -2])", "(1.5, -2)"],
+)
+@pytest.mark.parametrize("source", [{}, {"features": "embedding"}])
+def test_a_vector_as_python_prints_it_is_not_passed_over(cell, source, save):
+    assert read(save("tokens,embedding\n" + f'7,"{cell}"\n' * 3), **source).values == [[1.5, -2]] * 3
+
+
+def test_no_column_stands_in_for_the_one_that_was_meant(save):
+    path = save("tokens,title,body,packed\n" + '7,"[1, 2]","[3, 4]",AAAA\n' * 3)
+    assert read(path, features="body").values == [[3, 4]] * 3
+    for source, cause in [
+        ({}, r"several columns of vectors \(title, body\)"),
+        ({"features": "bodyy"}, "no column 'bodyy'.*did you mean 'body'"),
+        ({"features": "packed"}, "'packed', which holds neither numbers nor vectors.*'AAAA'"),
+    ]:
+        with pytest.raises(UsageError, match=cause):
+            read(path, **source)
 
 
 def test_named_features_come_in_their_order_however_the_header_is_cased(save):

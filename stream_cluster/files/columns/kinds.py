@@ -14,9 +14,12 @@ from stream_cluster.files.numbers import fits, is_list, is_number, tidied, to_li
 _DATE = r"^\s*([0-9]{1,4}[-/.][0-9A-Za-z]{1,3}[-/.][0-9]{1,4}|[0-9]{1,2}:[0-9]{2})"
 _SAVED_INDEX = re.compile(r"|unnamed: ?\d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
 _ID_WORDS = {"id", "uid", "uuid", "guid"}
-_CODE_NAME = re.compile(r".*(zip|zipcode|postcode|postalcode|phone|phonenumber|ssn|isbn|sku)")
-_SERIAL_WORDS = {"no", "nr", "num", "number", "key", "code", "index", "idx", "row"}
-_ORDINARY_WORD = re.compile(r".*(aid|acid|bid|fluid|grid|humid|hybrid|kid|lipid|liquid|mid|oid|rapid|solid|valid)")
+_CODE_WORDS = {"no", "nr", "zip", "zipcode", "postcode", "sku", "ssn", "isbn"}
+# These also end the names of measures, such as has_phone and children_number.
+_CODE_ENDING = re.compile(r".*(no|nr|num|number|code|key|phone|zip|sku)|index|idx|row")
+_ENGLISH_ENDING_IN_ID = re.compile(
+    r"aid|bid|kid|lid|mid|void|.*(paid|acid|covid|fluid|grid|humid|hybrid|lipid|liquid|madrid|rapid|roid|solid|valid)"
+)
 
 
 def folded(name: str) -> str:
@@ -83,7 +86,8 @@ def why_not_numeric(cells: pl.Series) -> str | None:
     if vector_length(cells):
         return "lists"
     # Where it looks like numbers, show what is in the way.
-    return f"text, such as {quoted(words[0])}" if words.head(20).str.contains("[0-9]").all() else "text"
+    looks_numeric = len(words) < values or words.head(20).str.contains("[0-9]").all()
+    return f"text, such as {quoted(words[0])}" if looks_numeric else "text"
 
 
 def vector_length(cells: pl.Series) -> int | None:
@@ -108,13 +112,15 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
 
 
-def is_named_as_id(name: str, cells: pl.Series) -> bool:
-    """`id`, `user_id` or `CustomerID`; and, where no value repeats, `CUSTOMERID` or `order_no`."""
-    words = _words(name)
-    if _ID_WORDS & {words[0], words[-1]} or (words == ["index"] and is_distinct(cells)):
-        return True
-    runs_on = words[-1].endswith("id") and not _ORDINARY_WORD.fullmatch(words[-1])
-    return runs_on or (words[-1] in _SERIAL_WORDS and len(cells) >= 20 and is_distinct(cells))
+def is_named_as_id(name: str) -> bool:
+    """`id`, `user_id`, `CustomerID`, `itemid`, `InvoiceNo` or `zip`, but not `paid` or the gas `NO`."""
+    first, last = (words := _words(name))[0], words[-1]
+    runs_on = last.endswith("id") and not _ENGLISH_ENDING_IN_ID.fullmatch(last)
+    return runs_on or first in _ID_WORDS or (last in _CODE_WORDS and words != ["no"])
+
+
+def may_be_named_as_id(name: str) -> bool:
+    return is_named_as_id(name) or bool(_CODE_ENDING.fullmatch(folded(name)))
 
 
 def is_distinct(cells: pl.Series) -> bool:
@@ -126,7 +132,8 @@ def why_identifier(name: str, cells: pl.Series, decimal: str | None) -> str | No
     values = to_numbers(cells, decimal).drop_nulls().drop_nans()
     if cells.dtype == pl.Boolean or not (values == values.floor()).all():
         return None
-    if is_named_as_id(name, cells) or _CODE_NAME.fullmatch(folded(name)):
+    is_flag = values.is_in([0.0, 1.0]).all() and not _ID_WORDS & set(_words(name))
+    if (is_named_as_id(name) and not is_flag) or (may_be_named_as_id(name) and _look_like_codes(values)):
         return "an identifier"
     if cells.dtype == pl.String and cells.str.contains(r"^\s*0[0-9]{3,}\s*$").any():
         return "a code with leading zeros"
@@ -135,6 +142,12 @@ def why_identifier(name: str, cells: pl.Series, decimal: str | None) -> str | No
     if len(values) >= 10 and values[0] in (0, 1) and (values.diff().drop_nulls() == 1).all():
         return "a row counter"
     return None
+
+
+def _look_like_codes(values: pl.Series) -> bool:
+    """A count has small values, and repeats them in no order."""
+    is_serial = len(values) >= 20 and values.n_unique() > 2 and (is_distinct(values) or values.is_sorted())
+    return is_serial or bool((values >= 100).all())
 
 
 def _is_too_long_to_measure(cells: pl.Series) -> bool:

@@ -1,5 +1,6 @@
 """Which of a file's columns are the features, which is the id, and why the others are left out."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +12,11 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.files.columns import kinds
 from stream_cluster.files.columns.kinds import Names, listed
-from stream_cluster.files.numbers import to_lists
+from stream_cluster.files.numbers import is_number, to_lists
 from stream_cluster.files.readers.table import ReadOptions, Table
+from stream_cluster.limits import MAX_FEATURES
 
+_USUAL_VECTOR = InputConfig().features
 LABEL_COLUMNS = ("cluster", "distance", "outlier", "error")
 
 
@@ -78,8 +81,8 @@ class _Selector:
             self._leave_out_all_but(numeric, f"not in {wanted_by}")
         elif vector := self._named_vector():
             self._leave_out_all_but([vector], f"not in the vector {vector}")
-        elif isinstance(asked, str) and "features" in self.source.model_fields_set and self._is_numeric(asked):
-            numeric = [self._require(asked, "input.features")]
+        elif column := self._named_column():
+            numeric = [column]
             self._leave_out_all_but(numeric, "not in input.features")
         else:
             vector, numeric = self._plain_choice()
@@ -107,9 +110,26 @@ class _Selector:
             tuple(self.notes),
         )
 
-    def _is_numeric(self, name: str) -> bool:
-        column = self.names.find(name)
-        return column is not None and kinds.why_not_numeric(self.sample[column]) is None
+    def _named_column(self) -> str | None:
+        """The column that `input.features` names, where that is no vector. No other column may stand in for it."""
+        asked = self.source.features
+        if not isinstance(asked, str) or "features" not in self.source.model_fields_set:
+            return None
+        if not self.names.find(asked):
+            if asked == _USUAL_VECTOR:
+                return None
+            if self.table.header is None or self.options.makes_vector:
+                self.notes.append(f"There is no column {asked!r}, so other columns make up that vector.")
+                return None
+        column = self._require(asked, "input.features")
+        cells = self.sample[column]
+        if (reason := kinds.why_not_numeric(cells)) not in (None, "dates"):
+            held = kinds.quoted(cells.drop_nulls()[0]) if cells.count() else reason
+            raise UsageError(
+                f"input.features names the column {column!r}, which holds neither numbers nor vectors such as "
+                f"[0.1, 2]: it is {held}"
+            )
+        return column
 
     def _goes_by_position(self, wanted: Sequence[str]) -> bool:
         """Whether the file has the features but not their names: it has no header, or holds them as a vector."""
@@ -143,21 +163,41 @@ class _Selector:
         if set(LABEL_COLUMNS) <= set(candidates):
             earlier = self.sample.columns[self.sample.columns.index(LABEL_COLUMNS[0]) :]
             self.left_out |= {name: "an earlier label" for name in earlier if name in (*LABEL_COLUMNS, "model")}
+        self._refuse_if_too_wide(candidates)
         for name in candidates:
             if name not in self.left_out and (reason := self._why_left_out(name)):
                 self.left_out[name] = reason
         numeric = [name for name in candidates if name not in self.left_out]
         lists = [name for name in candidates if self.left_out.get(name) == "lists"]
-        if len(lists) == 1 and (kinds.vector_length(self.sample[lists[0]]) or 0) > len(numeric):
-            del self.left_out[lists[0]]
-            self._leave_out_all_but(lists, f"not in the vector {lists[0]}")
-            return lists[0], []
-        if "features" in self.source.model_fields_set and isinstance(self.source.features, str):
-            self.notes.append(f"There is no vector {self.source.features!r}, so the numeric columns make it up.")
+        vectors = {name: length for name in lists if (length := kinds.vector_length(self.sample[name]))}
+        if max(vectors.values(), default=0) > len(numeric):
+            if len(vectors) > 1:
+                raise UsageError(
+                    f"it has several columns of vectors ({listed([*vectors])}): name the one to cluster on, "
+                    f"as in --set input.features={shlex.quote(next(iter(vectors)))}"
+                )
+            (vector,) = vectors
+            del self.left_out[vector]
+            self._leave_out_all_but([vector], f"not in the vector {vector}")
+            return vector, []
+        if doubtful := [name for name in numeric if self._may_be_code(name)]:
+            self.notes.append(f"Taken as measures, though named like codes (see --ignore): {listed(doubtful)}")
         if not numeric and not self.categorical:
             reasons = listed([f"{name} ({reason})" for name, reason in self.left_out.items()])
             raise UsageError(f"no column holds numbers to cluster on: {reasons}. Name some in input.features")
         return None, numeric
+
+    def _refuse_if_too_wide(self, candidates: list[str]) -> None:
+        """By the first row alone, since judging so many columns in full takes long."""
+        if len(candidates) > MAX_FEATURES:
+            first = self.sample.row(0, named=True)
+            cells = [str(first[name]) for name in candidates if not kinds.may_be_named_as_id(name)]
+            # A few of them may yet prove to be counters or codes.
+            if (count := is_number(pl.Series(cells, dtype=pl.String)).sum()) > 1.01 * MAX_FEATURES:
+                raise UsageError(f"{count:,} columns of numbers are past the limit of {MAX_FEATURES:,} features")
+
+    def _may_be_code(self, name: str) -> bool:
+        return kinds.may_be_named_as_id(name) and self.sample[name].drop_nulls().n_unique() > 2
 
     def _why_left_out(self, name: str) -> str | None:
         cells = self.sample[name]
@@ -166,8 +206,7 @@ class _Selector:
         if name == self.names.find(self.source.id):
             return "an identifier"
         if reason := kinds.why_not_numeric(cells):
-            is_id = reason.startswith("text") and kinds.is_named_as_id(name, cells)
-            return "an identifier" if is_id else reason
+            return "an identifier" if reason.startswith("text") and kinds.is_named_as_id(name) else reason
         return kinds.why_identifier(name, cells, self.options.decimal or ".")
 
     def _check_count(self, count: int, wanted: Sequence[str] | None, where: str) -> None:
@@ -191,13 +230,14 @@ class _Selector:
             if cells.dtype.is_nested() or kinds.is_saved_index(self.written[name]) or name.lower() == "index":
                 continue
             # A few repeats are a customer seen twice. Many mean a store's or a product's id.
-            if kinds.is_named_as_id(name, cells) and cells.drop_nulls().n_unique() > 0.9 * len(cells):
+            is_named = kinds.is_named_as_id(name) or (kinds.may_be_named_as_id(name) and len(cells) >= 20)
+            if is_named and cells.drop_nulls().n_unique() > 0.9 * len(cells):
                 return name
         return None
 
     def _decimals(self, numeric: list[str]) -> dict[str, str | None]:
-        if self.options.decimal or self.table.separator is None:
-            return dict.fromkeys(numeric, self.options.decimal or ".")
+        if self.options.decimal or self.table.decimal or self.table.separator is None:
+            return dict.fromkeys(numeric, self.options.decimal or self.table.decimal or ".")
         marks = kinds.decimal_marks([self.sample[name] for name in numeric], self.table.separator)
         if "," in marks.values():
             self.notes.append("Commas in numbers are read as decimal marks (to change that, pass --decimal point).")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,42 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_cluster.errors import UsageError
-from stream_cluster.files.numbers import is_list
-from stream_cluster.files.readers import table
-from stream_cluster.files.readers.table import Block, Piece, Table, unique_names
-from stream_cluster.limits import MAX_FEATURES
+from stream_cluster.files.readers.table import Block, Piece, Table, block_rows, check_width, unique_names
+from stream_cluster.limits import MAX_FEATURES, MIB
+
+PARQUET, NPY = b"PAR1", b"\x93NUMPY"
+
+_SLICE_BYTES = 96 * MIB
+_SLICE_ROWS = 1 << 14
+_PROBE_ROWS = 64
+_HIDDEN = (".", "_")
 
 
 def read_parquet(path: Path, root: str | None) -> Table:
-    """Fields of structs become columns with dots in their names. Where the file has `root`, only its fields count."""
-    scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+    """A file, or a folder of them. Fields of structs get dots in their names. If there is a `root`, only its count."""
+    if hidden := _HIDDEN if path.is_dir() else None:
+        _check_folder(path)
+    scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=path.is_dir(), hidden_file_prefix=hidden)
     leaves: dict[str, pl.Expr] = {}
     for index, (name, dtype) in enumerate(scan.collect_schema().items()):
         leaves |= dict(_leaves(name, pl.nth(index), dtype))
     if root and any(name.startswith(f"{root}.") for name in leaves):
         leaves = {name.removeprefix(f"{root}."): leaf for name, leaf in leaves.items() if name.startswith(f"{root}.")}
+    check_width(len(leaves))
     scan = scan.select(**dict(zip(unique_names(leaves), leaves.values(), strict=True)))
     return Table(list(leaves), _parquet_pieces(scan))
+
+
+def _check_folder(folder: Path) -> None:
+    if (folder / "_delta_log").exists():
+        raise UsageError("it is a Delta table, whose files also hold deleted rows: export it as Parquet")
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.name.startswith(_HIDDEN))
+    if (first := next(files, None)) is None:
+        raise UsageError("the folder has no files")
+    for path in chain([first], files):
+        with path.open("rb") as file:
+            if file.read(len(PARQUET)) != PARQUET:
+                raise UsageError(f"a folder may hold only Parquet files, and {path.relative_to(folder)} is not one")
 
 
 def _leaves(name: str, values: pl.Expr, dtype: pl.DataType) -> Iterator[tuple[str, pl.Expr]]:
@@ -37,19 +58,24 @@ def _leaves(name: str, values: pl.Expr, dtype: pl.DataType) -> Iterator[tuple[st
 
 
 def _parquet_pieces(scan: pl.LazyFrame) -> Iterator[Piece]:
-    total, done = scan.select(pl.len()).collect().item(), 0
-    first = scan.head(1).collect()
+    """By slices, since polars' own batches are cut from row groups that it has unpacked whole, several at a time."""
+    total = scan.select(pl.len()).collect().item()
+    cells, done = scan.head(_PROBE_ROWS).collect(), 0
     if not total:
-        yield partial(Block, first)
-        return
-    width = sum(len(column[0]) if is_list(column.dtype) and not column.has_nulls() else 1 for column in first)
-    for cells in scan.collect_batches(chunk_size=_block_rows(width)):
-        done += cells.height
-        yield partial(Block, cells, progress=done / total)
+        yield partial(Block, cells)
+    # Texts and lists may be longer than those before them.
+    is_fixed = all(dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean for dtype in cells.dtypes)
+    while done < total:
+        rows = _SLICE_BYTES // _row_bytes(cells) + 1
+        cells = scan.slice(done, rows if is_fixed else min(rows, _SLICE_ROWS)).collect()
+        for block in cells.iter_slices(block_rows(_row_bytes(cells) // 8)):
+            done += block.height
+            yield partial(Block, block, progress=done / total)
 
 
-def _block_rows(width: int) -> int:
-    return max(table.BLOCK_CELLS // max(width, 1), 1)
+def _row_bytes(cells: pl.DataFrame) -> int:
+    """In memory, or as features if that is more."""
+    return max(int(cells.estimated_size()) // cells.height, 8 * cells.width)
 
 
 def read_npy(path: Path) -> Table:
@@ -66,7 +92,7 @@ def read_npy(path: Path) -> Table:
     width = len(names) if names else array.shape[1] if array.ndim == 2 else 1
     if width > MAX_FEATURES:
         raise UsageError(f"{width:,} features are past the limit of {MAX_FEATURES:,}")
-    step = _block_rows(width)
+    step = block_rows(width)
     pieces = (partial(_npy_block, path, start, start + step) for start in range(0, max(len(array), 1), step))
     return Table(list(names) if names else None, pieces, is_matrix=not names)
 

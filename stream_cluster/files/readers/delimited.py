@@ -12,21 +12,22 @@ import polars as pl
 
 from stream_cluster.errors import UsageError
 from stream_cluster.files.readers.dialect import Layout, find_layout
-from stream_cluster.files.readers.table import Block, Piece, ReadOptions, Table, unique_names
+from stream_cluster.files.readers.table import MAX_ROW_CHARS, Block, Piece, ReadOptions, Table, unique_names
 from stream_cluster.files.readers.text import Text
 
-_LONGEST_CELL = 16 << 20
 _TOTAL = re.compile(r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|итого|合计|合計):?", re.IGNORECASE)
 
 
 def read_delimited(text: Text, options: ReadOptions) -> Table:
-    csv.field_size_limit(_LONGEST_CELL)
+    csv.field_size_limit(MAX_ROW_CHARS)
     layout = find_layout(text.first_lines(at_least=20 + (options.header_line or 0)), options)
     for _ in range(layout.lines_before_rows):
         text.line()
     notes = []
     if layout.lines_above:
         notes.append(f"Skipped {layout.lines_above} line{'s' * (layout.lines_above > 1)} above the table.")
+    if layout.comment:
+        notes.append(f"Lines that begin with {layout.comment} are comments.")
     if layout.header is None:
         notes.append("The file has no header, so its columns go by position (if it has one, pass --header-line).")
     return Table(layout.header, _pieces(text, layout), layout.separator, notes=tuple(notes))
@@ -36,7 +37,7 @@ def _pieces(text: Text, layout: Layout) -> Iterator[Piece]:
     columns = unique_names(layout.header or [""] * layout.width)
     while True:
         first_line = text.lines_read + 1
-        lines = text.block()
+        lines = text.block(layout.padded_width)
         if '"' in lines and lines.count('"') % 2:
             lines += _rest_of_record(lines, first_line, text, layout.separator)
         yield partial(_parse, lines, layout, columns, is_last=text.is_at_end, progress=text.progress())
@@ -50,14 +51,16 @@ def _records(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
 
 def _rest_of_record(lines: str, first_line: int, text: Text, separator: str) -> str:
     """The further lines of a quoted cell that is open at the end of `lines`. A quote within a cell (5") opens none."""
-    own, further, taken = list(io.StringIO(lines)), [], 0
+    own, further, taken, chars = list(io.StringIO(lines)), [], 0, 0
 
     def each_line() -> Iterator[str]:
-        nonlocal taken
+        nonlocal taken, chars
         for line in chain(own, iter(text.line, "")):
             taken += 1
             if taken > len(own):
                 further.append(line)
+                if (chars := chars + len(line)) > MAX_ROW_CHARS:
+                    break
             yield line
         raise csv.Error
 
@@ -71,6 +74,8 @@ def _rest_of_record(lines: str, first_line: int, text: Text, separator: str) -> 
 
 
 def _parse(lines: str, layout: Layout, columns: list[str], *, is_last: bool, progress: float | None) -> Block:
+    if layout.comment:
+        lines = re.sub(f"(?m)^{re.escape(layout.comment)}.*\n?", "", lines)
     cells = _regular_cells(lines, layout)
     if cells is None:
         cells = _irregular_cells(lines, layout)

@@ -10,13 +10,15 @@ import polars as pl
 
 from stream_cluster.errors import UsageError
 from stream_cluster.files.numbers import is_number
-from stream_cluster.files.readers.table import ReadOptions
+from stream_cluster.files.readers.table import MAX_COLUMNS, ReadOptions, check_width
 
 _USUAL_SEPARATORS = "\t;|,"
 _SEPARATORS = _USUAL_SEPARATORS + " :^~\x01\x1f"  # The earlier wins a tie.
 _NO_SEPARATOR = "\x1e"  # Stands in for one in a file of one column.
 _MOST_RECORDS = 200
-_VECTOR = r"^\s*[\[{]\s*-?[0-9][-+0-9.eE,\s]*[\]}]\s*$"
+# How NumPy, gnuplot, Zeek and W3C logs begin the line of names.
+_COMMENT = re.compile(r"#fields:?|#|%|//", re.IGNORECASE)
+_VECTOR = r"^\s*[\[{]\s*(-?[0-9]|np\.\w+\()([-+0-9.eE,\s)]|np\.\w+\()*[\]}]\s*$"
 # NumPy prints a long vector on many lines, which on their own look like a table with spaces between its cells.
 _WRAPPED_VECTOR = re.compile(r'"\[[-+0-9.e ]+\n')
 
@@ -29,11 +31,13 @@ class Layout:
     padded_width: int  # With those.
     lines_before_rows: int
     lines_above: int  # Above the header, or the first row where there is none.
+    comment: str | None = None  # What the header begins with, where it is written as a comment.
 
 
 @dataclass(frozen=True, slots=True)
 class _Record:
     cells: list[str]
+    is_quoted: bool  # Its first cell.
     first_line: int  # Counts from 0.
     end_line: int
     numbers: frozenset[int]  # The positions of its numbers.
@@ -70,7 +74,7 @@ class _Reading:
     """The first lines, as they look with one separator."""
 
     def __init__(self, records: list[_Record], separator: str, options: ReadOptions) -> None:
-        self.records, self.separator = records, separator
+        self.records, self.separator, self.is_told = records, separator, options.header_line is not None
         # The later records outvote a title and the details of an export.
         body = self.records[len(self.records) // 2 :]
         widths = Counter(len(record.cells) for record in reversed(body))
@@ -86,7 +90,7 @@ class _Reading:
             self.header = self.records[0] if options.header_line else None
 
     def plausibility(self) -> tuple[bool, bool, bool, float, int]:
-        is_whole = self.header is None or len(self.header.cells) >= self.filled_width
+        is_whole = self.header is None or len(self.header.cells) >= self.filled_width - self._has_row_names()
         if self.separator == _NO_SEPARATOR:
             is_likely = not any(record.words for record in self.records[1:])
         else:
@@ -138,23 +142,50 @@ class _Reading:
         first = int(numbers[0])
         return (first == 0 or 1900 < first < 2100) and numbers == [str(first + step) for step in range(len(numbers))]
 
+    def _rows_under(self, header: _Record) -> list[_Record]:
+        return [record for record in self.records if record.first_line > header.first_line]
+
+    def _has_row_names(self) -> bool:
+        """Whether each row begins with a name of its own that the header lacks, in quotes as R writes them."""
+        if self.header is None or not self.header.is_quoted:
+            return False
+        rows, width = self._rows_under(self.header), len(self.header.cells) + 1
+        is_shaped = all(row.is_quoted and len(row.cells) == width for row in rows)
+        return is_shaped and len({row.cells[0] for row in rows}) == len(rows) > 0 and self.filled_width == width
+
     def layout(self) -> Layout:
+        check_width(self.width)
         if self.header is None:
             first = next(record for record in self.records if record.numbers or len(record.cells) >= self.width)
             width = max(record.filled_width for record in self.records if len(record.cells) == self.width)
             return Layout(self.separator, None, width, self.width, first.first_line, first.first_line)
-        names = [cell.strip() for cell in self.header.cells]
-        if names[0] == "#" and self.header.filled_width > self.filled_width and self.separator == " ":
-            del names[0]  # The mark of a comment, as `numpy.savetxt` and gnuplot write a header.
-        if len(names) < self.filled_width:
+        check_width(len(self.header.cells))
+        names, comment = [""] * self._has_row_names() + [cell.strip() for cell in self.header.cells], None
+        rows = self._rows_under(self.header)
+        if _COMMENT.fullmatch(names[0]) and (self.separator.isspace() or "fields" in names[0].lower()):
+            plain = [row for row in rows if not row.cells[0].startswith(names[0][0])]
+            if plain and self._widest(plain) < self.header.filled_width:
+                comment, rows = names.pop(0)[0], plain
+        named = max((position for position, name in enumerate(names, 1) if name), default=0)
+        header = f"the header on line {self.header.first_line + 1} has {len(names)} names, but the rows have"
+        if len(names) < (cells := min(self.filled_width, self._widest(rows))):
             raise UsageError(
-                f"the header on line {self.header.first_line + 1} has {len(names)} names, but the rows have "
-                f"{self.filled_width} cells: name every column, quote cells that hold {self.separator!r}, "
+                f"{header} {cells} cells: name every column, quote cells that hold {self.separator!r}, "
                 "or pass --separator or --header-line"
             )
-        width = min(max(self.header.filled_width, self.filled_width), len(names))
+        if rows and named > self._widest(rows) and not self.is_told:
+            raise UsageError(
+                f"{header} {self._widest(rows)} cells at most, so names may stand over the wrong columns: remove the "
+                f"spare ones or, if the last columns are empty, pass --header-line {self.header.first_line + 1}"
+            )
+        width = min(max(named, self.filled_width), len(names))
         padded_width = max(len(names), self.width)
-        return Layout(self.separator, names[:width], width, padded_width, self.header.end_line, self.header.first_line)
+        before, above = self.header.end_line, self.header.first_line
+        return Layout(self.separator, names[:width], width, padded_width, before, above, comment)
+
+    def _widest(self, rows: list[_Record]) -> int:
+        """Spaces at the end of a line are padding, where other separators end an empty cell."""
+        return max((row.filled_width if self.separator == " " else len(row.cells) for row in rows), default=0)
 
 
 def _split(lines: list[str], skipped: int, separator: str) -> list[_Record]:
@@ -163,7 +194,9 @@ def _split(lines: list[str], skipped: int, separator: str) -> list[_Record]:
     found, line = [], skipped
     for cells in islice(reader, _MOST_RECORDS):
         if any(cell.strip() for cell in cells):
-            found.append((cells, line, skipped + reader.line_num))
+            found.append((cells[: MAX_COLUMNS + 1], line, skipped + reader.line_num))
+            if len(cells) > MAX_COLUMNS and len(found) > 2:
+                break
         line = skipped + reader.line_num
     every_cell = pl.Series([cell for cells, _, _ in found for cell in cells], dtype=pl.String)
     # A vector counts as a number, or the spaces inside it would pass for the separator.
@@ -173,5 +206,5 @@ def _split(lines: list[str], skipped: int, separator: str) -> list[_Record]:
         own = list(islice(kinds, len(cells)))
         numbers = frozenset(position for position, kind in enumerate(own) if kind)
         words = frozenset(position for position, kind in enumerate(own) if kind is False)
-        records.append(_Record(cells, first_line, end_line, numbers, words))
+        records.append(_Record(cells, lines[first_line].startswith('"'), first_line, end_line, numbers, words))
     return records

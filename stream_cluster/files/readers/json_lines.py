@@ -12,9 +12,10 @@ import polars as pl
 
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
-from stream_cluster.files.readers.table import Block, Piece, Table, unique_names
+from stream_cluster.files.readers import table
+from stream_cluster.files.readers.table import Block, Piece, Table, check_width, unique_names
 from stream_cluster.files.readers.text import Text
-from stream_cluster.limits import MAX_FEATURES, MAX_NESTING
+from stream_cluster.limits import MAX_NESTING
 
 Event = dict[str, Any]
 Shape = dict[str, "Shape"]  # An event's keys; empty under a key that holds a value.
@@ -27,43 +28,47 @@ _DTYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({float}): pl.Float64,
     frozenset({int, float}): pl.Float64,
 }
-_MOST_FIELDS = 4 * MAX_FEATURES
 _TOMBSTONE = "a tombstone"
 _DECODER = msgspec.json.Decoder()
 
 
-def read_json_lines(text: Text, source: InputConfig) -> Table:
-    """The columns are the fields that the first block has. `input.root` applies if the events have it."""
-    lines = text.block()
+def read_json_lines(text: Text, source: InputConfig, *, keeps_cells: bool, again: Text | None) -> Table:
+    """The columns are the first block's fields or, if the command `keeps_cells`, all that a pass over `again` finds.
+
+    `input.root` applies if the events have it.
+    """
+    lines = "".join(text.first_lines(at_least=1, chars=table.BLOCK_CHARS))
     if re.match(r"\s*(\[\s*[\[{]|[\[{][ \t]*\n)", lines):
         raise UsageError("it is one JSON document, not an event on each line: convert it with jq -c '.[]'")
-    if text.is_at_end and re.fullmatch(r'\s*\{"[^"]*":\s*\{"0":.*\s*', lines):
+    if re.fullmatch(r'\s*\{"[^"]*":\s*\{"0":.*\s*', lines):
         raise UsageError("it holds a data frame by columns: save that with to_json(orient='records', lines=True)")
     vector = source.features if isinstance(source.features, str) else "features"
     root = source.root.split(".") if source.root else []
     if root and not any(root[0] in event for event in _events(lines, [], vector)[0]):
         root = []
     events, faults, _ = _events(lines, root, vector)
-    shape = _shape_of(events, depth=1)
-    names = [name for name, _ in _columns([], shape)]
+    shape = _shape_of(events, {})
+    while keeps_cells and again and not again.is_at_end:
+        shape = _shape_of(_events(again.block(1), root, vector)[0], shape)
+    names = _names(shape)
     if not names:
         raise UsageError(f"no line holds an event with fields: {next(iter(faults.values()), 'the objects are empty')}")
-    if len(names) > _MOST_FIELDS:
-        raise UsageError(f"the events have {len(names):,} different fields, past the limit of {_MOST_FIELDS:,}")
-    return Table(names, _pieces(text, lines, root, vector, shape))
 
+    def parse(lines: str, progress: float | None) -> Block:
+        events, faults, blank_lines = _events(lines, root, vector)
+        if keeps_cells and not again and (late := set(_names(_shape_of(events, shape))) - set(names)):
+            raise UsageError(
+                f"the field {min(late)!r} first appears after the columns were settled, "
+                "and a pipe can't be read twice: save the events to a file"
+            )
+        columns = (_to_cells(values) for _, values in _columns(events, shape))
+        return Block(pl.DataFrame(dict(zip(unique_names(names), columns, strict=True))), faults, blank_lines, progress)
 
-def _pieces(text: Text, lines: str, root: list[str], vector: str, shape: Shape) -> Iterator[Piece]:
-    while lines:
-        yield partial(_parse, lines, root, vector, shape, text.progress())
-        lines = text.block()
+    def pieces() -> Iterator[Piece]:
+        while lines := text.block(len(names)):
+            yield partial(parse, lines, text.progress())
 
-
-def _parse(lines: str, root: list[str], vector: str, shape: Shape, progress: float | None) -> Block:
-    events, faults, blank_lines = _events(lines, root, vector)
-    names, values = zip(*_columns(events, shape), strict=True)
-    cells = pl.DataFrame(dict(zip(unique_names(names), map(_to_cells, values), strict=True)))
-    return Block(cells, faults, blank_lines, progress)
+    return Table(names, pieces())
 
 
 def _events(lines: str, root: list[str], vector: str) -> tuple[list[Event], dict[int, str], int]:
@@ -102,17 +107,25 @@ def _decode(line: str) -> Any:
     return _DECODER.decode(line)
 
 
-def _shape_of(events: list[Event], depth: int) -> Shape:
+def _shape_of(events: list[Event], known: Shape, depth: int = 1) -> Shape:
+    """`known`, and the fields that `events` add to it."""
+    open_keys = {key for key in set().union(*events) if known.get(key) != {}}
     by_key: dict[str, list[Any]] = {}
-    for event in events:
+    for event in events if open_keys else ():
         for key, value in event.items():
-            by_key.setdefault(key, []).append(value)
-    shape = {}
+            if key in open_keys:
+                by_key.setdefault(key, []).append(value)
+    shape = dict(known)
     for key, values in by_key.items():
         maps = [value for value in values if isinstance(value, dict)]
-        is_nested = depth < MAX_NESTING and 2 * len(maps) > len(values) - values.count(None)
-        shape[key] = _shape_of(maps, depth + 1) if is_nested else {}
+        is_nested = key in known or (depth < MAX_NESTING and 2 * len(maps) > len(values) - values.count(None))
+        shape[key] = _shape_of(maps, known.get(key, {}), depth + 1) if is_nested else {}
+    check_width(len(_names(shape)))
     return shape
+
+
+def _names(shape: Shape) -> list[str]:
+    return [name for name, _ in _columns([], shape)]
 
 
 def _columns(events: list[Event], shape: Shape, prefix: str = "") -> Iterator[tuple[str, list[Any]]]:

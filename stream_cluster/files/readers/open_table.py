@@ -15,18 +15,17 @@ import polars as pl
 
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
-from stream_cluster.files.readers.binary import read_npy, read_parquet
+from stream_cluster.files.readers.binary import NPY, PARQUET, read_npy, read_parquet
 from stream_cluster.files.readers.delimited import read_delimited
 from stream_cluster.files.readers.json_lines import read_json_lines
 from stream_cluster.files.readers.table import ReadOptions, Table
 from stream_cluster.files.readers.text import Text
+from stream_cluster.files.readers.workbook import WORKBOOKS, read_workbook
 
 STANDARD_INPUT = Path("-")
 
-_PARQUET, _NPY, _GZIP = b"PAR1", b"\x93NUMPY", b"\x1f\x8b"
+_GZIP = b"\x1f\x8b"
 _UNREAD_FORMATS = {
-    b"PK\x03\x04": "an Excel workbook or a zip archive, such as .npz: save it as CSV, or unpack it",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
     b"ARROW1": "an Arrow (Feather) file: save it as Parquet",
     b"Obj\x01": "an Avro file: save it as Parquet or JSON lines",
     b"SQLite f": "an SQLite database: export the table as CSV",
@@ -55,29 +54,41 @@ def explained(path: Path, options: ReadOptions) -> Iterator[None]:
 
 
 def open_table(path: Path, source: InputConfig, options: ReadOptions, closing: ExitStack) -> Table:
-    file = cast(
-        "io.BufferedReader", sys.stdin.buffer if path == STANDARD_INPUT else closing.enter_context(path.open("rb"))
-    )
+    if path != STANDARD_INPUT and path.is_dir():
+        return read_parquet(path, source.root)
+    file = _open(path, closing)
     start = file.peek(8)
     for signature, description in _UNREAD_FORMATS.items():
         if start.startswith(signature):
             raise UsageError(f"it is {description}")
-    if start.startswith((_PARQUET, _NPY)):
+    if start.startswith((PARQUET, NPY, *WORKBOOKS)):
         if not path.is_file():
-            raise UsageError("Parquet and .npy can't be read from a pipe: name the file")
-        return read_parquet(path, source.root) if start.startswith(_PARQUET) else read_npy(path)
+            raise UsageError("Parquet, .npy and Excel workbooks can't be read from a pipe: name the file")
+        if start.startswith(WORKBOOKS):
+            return read_workbook(path, options)
+        return read_parquet(path, source.root) if start.startswith(PARQUET) else read_npy(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".parquet", ".npy") and start:
         raise UsageError(f"it does not begin as a {suffix} file does")
 
-    size = os.fstat(file.fileno()).st_size if path.is_file() else 0
-    unpacked = cast("BinaryIO", gzip.GzipFile(fileobj=file) if start.startswith(_GZIP) else file)
-    text = Text(io.TextIOWrapper(unpacked, encoding=options.encoding), lambda: file.tell() / size if size else None)
+    text = _text(file, options)
     head = "".join(text.first_lines(at_least=1)).lstrip()
     if not head.strip(",;\t\n "):
         raise UsageError("the file is empty")
     if head.count("\0") > len(head) / 4:  # UTF-16 without a byte order mark is often valid UTF-8.
         raise UsageError(f"it is not {options.encoding} text: if it is UTF-16, pass --encoding utf-16-le")
     if suffix in (".json", ".jsonl", ".ndjson") or (suffix not in (".csv", ".tsv") and head.startswith(("{", "["))):
-        return read_json_lines(text, source)
+        again = _text(_open(path, closing), options) if path != STANDARD_INPUT and path.is_file() else None
+        return read_json_lines(text, source, keeps_cells=options.keeps_cells, again=again)
     return read_delimited(text, options)
+
+
+def _open(path: Path, closing: ExitStack) -> io.BufferedReader:
+    file = sys.stdin.buffer if path == STANDARD_INPUT else closing.enter_context(path.open("rb"))
+    return cast("io.BufferedReader", file)
+
+
+def _text(file: io.BufferedReader, options: ReadOptions) -> Text:
+    size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+    unpacked = cast("BinaryIO", gzip.GzipFile(fileobj=file) if file.peek(8).startswith(_GZIP) else file)
+    return Text(io.TextIOWrapper(unpacked, encoding=options.encoding), lambda: file.tell() / size if size else None)

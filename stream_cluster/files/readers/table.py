@@ -6,8 +6,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from stream_cluster.errors import UsageError
+from stream_cluster.limits import MAX_FEATURES, MIB
+
 BLOCK_CHARS = 2 << 20
 BLOCK_CELLS = 1 << 19
+MAX_COLUMNS = 4 * MAX_FEATURES
+MAX_ROW_CHARS = 8 * MIB
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +24,9 @@ class ReadOptions:
     separator: str | None = None
     decimal: str | None = None
     header_line: int | None = None  # Counts from 1; 0 says that there is no header.
+    sheet: str | None = None
+    keeps_cells: bool = False  # The command writes the rows out again, so it needs every column.
+    makes_vector: bool = False  # `input.features` says where the vector goes, and need not name a column.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +50,18 @@ class Table:
     header: list[str] | None  # As written. None where the columns have only their positions.
     pieces: Iterator[Piece]
     separator: str | None = None  # None for the formats whose cells have types.
+    decimal: str | None = None  # The decimal mark, where the format fixes it.
     is_matrix: bool = False  # Every column is a feature.
     notes: tuple[str, ...] = ()
+
+
+def block_rows(width: int) -> int:
+    return max(BLOCK_CELLS // max(width, 1), 1)
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise UsageError(f"its columns are past the limit of {MAX_COLUMNS:,}, with {MAX_FEATURES:,} features at most")
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

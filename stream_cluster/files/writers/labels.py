@@ -36,6 +36,7 @@ def predicted(reader: Reader, model: Model) -> Iterator[bytes]:
     yield _header(reader.header, added)
     for _, lines in reader.read(lambda rows: _lines(rows, _label_frame(model.predict(rows.usable_values())), added)):
         yield lines
+    reader.require_usable_rows()
 
 
 def replayed(reader: Reader, replay: "Replay", options: ModelConfig) -> Iterator[bytes]:
