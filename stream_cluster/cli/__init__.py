@@ -1,8 +1,10 @@
 """The `stream-cluster` command. Command modules import what is heavy only when they run, so `--help` is quick."""
 
+import errno
 import os
 import sys
 from importlib import import_module
+from typing import NoReturn
 
 import click
 
@@ -49,5 +51,17 @@ def main() -> None:
     try:
         cli(prog_name="stream-cluster")
     except StreamClusterError as error:
-        click.echo(f"error: {error}", err=True)
-        sys.exit(error.exit_code)
+        _fail(error)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        _fail(StreamClusterError(f"can't write {error.filename or 'the output'}: {error.strerror}"))
+
+
+def _fail(error: StreamClusterError) -> NoReturn:
+    click.echo(f"error: {error}", err=True)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python's last flush would fail aloud.
+    sys.exit(error.exit_code)

@@ -247,6 +247,15 @@ def test_a_failure_halfway_leaves_the_old_output(fitted):
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "m.model", "out.csv"]
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("arguments", [["fit", "in.csv", "-k3", "--json"], PREDICT])
+def test_a_full_disk_is_one_line(arguments, fitted):
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run([*COMMAND, *arguments], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1] == "error: can't write the output: No space left on device"
+
+
 def test_a_closed_pipe_is_quiet(fitted):
     Path("in.csv").write_text(as_csv([HEADER, *ROWS * 50]))
     with subprocess.Popen([*COMMAND, *PREDICT], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
