@@ -11,10 +11,12 @@ from stream_cluster.limits import MAX_FEATURES
 
 
 class RegistryConfig(Section):
-    """A Schema Registry with Confluent's API. With a `url`, values carry Confluent's schema prefix, in JSON too."""
+    """A Schema Registry with Confluent's API. With a `url`, an event names its schema in a prefix or a header."""
 
     url: str | None = None
     """The registry's address."""
+    subject: str | None = Field(None, min_length=1)
+    """The subject that ids are looked up under, such as `:.eu:visits-value`. Default: `<input.topic>-value`."""
     username: str | None = None
     """The user or API key, for basic authentication."""
     password: SecretStr | None = None
@@ -23,6 +25,14 @@ class RegistryConfig(Section):
     """A bearer token, in place of a user and password."""
     ssl_cafile: Path | None = None
     """The certificate authorities to trust, in PEM. Default: the system's."""
+    ssl_certfile: Path | None = None
+    """The client's certificate, in PEM, for mutual TLS."""
+    ssl_keyfile: Path | None = None
+    """Its private key, unless that is in the same file."""
+    ssl_password: SecretStr | None = None
+    """The key's password, if it has one."""
+    trust_zeros: bool = False
+    """Read a zero in Debezium's Protobuf as 0 even where the schema writes NULL the same way."""
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
@@ -35,6 +45,8 @@ class RegistryConfig(Section):
             raise Contradiction("url", "should hold no credentials: use username and password")
         if (self.username is None) != (self.password is None):
             raise Contradiction("password", "goes together with username")
+        if (self.ssl_keyfile or self.ssl_password) and not self.ssl_certfile:
+            raise Contradiction("ssl_certfile", "is required with ssl_keyfile or ssl_password")
         if self.token and self.username:
             raise Contradiction("token", "can't be used with username")
         return self

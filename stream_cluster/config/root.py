@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from stream_cluster.config import sources
 from stream_cluster.config.input import InputConfig
 from stream_cluster.config.kafka import KafkaConfig
-from stream_cluster.config.messages import explain
+from stream_cluster.config.messages import explain, settings_of
 from stream_cluster.config.model import ModelConfig
 from stream_cluster.config.output import OutputConfig
 from stream_cluster.config.refit import RefitConfig
@@ -72,7 +72,7 @@ class Config(BaseSettings):
         file = None if path is None else Path(path)
         given = [
             *(sources.from_file(file) if file else []),
-            *sources.from_secrets(),
+            *sources.from_secrets({key for key, field in settings_of(cls) if field.annotation == SecretStr | None}),
             *sources.from_environment(cls),
             *sources.from_overrides(overrides),
         ]

@@ -2,10 +2,12 @@
 
 import os
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import SecretStr
 from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from stream_cluster.errors import UsageError
@@ -50,7 +52,24 @@ def _key_of(name: str) -> str:
     return name.lower().removeprefix(ENV_PREFIX.lower()).replace("__", ".")
 
 
-def from_secrets() -> list[Given]:
+class _MountedSecret(SecretStr):
+    """Read from its file at each use, since secrets are renewed more often than a worker restarts."""
+
+    def __init__(self, text: str, path: Path) -> None:
+        super().__init__(text)
+        self._path = path
+
+    def get_secret_value(self) -> str:
+        with suppress(UsageError):  # While the file is being replaced, the last value stands.
+            self._secret_value: str = _read_secret(self._path) or self._secret_value
+        return self._secret_value
+
+
+def _read_secret(path: Path) -> str:
+    return _read_text(path).rstrip("\r\n")
+
+
+def from_secrets(secret_keys: Container[str]) -> list[Given]:
     """One file for each key, named `kafka.sasl_plain_password` or as its variable."""
     folder = Path(os.environ.get(SECRETS_VARIABLE, DEFAULT_SECRETS_DIR))
     if not os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir raises under a parent that may not be entered.
@@ -62,7 +81,12 @@ def from_secrets() -> list[Given]:
         files = sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.is_file())
     except OSError as error:
         raise UsageError(f"can't read the secrets in {folder}: {error.strerror}") from None
-    return [Given(_key_of(path.name), _read_text(path).rstrip("\r\n"), f"the secret {path}") for path in files]
+    given = []
+    for path in files:
+        key, text = _key_of(path.name), _read_secret(path)
+        value = _MountedSecret(text, path.absolute()) if text and key in secret_keys else text
+        given.append(Given(key, value, f"the secret {path}"))
+    return given
 
 
 def from_environment(settings: type[BaseSettings]) -> list[Given]:

@@ -10,6 +10,7 @@ from stream_cluster.formats.deserializer import PREFIX_SIZE, Deserializer, Msgpa
 from stream_cluster.formats.events import Rejected, Rejection
 from stream_cluster.formats.fields import ABSENT, find, find_root
 from stream_cluster.formats.json.serde import JsonDeserializer
+from stream_cluster.formats.registry.wire import GLUE_ADVICE, is_glue
 
 _LOOKED_AT = 50
 _SUGGESTED_FIELDS = 8
@@ -38,6 +39,8 @@ def _format_hint(source: InputConfig, value: bytes) -> str | None:
         return 'these look like JSON: set input.format = "json"'
     if source.format != "msgpack" and _parses(MsgpackDeserializer(), value):
         return 'these look like msgpack: set input.format = "msgpack"'
+    if source.format in ("msgpack", "json") and is_glue(value):
+        return GLUE_ADVICE
     if len(value) > PREFIX_SIZE and value[0] == 0:
         if _parses(JsonDeserializer(has_registry=True), value):
             return 'these look like JSON from a registry: set input.format = "json" and input.schema_registry.url'

@@ -54,7 +54,7 @@ async def test_an_unknown_id_is_a_rejection_and_is_asked_for_again_later(registr
     assert "does not have schema 1" in (await fetch_and_decode(codec, value)).rejections[0].message
     registry.add(VECTOR)
     assert (await fetch_and_decode(codec, value)).status.tolist() == [REJECTED]
-    assert len(registry.requests) == 1
+    assert len(registry.requests) == 2  # With the subject, and without.
     monkeypatch.setattr(schemas, "ASK_AGAIN_AFTER_S", 0)
     assert (await fetch_and_decode(codec, value)).status.tolist() == [OK]
 
@@ -93,7 +93,7 @@ async def test_refused_credentials_are_fatal_and_never_shown(registry, connect, 
     assert header.split()[1] not in told
 
 
-async def test_a_private_certificate_authority(connect, tmp_path):
+async def test_a_private_certificate_authority_and_a_client_certificate(connect, tmp_path):
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=registry")
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
     certificate = (
@@ -106,11 +106,15 @@ async def test_a_private_certificate_authority(connect, tmp_path):
     pem.write_bytes(certificate.public_bytes(form) + private)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(pem)
+    context.load_verify_locations(pem)
+    context.verify_mode = ssl.CERT_REQUIRED
     async with fake_registry(ssl=context) as secured:
         value, settings = secured.add(VECTOR) + ONE_TWO, {"url": secured.url}
         with pytest.raises(StreamClusterError, match="ssl_cafile"):
             await connect("avro", 2, registry_options=settings).prepare(*join([value]))
-        trusting = connect("avro", 2, registry_options=settings | {"ssl_cafile": pem})
+        with pytest.raises(Unavailable, match="ssl_certfile"):
+            await connect("avro", 2, registry_options=settings | {"ssl_cafile": pem}).prepare(*join([value]))
+        trusting = connect("avro", 2, registry_options=settings | {"ssl_cafile": pem, "ssl_certfile": pem})
         assert (await fetch_and_decode(trusting, value)).status.tolist() == [OK]
         await trusting.close()
     with pytest.raises(UsageError, match="ssl_cafile"):

@@ -3,6 +3,7 @@
 import json
 from decimal import Decimal
 from io import BytesIO
+from operator import itemgetter
 from typing import Any
 
 import fastavro
@@ -12,9 +13,10 @@ from fastavro.schema import SchemaParseException
 from msgspec import UNSET
 
 from stream_cluster.config import RegistryConfig
-from stream_cluster.formats.deserializer import PREFIX_SIZE
 from stream_cluster.formats.registry.client import Registry, Schema
-from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer, prefix_of
+from stream_cluster.formats.registry.decimals import scaled
+from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer
+from stream_cluster.formats.registry.wire import prefix_of
 from stream_cluster.formats.serializer import Label, TranscodedSerializer
 
 _ID_BRANCHES = {type(None): "null", str: "string", int: "long", float: "double", bytes: "bytes", bool: "boolean"}
@@ -40,22 +42,23 @@ _PARSED_LABEL_SCHEMA = fastavro.parse_schema(LABEL_SCHEMA)
 _NULL = ("null", None)
 
 _DECIMAL = "stream-cluster-decimal"  # A logical type of its own leaves other users of the library as they were.
-_MAX_DECIMAL_BYTES = 512
+_CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
+_VARIABLE_SCALE = "io.debezium.data.VariableScaleDecimal"
 
 
 class AvroDeserializer(SchemaDeserializer):
     name = "Avro"
 
-    async def _reader_for(self, schema: Schema) -> Reader:
+    async def _reader_for(self, schema: Schema, start: int, message: str | bytes | None) -> Reader:
         named: dict[str, Any] = {}
         try:
             for text in schema.references.values():
                 fastavro.parse_schema(_load(text), named)
+            if (event := _load(schema.text)) in ("bytes", {"type": "bytes"}):
+                return itemgetter(slice(start, None))  # Confluent's serializers write these without their length.
             # In a record, whose bytes are just its field's, even a union carries the types that it names.
             envelope = {"type": "record", "name": "_StreamClusterWrapper"}
-            parsed = fastavro.parse_schema(
-                envelope | {"fields": [{"name": "event", "type": _load(schema.text)}]}, named
-            )
+            parsed = fastavro.parse_schema(envelope | {"fields": [{"name": "event", "type": event}]}, named)
         except (SchemaParseException, LookupError, TypeError, AttributeError) as error:
             raise ValueError(error) from None
         for definition in named.values():
@@ -64,7 +67,7 @@ class AvroDeserializer(SchemaDeserializer):
 
         def read(value: bytes) -> Any:
             stream = BytesIO(value)
-            stream.seek(PREFIX_SIZE)
+            stream.seek(start)
             record: Any = fastavro.schemaless_reader(stream, parsed)
             if stream.tell() < len(value):
                 raise ValueError(f"it has {len(value) - stream.tell()} trailing bytes")
@@ -77,21 +80,29 @@ def _load(text: str) -> Any:
     """A schema whose dates, times and UUIDs stay the numbers and texts that they are stored as."""
 
     def plain(part: dict[str, Any]) -> dict[str, Any]:
+        part.pop("default", None)  # Reading never uses one, and registries accept many that the library refuses.
         if part.pop("logicalType", None) == "decimal":
+            part["logicalType"] = _DECIMAL
+        elif part.get("connect.name") == _CONNECT_DECIMAL:
+            part |= {"logicalType": _DECIMAL, "scale": int(part["connect.parameters"]["scale"])}
+        elif _VARIABLE_SCALE in (
+            part.get("name"),
+            f"{part.get('namespace')}.{part.get('name')}",
+            part.get("connect.name"),
+        ):
             part["logicalType"] = _DECIMAL
         return part
 
     return json.loads(text, object_hook=plain)
 
 
-def _read_decimal(data: bytes, schema: Any, _: object) -> Decimal:
-    """As the library's own, which would spend minutes on a megabyte of digits."""
-    if len(data) > _MAX_DECIMAL_BYTES:
-        raise ValueError(f"a decimal is past the limit of {_MAX_DECIMAL_BYTES} bytes")
-    return Decimal(f"{int.from_bytes(data, signed=True)}E{-schema.get('scale', 0)}")
+def _read_decimal(stored: Any, schema: Any, _: object) -> Decimal:
+    if isinstance(stored, dict):
+        return scaled(stored["value"], stored["scale"])
+    return scaled(stored, schema.get("scale", 0))
 
 
-LOGICAL_READERS.update(dict.fromkeys([f"bytes-{_DECIMAL}", f"fixed-{_DECIMAL}"], _read_decimal))
+LOGICAL_READERS.update({f"{kind}-{_DECIMAL}": _read_decimal for kind in ("bytes", "fixed", "record")})
 
 
 def _refuse_endless_arrays(part: Any, named: dict[str, Any]) -> None:
@@ -119,12 +130,12 @@ class AvroSerializer(TranscodedSerializer):
     name = "Avro"
 
     def __init__(self, settings: RegistryConfig, subject: str) -> None:
-        self._registry, self._subject = Registry(settings), subject
+        self._registry = Registry(settings, subject)
         self._prefix = b""
 
     async def prepare(self) -> None:
         if not self._prefix:
-            self._prefix = prefix_of(await self._registry.register(self._subject, json.dumps(LABEL_SCHEMA)))
+            self._prefix = prefix_of(await self._registry.register(json.dumps(LABEL_SCHEMA)))
 
     async def close(self) -> None:
         await self._registry.close()

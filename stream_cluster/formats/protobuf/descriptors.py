@@ -5,23 +5,13 @@ import re
 import sys
 import tempfile
 from base64 import b64decode
+from importlib import import_module
 from pathlib import Path, PurePosixPath
 
-from google.protobuf import (
-    any_pb2,
-    descriptor_pb2,
-    duration_pb2,
-    empty_pb2,
-    field_mask_pb2,
-    struct_pb2,
-    timestamp_pb2,
-    wrappers_pb2,
-)
 from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
-from google.type import date_pb2, latlng_pb2, money_pb2, timeofday_pb2
 
 from stream_cluster.errors import StreamClusterError, Unavailable
 from stream_cluster.formats.registry.client import Schema
@@ -32,10 +22,14 @@ _MAIN = "stream-cluster-event.proto"
 _MAP_ENTRY = re.compile(r"option\s+map_entry\s*=\s*true\s*;")
 
 # Registries take these for granted, and list no reference to them.
-_GOOGLE_MODULES = (
-    *(any_pb2, descriptor_pb2, duration_pb2, empty_pb2, field_mask_pb2, struct_pb2, timestamp_pb2, wrappers_pb2),
-    *(date_pb2, latlng_pb2, money_pb2, timeofday_pb2),
-)
+_GOOGLE_TYPES = {
+    "google.protobuf": "any api descriptor duration empty field_mask source_context struct timestamp type wrappers",
+    "google.type": "calendar_period color date datetime dayofweek decimal expr fraction interval latlng "
+    "localized_text money month phone_number postal_address quaternion timeofday",
+}
+_GOOGLE_MODULES = [
+    import_module(f"{package}.{name}_pb2") for package, names in _GOOGLE_TYPES.items() for name in names.split()
+]
 _CONFLUENT_TEXTS = {
     "confluent/meta.proto": """
         syntax = "proto3"; package confluent; import "google/protobuf/descriptor.proto";
@@ -45,11 +39,12 @@ _CONFLUENT_TEXTS = {
         extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
         extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
         extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }""",
-    **dict.fromkeys(
-        ["confluent/type/decimal.proto", "confluent/types/decimal.proto"],
-        """syntax = "proto3"; package confluent.type;
+    "confluent/type/decimal.proto": """
+        syntax = "proto3"; package confluent.type;
         message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }""",
-    ),
+    "confluent/types/decimal.proto": 'syntax = "proto3"; import public "confluent/type/decimal.proto";',
+    "confluent/type/variant.proto": """
+        syntax = "proto3"; package confluent.type; message Variant { bytes metadata = 1; bytes value = 2; }""",
 }
 
 

@@ -11,10 +11,11 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
 from stream_cluster.config import InputConfig
-from stream_cluster.formats.deserializer import PREFIX_SIZE
 from stream_cluster.formats.paths import Paths, by_key
 from stream_cluster.formats.protobuf.descriptors import file_descriptor
+from stream_cluster.formats.protobuf.nulls import WRAPPERS, refusing_unsure_zeros
 from stream_cluster.formats.registry.client import Schema
+from stream_cluster.formats.registry.decimals import scaled
 from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer
 from stream_cluster.limits import MAX_NESTING
 
@@ -28,34 +29,42 @@ class ProtobufDeserializer(SchemaDeserializer):
     def __init__(self, source: InputConfig, paths: Paths) -> None:
         super().__init__(source)
         self._paths = paths
+        above = f"{source.root}." if source.root else ""
+        named = () if isinstance(source.features, str) or source.schema_registry.trust_zeros else source.features
+        self._unsure_of = [above + name for name in named]
 
-    async def _reader_for(self, schema: Schema) -> Reader:
+    async def _reader_for(self, schema: Schema, start: int, message: str | bytes | None) -> Reader:
         file, converters = await file_descriptor(schema), _Converters()
         if not file.message_types_by_name:
             raise ValueError("it has no message")
 
-        @cache
-        def message_at(indexes: tuple[int, ...]) -> tuple[_Convert, _Convert]:
-            descriptor = _message_type(file, indexes)
-            return GetMessageClass(descriptor).FromString, converters.of_message(descriptor, self._paths)
+        def steps_for(descriptor: Descriptor) -> tuple[_Convert, _Convert]:
+            convert = converters.of_message(descriptor, self._paths)
+            return GetMessageClass(descriptor).FromString, refusing_unsure_zeros(convert, descriptor, self._unsure_of)
 
-        parse_first, convert_first = message_at((0,))
+        message_at = cache(lambda indexes: steps_for(_message_type(file, indexes)))
+        if isinstance(message, str):
+            parse_usual, convert_usual = steps_for(_message_named(file, message))
+        else:
+            parse_usual, convert_usual = message_at(_message_indexes(message or b"\0", 0)[0])
+        if message is not None:
+            return lambda value: convert_usual(parse_usual(value[start:]))
 
         def read(value: bytes) -> Any:
-            if value[PREFIX_SIZE] == 0:  # Short for the first message in the file.
-                return convert_first(parse_first(value[PREFIX_SIZE + 1 :]))
-            indexes, start = _message_indexes(value)
+            if value[start] == 0:  # Short for the first message in the file.
+                return convert_usual(parse_usual(value[start + 1 :]))
+            indexes, end = _message_indexes(value, start)
             parse, convert = message_at(indexes)
-            return convert(parse(value[start:]))
+            return convert(parse(value[end:]))
 
         return read
 
 
-def _message_indexes(value: bytes) -> tuple[tuple[int, ...], int]:
-    """After the prefix, zigzag varints say which message this is: their count, then one for each level of nesting."""
+def _message_indexes(value: bytes, start: int) -> tuple[tuple[int, ...], int]:
+    """Zigzag varints say which message this is: their count, then one for each level of nesting."""
     numbers: list[int] = []
     number = shift = 0
-    for at, byte in enumerate(value[PREFIX_SIZE : PREFIX_SIZE + 2 * MAX_NESTING], PREFIX_SIZE + 1):
+    for at, byte in enumerate(value[start : start + 2 * MAX_NESTING], start + 1):
         number, shift = number | (byte & 0x7F) << shift, shift + 7
         if byte < 0x80:
             if number & 1:
@@ -65,6 +74,16 @@ def _message_indexes(value: bytes) -> tuple[tuple[int, ...], int]:
             if len(numbers) > numbers[0]:
                 return tuple(numbers[1:]) or (0,), at
     raise ValueError("its message indexes are damaged")
+
+
+def _message_named(file: FileDescriptor, name: str) -> Descriptor:
+    """Apicurio leaves out the package, and the messages around a nested one."""
+    choices = list(file.message_types_by_name.values())
+    for choice in choices:
+        if name in (choice.name, choice.full_name):
+            return choice
+        choices += choice.nested_types
+    raise ValueError(f"it has no message {name[:100]!r}")
 
 
 def _message_type(file: FileDescriptor, indexes: tuple[int, ...]) -> Descriptor:
@@ -88,8 +107,10 @@ class _Converters:
         self._made: dict[tuple[str, Paths], _Convert] = {}
 
     def of_message(self, descriptor: Descriptor, paths: Paths) -> _Convert:
-        if descriptor.file.name == "google/protobuf/wrappers.proto":
+        if descriptor.file.name == WRAPPERS or descriptor.full_name == "google.type.Decimal":
             return attrgetter("value")
+        if _is_decimal(descriptor):
+            return lambda message: scaled(message.value, message.scale)
         key = descriptor.full_name, paths
         if key not in self._made:
             getters: list[tuple[str, _Convert]] = []
@@ -126,6 +147,12 @@ class _Converters:
             names = {value.number: value.name for value in reversed(field.enum_type.values)}
             return lambda number: names.get(number, number)
         return self.of_message(field.message_type, paths) if field.message_type else None
+
+
+def _is_decimal(descriptor: Descriptor) -> bool:
+    """Confluent's, or Debezium's for a column with no fixed scale, which the converter declares in each schema."""
+    is_debeziums = descriptor.name == "VariableScaleDecimal" and set(descriptor.fields_by_name) == {"scale", "value"}
+    return is_debeziums or descriptor.full_name == "confluent.type.Decimal"
 
 
 def _same(value: Any) -> Any:

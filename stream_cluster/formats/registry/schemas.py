@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from stream_cluster.config import InputConfig
-from stream_cluster.formats.deserializer import PREFIX_SIZE, TranscodedDeserializer, prefixed
+from stream_cluster.formats.deserializer import PREFIX_SIZE, TranscodedDeserializer
 from stream_cluster.formats.events import Rejected, Rejection
+from stream_cluster.formats.registry import wire
 from stream_cluster.formats.registry.client import Registry, Schema
+from stream_cluster.formats.registry.connection import Denied
 from stream_cluster.kernels.memory import Bytes, Integers
 
 Reader = Callable[[bytes], Any]  # Takes a whole value, prefix and all.
@@ -20,10 +22,6 @@ Reader = Callable[[bytes], Any]  # Takes a whole value, prefix and all.
 CACHED_SCHEMAS = 1024
 ASK_AGAIN_AFTER_S = 10.0  # A registry's replica may lag, or a lost schema be restored.
 _AT_ONCE = 8
-
-
-def prefix_of(schema_id: int) -> bytes:
-    return schema_id.to_bytes(PREFIX_SIZE)
 
 
 class SchemaDeserializer(TranscodedDeserializer):
@@ -34,73 +32,94 @@ class SchemaDeserializer(TranscodedDeserializer):
 
     def __init__(self, source: InputConfig) -> None:
         super().__init__()
-        self._registry = Registry(source.schema_registry)
-        self._readers: dict[bytes, Reader] = {}
+        subject = source.schema_registry.subject or f"{source.topic}-value"
+        self._registry = Registry(source.schema_registry, subject, serialized=self._serialized)
+        self._readers: dict[bytes, Reader] = {}  # By prefix.
         self._unusable: dict[bytes, tuple[Rejection, float]] = {}
+        self._prefix_in: Callable[[bytes], bytes] = itemgetter(slice(PREFIX_SIZE))
 
     @abstractmethod
-    async def _reader_for(self, schema: Schema) -> Reader:
-        """Raises ValueError for a schema that can't be used."""
+    async def _reader_for(self, schema: Schema, start: int, message: str | bytes | None) -> Reader:
+        """For values whose prefix ends at `start`. Raises ValueError for a schema that can't be used."""
 
     async def prepare(self, data: Bytes, values: Integers) -> None:
-        starts = values[prefixed(data, values), 0]
-        ids = np.unique(data[starts[:, None] + np.arange(1, PREFIX_SIZE)].view(">u4")).tolist()
         if len(self._readers) > CACHED_SCHEMAS:
             self._readers.clear()
         if len(self._unusable) > CACHED_SCHEMAS:
             self._unusable.clear()
-        unknown = [schema_id for schema_id in ids if self._is_worth_asking(prefix_of(schema_id))]
+        unknown = list(filter(self._is_worth_asking, self._prefixes(data, values)))
+        denied: dict[bytes, Denied] = {}
         for first in range(0, len(unknown), _AT_ONCE):
-            fetches = map(self._fetch, unknown[first : first + _AT_ONCE])
-            for outcome in await asyncio.gather(*fetches, return_exceptions=True):
-                if isinstance(outcome, BaseException):
+            some = unknown[first : first + _AT_ONCE]
+            outcomes = await asyncio.gather(*map(self._fetch, some), return_exceptions=True)
+            for prefix, outcome in zip(some, outcomes, strict=True):
+                if isinstance(outcome, Denied):
+                    denied[prefix] = outcome
+                elif isinstance(outcome, BaseException):
                     raise outcome
+        # Redpanda denies an id that it does not have, and one bad event must not stop the worker.
+        if denied and not await self._registry.has_access():
+            raise next(iter(denied.values()))
+        for prefix in denied:
+            cause = f"the Schema Registry does not have {wire.read_prefix(prefix).schema}, or denies access to it"
+            self._reject(prefix, Rejection("schema", cause))
 
     async def close(self) -> None:
         await self._registry.close()
+
+    def _prefixes(self, data: Bytes, values: Integers) -> list[bytes]:
+        values = values[(values[:, 0] >= 0) & (values[:, 1] - values[:, 0] >= PREFIX_SIZE)]
+        starts = data[values[:, :1] + np.arange(PREFIX_SIZE)]
+        prefixes = list(map(wire.prefix_of, np.unique(starts[starts[:, 0] == 0, 1:].view(">u4")).tolist()))
+        if len(from_headers := values[starts.view(f"S{PREFIX_SIZE}")[:, 0] == wire.FROM_HEADERS]):
+            self._prefix_in = wire.prefix_in  # Slower, so only for a topic that needs it.
+            prefixes += set(map(wire.prefix_in, filter(None, self._split(data, from_headers))))
+        return prefixes
 
     def _is_worth_asking(self, prefix: bytes) -> bool:
         if prefix in self._unusable:
             return time.monotonic() - self._unusable[prefix][1] > ASK_AGAIN_AFTER_S
         return prefix not in self._readers
 
-    async def _fetch(self, schema_id: int) -> None:
-        prefix = prefix_of(schema_id)
+    async def _fetch(self, prefix: bytes) -> None:
         try:
-            if schema_id >= 2**31:
-                raise Rejected("schema", f"{schema_id} can't be a schema's id")
-            schema = await self._registry.schema(schema_id, serialized=self._serialized)
-            if schema.type not in (None, self.name.upper()):
-                raise Rejected(
-                    "schema", f"schema {schema_id} is {schema.type}, but input.format is {self.name.lower()}"
-                )
-            self._readers[prefix] = await self._usable_reader(schema_id, schema)
+            self._readers[prefix] = await self._usable_reader(prefix)
             self._unusable.pop(prefix, None)
         except Rejected as rejected:
-            self._unusable[prefix] = rejected.rejection, time.monotonic()
+            self._reject(prefix, rejected.rejection)
 
-    async def _usable_reader(self, schema_id: int, schema: Schema) -> Reader:
+    def _reject(self, prefix: bytes, rejection: Rejection) -> None:
+        if prefix == wire.prefix_of(0):
+            rejection = Rejection(rejection.kind, f"{rejection.message}: {wire.LONG_ID_ADVICE}")
+        self._unusable[prefix] = rejection, time.monotonic()
+
+    async def _usable_reader(self, prefix: bytes) -> Reader:
+        schema_id, message = wire.read_prefix(prefix)
+        schema = await self._registry.schema(schema_id)
+        if schema.type not in (None, self.name.upper()):
+            raise Rejected("schema", f"{schema_id} is {schema.type}, but input.format is {self.name.lower()}")
         try:
-            return await self._reader_for(schema)
+            return await self._reader_for(schema, len(prefix), message)
         except (ValueError, RecursionError) as error:
-            message = f"schema {schema_id} can't be used as {self.name} (input.format): {str(error)[:300]}"
-            raise Rejected("schema", message) from None
+            cause = f"{schema_id} can't be used as {self.name} (input.format): {str(error)[:300]}"
+            raise Rejected("schema", cause) from None
 
     def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
-        readers: Iterator[Any] = map(self._readers.get, map(itemgetter(slice(PREFIX_SIZE)), values))
+        readers: Iterator[Any] = map(self._readers.get, map(self._prefix_in, values))
         return map(call, readers, values)
 
     def _parse(self, value: bytes) -> Any:
-        prefix = value[:PREFIX_SIZE]
-        if value[0] != 0 or len(prefix) < PREFIX_SIZE:
-            raise Rejected("malformed", f"the event lacks the Schema Registry's prefix that {self.name} needs")
-        if prefix not in self._readers:
+        prefix = wire.prefix_in(value)
+        if prefix in self._unusable:
             raise Rejected(*self._unusable[prefix][0])
+        if prefix not in self._readers:
+            cause = f"the event lacks the Schema Registry's prefix or header that {self.name} needs"
+            raise Rejected("malformed", wire.GLUE_ADVICE if wire.is_glue(value) else cause)
         try:
             return self._readers[prefix](value)
         except (RecursionError, Rejected):
             raise
         except Exception as error:  # On damaged bytes the libraries raise whatever they run into.
             cause = "it is cut short" if isinstance(error, EOFError) else str(error)[:200] or type(error).__name__
-            message = f"the event is not valid {self.name} under schema {int.from_bytes(prefix)}: {cause}"
+            message = f"the event is not valid {self.name} under {wire.read_prefix(prefix).schema}: {cause}"
             raise Rejected("malformed", message) from None

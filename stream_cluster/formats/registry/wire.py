@@ -13,6 +13,15 @@ from stream_cluster.formats.events import Rejected, pack, unpack
 _CONFLUENT = b"__value_schema_id"
 _APICURIO = b"apicurio.value."
 HEADER_STEMS = _CONFLUENT, _APICURIO
+_MESSAGE_TYPE = b"apicurio.protobuf.type"
+_NAMING = {_CONFLUENT, *(_APICURIO + key for key in (b"globalId", b"contentId", b"artifactId"))}
+_TELLING = _NAMING | {_APICURIO + b"encoding", _MESSAGE_TYPE}
+
+GLUE_ADVICE = "the event begins with AWS Glue's prefix, and Glue's registry is not supported"
+LONG_ID_ADVICE = (
+    "this looks like Apicurio's 8-byte id; have the producer put the id in a header, "
+    "or write it as Confluent does (apicurio.registry.as-confluent=true)"
+)
 
 FROM_HEADERS = b"\xc1hdr\xc1"  # Then the size of the headers in four bytes, and the headers in msgpack.
 _HEADERS_AT = PREFIX_SIZE + 4
@@ -41,9 +50,8 @@ def prefix_of(schema_id: int) -> bytes:
 
 def prefix_from(headers: Mapping[bytes, bytes | None]) -> bytes:
     """What to put before the value. It is empty if the headers name no schema."""
-    telling = {name: value for name, value in headers.items() if value is not None and name.startswith(HEADER_STEMS)}
-    # Beside an id in the value, Apicurio may still write the encoding and the message's type.
-    if not telling.keys() & {_CONFLUENT, *(_APICURIO + key for key in (b"globalId", b"contentId", b"artifactId"))}:
+    telling = {name: value for name, value in headers.items() if value is not None and name in _TELLING}
+    if _NAMING.isdisjoint(telling):
         return b""
     packed = pack(telling)
     return FROM_HEADERS + len(packed).to_bytes(_HEADERS_AT - PREFIX_SIZE) + packed
@@ -61,7 +69,7 @@ def is_glue(value: bytes) -> bool:
 def read_prefix(prefix: bytes) -> Naming:
     """Raises `Rejected` if it names no schema that can be fetched."""
     if prefix[0] == 0:
-        return Naming(SchemaId("id", int.from_bytes(prefix)))
+        return Naming(_plain_id(prefix))
     try:
         headers = {name: bytes(memoryview(value)) for name, value in unpack(prefix[_HEADERS_AT:]).items()}
     except (ValueError, TypeError, AttributeError):
@@ -69,19 +77,25 @@ def read_prefix(prefix: bytes) -> Naming:
     return _confluent(headers[_CONFLUENT]) if _CONFLUENT in headers else _apicurio(headers)
 
 
+def _plain_id(prefix: bytes) -> SchemaId:
+    if (number := int.from_bytes(prefix)) >= 2**31:
+        raise Rejected("schema", f"{number} can't be a schema's id")
+    return SchemaId("id", number)
+
+
 def _confluent(header: bytes) -> Naming:
     if header.startswith(b"\1") and len(header) > _GUID_SIZE:
         return Naming(SchemaId("guid", UUID(bytes=header[1 : 1 + _GUID_SIZE])), header[1 + _GUID_SIZE :])
     if header.startswith(b"\0") and len(header) >= PREFIX_SIZE:
-        return Naming(SchemaId("id", int.from_bytes(header[:PREFIX_SIZE])), header[PREFIX_SIZE:])
+        return Naming(_plain_id(header[:PREFIX_SIZE]), header[PREFIX_SIZE:])
     raise Rejected("malformed", f"the header {_CONFLUENT.decode()} holds neither a schema's id nor its GUID")
 
 
 def _apicurio(headers: dict[bytes, bytes]) -> Naming:
     if headers.get(_APICURIO + b"encoding", b"").upper() == b"JSON":
         raise Rejected("schema", "the event is in Avro's JSON encoding: set apicurio.registry.avro.encoding=BINARY")
-    message = headers.get(_APICURIO + b"msgType", b"").decode(errors="replace")
+    message = headers.get(_MESSAGE_TYPE, b"").decode(errors="replace")
     for kind in ("globalId", "contentId"):
-        if len(number := headers.get(_APICURIO + kind.encode(), b"")) in (4, 8):
+        if len(number := headers.get(_APICURIO + kind.encode(), b"")) in (4, 8) and number[0] < 0x80:
             return Naming(SchemaId(kind, int.from_bytes(number)), message or b"")
     raise Rejected("schema", "Apicurio's headers hold no globalId or contentId of 4 or 8 bytes")
