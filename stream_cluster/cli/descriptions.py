@@ -1,6 +1,7 @@
 """Models and surveys of k, in words for a terminal."""
 
 import math
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -70,6 +71,19 @@ def describe_change(change: dict[str, Any]) -> str:
     if change["kind"] in ("split", "merged"):
         return f"{before} {change['kind']} into {after}"
     return f"{after or before} {'was born' if change['kind'] == 'born' else change['kind']}"
+
+
+def history_header(when: str) -> str:
+    return f"version  {when:<19}  {'reason':<9} clusters      rows silhouette  changes"
+
+
+def history_line(model: "Model", when: str) -> str:
+    from stream_cluster.runtime.logs import printable
+
+    changes = [f"{count} {kind}" for kind, count in Counter(change.kind for change in model.identity.changes).items()]
+    figures = f"{len(model.ids):>8} {model.rows:>9,} {model.silhouette:>10.2f}"
+    notes = ", ".join(["pinned"] * model.pinned + changes)
+    return printable(f"{model.version:>7}  {when:<19}  {model.reason:<9} {figures}  {notes}".rstrip())
 
 
 def survey_summary(survey: "KSurvey") -> dict[str, Any]:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_cluster.cli.common import json_option, print_json, with_config
-from stream_cluster.cli.descriptions import print_model, print_survey, survey_summary
+from stream_cluster.cli.descriptions import history_header, history_line, print_model, print_survey, survey_summary
 from stream_cluster.cli.file_options import PATH, account_of, events_a_second, progress_bar, reading, say, with_file
 from stream_cluster.errors import UsageError
 
 if TYPE_CHECKING:
     from stream_cluster.clustering.fit import Step
+    from stream_cluster.clustering.model.model import Model
     from stream_cluster.clustering.selection.survey import KSurvey
     from stream_cluster.config import Config, ModelConfig
     from stream_cluster.files.reader import Reader
@@ -112,11 +113,14 @@ def predict(config: "Config", file: Path, options: "ReadOptions", model_path: Pa
     metavar="N",
     help="Events a second, by the replay's own clock. Default: 1000.",
 )
+@click.option("--lineage", is_flag=True, help="List each model, with its reason and changes, on stderr.")
 @k_option
 @csv_option
 @with_config
 @with_file
-def replay(config: "Config", file: Path, options: "ReadOptions", rate: float, output: Path | None) -> None:
+def replay(
+    config: "Config", file: Path, options: "ReadOptions", rate: float, lineage: bool, output: Path | None
+) -> None:
     """Label a file's rows as a worker would, refits included."""
     from stream_cluster.files.writers.destination import check_destination
     from stream_cluster.files.writers.labels import replayed
@@ -124,9 +128,18 @@ def replay(config: "Config", file: Path, options: "ReadOptions", rate: float, ou
 
     _require_k(config)
     check_destination(output, [file, config.path], may_be_stdout=True)
-    options = replace(options, keeps_cells=True)
+    options, history = replace(options, keeps_cells=True), [history_header("after usable row")]
+
+    def note(model: "Model") -> None:
+        if lineage:
+            history.append(history_line(model, f"{round(model.created * rate):,}"))
+
     with reading(file, options, config, "Replaying", show_progress=_is_off_screen(output)) as reader:
-        _write_csv(replayed(reader, Replay(config, reader.selection.features, rate), config.model), output)
+        worker = Replay(config, reader.selection.features, rate, on_model=note)
+        _write_csv(replayed(reader, worker, config.model), output)
+    if lineage:
+        for line in history:
+            say(line)
 
 
 @click.command("choose-k")

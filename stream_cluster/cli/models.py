@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_cluster.cli.common import json_option, print_json, to_json, until_signalled, with_client, with_config
+from stream_cluster.cli.descriptions import history_header, history_line
 from stream_cluster.errors import StreamClusterError
 
 if TYPE_CHECKING:
@@ -41,18 +42,6 @@ def _announce(model: "Model", as_json: bool) -> None:
     click.echo(f"Model {model.version} is in force, and {pin}.")
 
 
-def _history_line(model: "Model") -> str:
-    from collections import Counter
-
-    from stream_cluster.runtime.logs import printable
-
-    created = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(model.created))
-    changes = [f"{count} {kind}" for kind, count in Counter(change.kind for change in model.identity.changes).items()]
-    figures = f"{len(model.ids):>8} {model.rows:>9,} {model.silhouette:>10.2f}"
-    notes = ", ".join(["pinned"] * model.pinned + changes)
-    return printable(f"{model.version:>7}  {created}  {model.reason:<9} {figures}  {notes}".rstrip())
-
-
 @models.command("list")
 @click.option("--follow", is_flag=True, help="Keep printing new models; with --json, one on each line.")
 @json_option
@@ -71,8 +60,8 @@ def list_(config: "Config", follow: bool, as_json: bool) -> None:
         nonlocal shown
         if not as_json:
             if not shown:
-                click.echo(f"version  {'created':<19}  {'reason':<9} clusters      rows silhouette  changes")
-            click.echo(_history_line(model))
+                click.echo(history_header("created"))
+            click.echo(history_line(model, time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(model.created))))
         else:
             click.echo(("" if follow else ",\n " if shown else "[") + to_json(model.summary()), nl=follow)
         shown += 1

@@ -69,8 +69,10 @@ class Reader:
             first = next((block for piece in table.pieces if (block := piece()).cells.height), None)
             if first is None:
                 raise UsageError("it has no rows")
-            self.selection = select(table, _sample_of(first), source, options, fitted)
+            self.sample = _sample_of(first)  # The rows by which the columns are judged.
+            self.selection = select(table, self.sample, source, options, fitted)
         self.header = table.header or first.cells.columns
+        self.has_header = table.header is not None
         self._pieces = chain([lambda: first], table.pieces)
 
     def read(self, work: Callable[[Rows], Result]) -> Iterator[tuple[Rows, Result]]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from stream_cluster.config import Config, InputConfig
@@ -14,6 +14,8 @@ from stream_cluster.formats.diagnosis import diagnose
 from stream_cluster.formats.events import Rejected, Rejection
 from stream_cluster.formats.layout import Layout
 from stream_cluster.formats.table import deserializer_for
+
+NAMES_FIELD = "feature_names"  # Beside a vector, a name for each of its numbers.
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,7 @@ async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
     layouts: dict[int | None, Layout] = {}
     lengths: dict[int, int | None] = {}
     rejections: dict[int, Rejection] = {}
+    namings: set[tuple[str, ...]] = set()
     for index, value in enumerate(values):
         try:
             if value is None or (holder := fields.find_root(source.parse(value), config.input.root)) is None:
@@ -43,6 +46,8 @@ async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
             layout = layouts.get(length) or layouts.setdefault(length, _layout(config.input, length))
             _require_features(fields.read_row(holder, layout), layout)
             lengths[index] = length
+            if type(names := fields.find(holder, NAMES_FIELD)) is list and all(type(name) is str for name in names):
+                namings.add(tuple(names))
         except Rejected as rejected:
             rejections[index] = rejected.rejection
     tombstones = len(values) - len(lengths) - len(rejections)
@@ -54,7 +59,13 @@ async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
     for index, length in lengths.items():
         if length is not None and length != commonest:
             rejections[index] = fields.wrong_length(layout, length)
-    return Survey(layout.features, decoded, tombstones, dict(sorted(rejections.items())), None)
+    return Survey(_named(layout.features, namings), decoded, tombstones, dict(sorted(rejections.items())), None)
+
+
+def _named(features: FeatureSpec, namings: set[tuple[str, ...]]) -> FeatureSpec:
+    """With the names that the events give their vector, if they agree."""
+    fitting = [names for names in namings if len(names) == len(set(names)) == features.numeric]
+    return replace(features, names=fitting[0]) if features.names is None and len(fitting) == 1 else features
 
 
 def _length(holder: Any, source: InputConfig) -> int | None:

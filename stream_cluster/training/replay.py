@@ -1,7 +1,7 @@
 """The worker's logic over rows from anywhere, on a clock that the rows drive: the same rows give the same labels."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,10 @@ LONGEST_TICK = 8192
 class Replay:
     """Each row is labelled before it is learnt from. A refit takes no time. How rows are batched changes nothing."""
 
-    def __init__(self, config: Config, features: FeatureSpec, rate: float) -> None:
+    def __init__(
+        self, config: Config, features: FeatureSpec, rate: float, on_model: Callable[[Model], None] = lambda model: None
+    ) -> None:
+        self._on_model = on_model
         if not 0 < rate < math.inf:
             raise UsageError(f"the rate should be a number of events a second above zero, not {rate}")
         self.model: Model | None = None
@@ -89,6 +92,7 @@ class Replay:
             self._policy.finished(outcome, now)
             if outcome.model is not None:
                 self.model = outcome.model
+                self._on_model(outcome.model)
                 self._policy.adopt(outcome.model, now)
             if not outcome.is_promising:
                 return

@@ -205,6 +205,15 @@ def test_replay_does_not_depend_on_the_blocks(monkeypatch):
     assert_finds_the_groups(labelled)
 
 
+def test_replay_lists_the_models_that_gave_its_labels():
+    result = run("replay", "in.csv", "-k", "3", "--set", "refit.min_events=120", "--lineage")
+    header, *lines = result.stderr[result.stderr.index("version") :].splitlines()
+    assert header.split()[-1] == "changes"
+    assert lines[0].split()[:2] == ["1", "120"]
+    assert lines[0].endswith("3 born")
+    assert {row["model"] for row in records(result.stdout)} <= {line.split()[0] for line in lines}
+
+
 def test_choose_k_recommends_the_true_number():
     survey = json.loads(run("choose-k", "in.csv", "--k-max", "6", "--json", "--report", "k.html").stdout)
     assert (survey["recommended"], [each["k"] for each in survey["candidates"]]) == (3, [2, 3, 4, 5, 6])

@@ -62,3 +62,16 @@ async def test_the_likely_cause_is_named(source, value, words):
     found = await survey(config_of(**source), [b"\xc1", value, None, value])
     assert (found.features, found.decoded, len(found.rejections)) == (None, 0, 3)
     assert words in found.diagnosis
+
+
+@pytest.mark.parametrize(
+    ("namings", "names"),
+    [
+        ([["age", "income"], None], ("age", "income")),
+        ([["age", "income"], ["income", "age"]], None),
+        ([["age"], ["age", "age"], [1, 2], "ab"], None),
+    ],
+)
+async def test_a_vector_takes_the_names_that_its_events_agree_on(namings, names):
+    values = [msgpack.packb({"features": [1, 2], "feature_names": each}) for each in namings]
+    assert (await survey(config_of(), values)).features.names == names

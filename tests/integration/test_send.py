@@ -40,7 +40,25 @@ def test_rows_arrive_in_order_under_their_ids(send, kafka, topic):
     assert result.stdout == f"Sent 200 events to {topic}.\n"
     records = kafka.read(topic)
     assert {record.partition() for record in records} == {0}
-    assert [msgpack.unpackb(record.value()) for record in records] == [{"id": r[0], "features": r[2:]} for r in ROWS]
+    assert [msgpack.unpackb(record.value()) for record in records] == [
+        {"id": row[0], "features": row[2:], "feature_names": HEADER[2:], **dict(zip(HEADER, row, strict=True))}
+        for row in ROWS
+    ]
+
+
+def test_other_columns_are_passed_on_unless_ignored(send, kafka, topic):
+    header = ["x", "share", "branch", "country", "joined", "secret"]
+    rows = [[1, "5%", "0017", "NA", "2020-01-31", "a"], [2, "", "2040", "Peru", "", "b"]]
+    send([header, *rows], "--set=input.features=[x]", "--ignore=secret")
+    assert [msgpack.unpackb(record.value()) for record in kafka.read(topic)] == [
+        {"id": 1, "x": 1, "share": 0.05, "branch": "0017", "country": "NA", "joined": "2020-01-31"},
+        {"id": 2, "x": 2, "share": None, "branch": 2040, "country": "Peru", "joined": None},
+    ]
+
+
+def test_columns_make_up_the_vector_that_the_config_names(send, kafka, topic):
+    send([["x", "y"], [4, 2.5]], "--set=input.features=embedding")
+    assert msgpack.unpackb(kafka.read(topic)[0].value())["embedding"] == [4, 2.5]
 
 
 def test_spread_reaches_every_partition(send, kafka, topic):

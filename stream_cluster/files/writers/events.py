@@ -6,6 +6,7 @@ import time
 from stream_cluster.config import Config
 from stream_cluster.files.columns.extraction import event_ids
 from stream_cluster.files.reader import Reader
+from stream_cluster.files.writers.event_fields import EventFields
 from stream_cluster.formats.event_writer import encode_events
 from stream_cluster.kafka.producer.event_sender import EventSender
 
@@ -16,13 +17,15 @@ _BURST_EVENTS = 8192
 async def send_rows(reader: Reader, config: Config, *, rate: float | None, spread: bool) -> None:
     """Send the usable rows, `rate` a second at most: to partition 0, in order, unless `spread` over them all."""
 
+    fields = EventFields(reader, config.input)
+
     def encode_next() -> list[bytes] | None:
         if (block := next(blocks, None)) is None:
             return None
         rows, values = block
         texts = {field: cells.filter(rows.usable).to_list() for field, cells in rows.categories.items()}
         ids = event_ids(rows, reader.selection, reader.tally.rows).tolist()
-        return encode_events(config.input, ids, values[:, : reader.selection.features.numeric], texts)
+        return encode_events(config.input, ids, values[:, : reader.selection.features.numeric], fields.of(rows) | texts)
 
     # Progress follows the events sent, which under a low rate are far behind the rows read.
     show_progress, reader.on_progress = reader.on_progress, lambda rows, share: None
