@@ -54,8 +54,8 @@ _NAMES = {
     103: "InconsistentTopicId",
     120: "TransactionAbortable",
 }
-_PASSING = {-1, 2, 8, 9, 13, 51, 55, 72, 74, 75, 78, 88, 89, 100, 103}  # Besides those that aiokafka calls retriable.
-_VOIDING = {22, 25, 27, 45, 47, 48, 49, 52, 59, 69, 90, 120}  # The group moved on, or the producer's state is lost.
+_RETRIABLE = {-1, 2, 8, 9, 13, 51, 55, 72, 74, 75, 78, 88, 89, 100, 103}  # Besides those that aiokafka calls retriable.
+_ABORTING = {22, 25, 27, 45, 47, 48, 49, 52, 59, 69, 90, 120}  # The group moved on, or the producer's state is lost.
 _REJECTING = {10, 18, 32, 87}
 _DENIED = {29, 30, 31, 53}
 
@@ -71,11 +71,11 @@ def check(code: int, need: str, detail: str | None = None) -> None:
     known = codes.kafka_errors.get(code)
     name = known.__name__ if known else _NAMES.get(code, f"error {code}")
     message = f"Kafka answered {name} to {need}" + (f": {detail}" if detail else "")
-    if code in _PASSING or (known and known.retriable):
+    if code in _RETRIABLE or (known and known.retriable):
         raise Unavailable(message)
     if code in _REJECTING:
         raise BatchRejected(message)
-    raise StartOver(message) if code in _VOIDING else StreamClusterError(message)
+    raise StartOver(message) if code in _ABORTING else StreamClusterError(message)
 
 
 def check_partitions(topics: list[tuple[str, list[tuple[int, int]]]], operation: str, other_need: str) -> None:

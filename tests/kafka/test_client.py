@@ -46,13 +46,13 @@ def answers(monkeypatch):
     ids=["one broker is behind", "the topic was made anew"],
 )
 async def test_an_older_leader_is_believed_only_if_no_broker_knows_better(answers, second, third, leader):
-    with KafkaClient(CONFIG.kafka) as cluster:
+    with KafkaClient(CONFIG.kafka) as client:
         answers[1] = metadata(3, epoch=5)
-        await cluster.partitions("events")
+        await client.partitions("events")
         del answers[1]
         answers |= {2: second, 3: third}
-        await cluster.refresh()
-        assert cluster.leader("events", 0) == leader
+        await client.refresh()
+        assert client.leader("events", 0) == leader
 
 
 @pytest.mark.parametrize(
@@ -65,19 +65,19 @@ async def test_an_older_leader_is_believed_only_if_no_broker_knows_better(answer
     ],
 )
 async def test_a_refused_join_is_tried_again_only_if_the_cause_passes(answers, code, error, words):
-    with KafkaClient(CONFIG.kafka) as cluster:
+    with KafkaClient(CONFIG.kafka) as client:
         answers |= {1: metadata(1, epoch=0), 2: SimpleNamespace(error_code=code)}
-        await cluster.refresh()
+        await client.refresh()
         with pytest.raises(error, match=words):
-            await _Client(cluster, CONFIG).send(2, JoinGroupRequest(CONFIG.group, 1, 1, "", None, "consumer", []))
+            await _Client(client, CONFIG).send(2, JoinGroupRequest(CONFIG.group, 1, 1, "", None, "consumer", []))
 
 
 @pytest.mark.parametrize(("down", "status"), [([3], "warning"), ([2, 3], "failed")])
 async def test_check_tries_each_address_that_the_cluster_gives(answers, down, status):
     listing = SimpleNamespace(brokers=BROKERS[1:], controller=2, topics=[])
     answers |= {port: listing for port in (1, 2, 3) if port not in down}
-    with KafkaClient(CONFIG.kafka) as cluster:
-        checker = Checker(cluster, CONFIG)
+    with KafkaClient(CONFIG.kafka) as client:
+        checker = Checker(client, CONFIG)
         await checker._check("connection", checker._connection())
     [finding] = checker._report.findings
     assert finding.status == status and f":{down[0]} is down" in finding.detail and "advertised" in finding.detail
@@ -87,15 +87,15 @@ async def test_a_broker_without_topic_ids_is_understood(kafka, topic, monkeypatc
     prepare = protocol.Metadata.prepare
     monkeypatch.setattr(protocol.Metadata, "prepare", lambda request, _: prepare(request, {3: (0, 9)}))
     kafka.create(topic, 2)
-    with KafkaClient(KafkaConfig(bootstrap_servers=kafka.bootstrap)) as cluster:
-        assert (await cluster.partitions(topic), cluster.topic_ids) == ([0, 1], {})
-        assert "Read" in await permissions.on_topic(cluster, topic)
-        with cluster.holding({topic: 3}), pytest.raises(TopicRemade):
-            cluster.leader(topic, 2)
+    with KafkaClient(KafkaConfig(bootstrap_servers=kafka.bootstrap)) as client:
+        assert (await client.partitions(topic), client.topic_ids) == ([0, 1], {})
+        assert "Read" in await permissions.on_topic(client, topic)
+        with client.holding({topic: 3}), pytest.raises(TopicRemade):
+            client.leader(topic, 2)
 
 
 async def test_a_failed_offset_fetch_is_not_taken_for_a_group_without_commits(answers):
     coordinator = {"error_code": 0, "coordinator_id": 2, "host": "127.0.0.1", "port": 2}
     answers |= {1: SimpleNamespace(**coordinator), 2: SimpleNamespace(error_code=14, topics=[])}
-    with KafkaClient(CONFIG.kafka, patience_s=0) as cluster, pytest.raises(Unavailable, match="LoadInProgress"):
-        await offsets.committed(cluster, CONFIG.group, "events", [0])
+    with KafkaClient(CONFIG.kafka, patience_s=0) as client, pytest.raises(Unavailable, match="LoadInProgress"):
+        await offsets.committed(client, CONFIG.group, "events", [0])

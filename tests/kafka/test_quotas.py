@@ -33,14 +33,14 @@ def writes(monkeypatch):
 async def test_a_quota_is_waited_out_and_a_transaction_that_it_held_up_gets_longer(kafka, topic, writes):
     kafka.create(topic)
     config = Config(name=topic, kafka={"bootstrap_servers": kafka.bootstrap}, output={"delivery": "exactly-once"})
-    with KafkaClient(config.kafka, patience_s=60) as cluster:
-        builder = BatchBuilder(await topics.describe(cluster, topic))
-        async with labeller.open_producer(cluster, config, "role") as producer:
+    with KafkaClient(config.kafka, patience_s=60) as client:
+        builder = BatchBuilder(await topics.describe(client, topic))
+        async with labeller.open_producer(client, config, "role") as producer:
             for _ in range(2):
                 builder.add_values([b"label"], 0)
                 await producer.send(builder)
             assert writes[-1] - writes[-2] >= THROTTLE_S and producer.needed_timeout_s == 10
-            producer.throttled_s += 15
-            assert labeller.open_producer(cluster, config, "role", producer).needed_timeout_s >= 50
+            producer.quota.waited_s += 15
+            assert labeller.open_producer(client, config, "role", producer).needed_timeout_s >= 50
             await producer.commit()
             assert producer.needed_timeout_s == 10

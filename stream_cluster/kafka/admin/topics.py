@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from aiokafka.protocol.admin import CreateTopicsRequest_v3, DeleteRecordsRequest_v1, DescribeConfigsRequest_v2
-from aiokafka.protocol.offset import OffsetRequest_v3
 
 from stream_cluster.errors import Unavailable
 from stream_cluster.kafka.client import protocol
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.errors import TOPIC_ALREADY_EXISTS, check
+from stream_cluster.kafka.records.offset import Offset
 
 log = logging.getLogger(__name__)
 
@@ -125,13 +125,14 @@ async def offsets_at(
     wanted, isolation = list(partitions), READ_UNCOMMITTED if uncommitted else READ_COMMITTED
 
     async def attempt() -> dict[int, int]:
-        offsets = {}
+        offsets: dict[int, int] = {}
         for leader, led in client.by_leader(topic, wanted).items():
-            request = OffsetRequest_v3(-1, isolation, [(topic, [(partition, moment) for partition in led])])
+            entries = [(partition, client.leader_epoch(topic, partition), moment) for partition in led]
+            request = protocol.ListOffsets(-1, isolation, [(topic, entries)])
             response = await client.control.request(client.address(leader, f"the leader of {topic}"), request)
-            for partition, code, _, offset in response.topics[0][1]:
+            for partition, code, _, offset, epoch in response.topics[0][1]:
                 check(code, f"Describe on topic {topic}")
-                offsets[partition] = offset
+                offsets[partition] = Offset(offset, epoch)
         return offsets
 
     return await client.retry(attempt)

@@ -20,6 +20,7 @@ from stream_cluster.kafka.client import protocol
 from stream_cluster.kafka.client.connection import Address, ConnectionPool
 from stream_cluster.kafka.client.security import Credentials
 from stream_cluster.kafka.errors import UNKNOWN_TOPIC, TopicMissing, TopicRemade, check
+from stream_cluster.kafka.records.offset import NO_EPOCH
 from stream_cluster.runtime.logs import Throttle
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ class Backoff:
         self._delay_s = 0.005
 
     async def after(self, error: Unavailable) -> None:
-        """Pause and look for the leaders again, or raise `error` once the cluster's patience is spent."""
+        """Pause and look for the leaders again, or raise `error` once the client's patience is spent."""
         client, now = self._client, time.monotonic()
         if client.patience_s is not None and now - self._began >= client.patience_s:
             raise error
@@ -68,7 +69,7 @@ class KafkaClient:
         self.newborn: set[str] = set()  # Topics that were missing, or had another id, at some time since the start.
         self._credentials = Credentials(config)
         self._bootstrap = [Address(host, port) for host, port, _ in collect_hosts(list(config.bootstrap_servers))]
-        self._informant = self._bootstrap[0]
+        self._last_answered = self._bootstrap[0]
         self._leaders: dict[str, dict[int, int]] = {}
         self._epochs: dict[tuple[str, int], int] = {}
         self._topic_codes: dict[str, int] = {}
@@ -78,17 +79,17 @@ class KafkaClient:
         self._refreshing = asyncio.Lock()
         self._refreshed_at = 0.0
         self._asking = asyncio.Lock()
-        self._directory = self.new_lane()  # Apart from `control`, where a request may be waiting for a frozen broker.
-        self.control = self.new_lane()
+        self._metadata_pool = self.new_pool()  # A request in `control` may be waiting for a frozen broker.
+        self.control = self.new_pool()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._directory.close()
+        self._metadata_pool.close()
         self.control.close()
 
-    def new_lane(self) -> ConnectionPool:
+    def new_pool(self) -> ConnectionPool:
         return ConnectionPool(self._credentials)
 
     async def retry(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
@@ -107,14 +108,14 @@ class KafkaClient:
         """
         failures, answers = [], []
         async with self._asking:
-            for address in dict.fromkeys([self._informant, *self.brokers.values(), *self._bootstrap]):
+            for address in dict.fromkeys([self._last_answered, *self.brokers.values(), *self._bootstrap]):
                 try:
-                    answers.append(await self._directory.request(address, request, _METADATA_TIMEOUT_S))
+                    answers.append(await self._metadata_pool.request(address, request, _METADATA_TIMEOUT_S))
                 except Unavailable as error:
                     failures.append(error)
                     self.waited_at = time.monotonic()
                 else:
-                    self._informant = address
+                    self._last_answered = address
                     if not is_stale(answers[-1]):
                         break
         self.is_reachable = bool(answers)
@@ -127,7 +128,7 @@ class KafkaClient:
         await self.control.request(address, protocol.Metadata([]), _METADATA_TIMEOUT_S)
 
     def _has_older_leaders(self, metadata: Any) -> bool:
-        """A broker that was cut off still takes itself for a leader, and would call newer offsets out of range.
+        """Whether the answer is stale, as from a broker that was cut off and still takes itself for a leader.
 
         Where every broker tells of an older epoch, the topic was made anew.
         """
@@ -200,6 +201,10 @@ class KafkaClient:
     def leader(self, topic: str, partition: int) -> int:
         self.confirm(topic)
         return self._leaders.get(topic, {}).get(partition, NO_LEADER)
+
+    def leader_epoch(self, topic: str, partition: int) -> int:
+        """A request that names this is refused by a broker that knows of another leader."""
+        return self._epochs.get((topic, partition), NO_EPOCH)
 
     def by_leader(self, topic: str, partitions: Iterable[int]) -> dict[int, list[int]]:
         led = defaultdict(list)

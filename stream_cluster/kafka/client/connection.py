@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from aiokafka.errors import KafkaError
 
 from stream_cluster.errors import StreamClusterError, Unavailable
-from stream_cluster.kafka.client.security import Credentials, Handshake
+from stream_cluster.kafka.client.internals import Handshake
+from stream_cluster.kafka.client.security import Credentials
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.memory import Bytes
-from stream_cluster.runtime.tasks import cancel
 
 CLIENT_ID = "stream-cluster"
 CONNECT_TIMEOUT_S = 10
@@ -37,7 +37,7 @@ class _Connection(asyncio.BufferedProtocol):
     """Carries one request at a time, as a broker serves them."""
 
     def __init__(self, handshake: Handshake, transport: asyncio.Transport, address: Address) -> None:
-        self.versions: dict[int, tuple[int, int]] = handshake._versions
+        self.versions = handshake.versions
         self._handshake, self._transport, self._address = handshake, transport, address
         self._own_buffer = self._buffer = Buffer()
         self._filled = self._correlation = 0
@@ -116,7 +116,7 @@ class ConnectionPool:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
         self._connections: dict[Address, _Connection] = {}
-        self._turns: defaultdict[Address, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: defaultdict[Address, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def close(self) -> None:
         while self._connections:
@@ -134,18 +134,18 @@ class ConnectionPool:
         except (OSError, ValueError, KafkaError) as error:
             raise self._credentials.explain(error, str(address)) from None
         connection = self._connections[address] = _Connection(handshake, writer.transport, address)
-        await cancel(handshake._read_task)  # Nothing reaches aiokafka's reader any more.
+        await handshake.stop_reading()
         return connection
 
     async def exchange(self, address: Address, kind: Any, body: Sequence[Part], into: Buffer | None = None) -> Bytes:
         """Send an encoded request. The response, after its header, is valid until its buffer's next use."""
-        async with self._turns[address]:
+        async with self._locks[address]:
             connection = await self._connection(address)
             return (await connection.exchange(kind, body, into, REQUEST_TIMEOUT_S))[4:]
 
     async def request(self, address: Address, request: Any, timeout_s: float = REQUEST_TIMEOUT_S) -> Any:
         """Send one of aiokafka's requests, in its own version or else the newest that both sides know."""
-        async with self._turns[address]:
+        async with self._locks[address]:
             connection = await self._connection(address)
             if hasattr(request, "prepare"):
                 request = request.prepare(connection.versions)

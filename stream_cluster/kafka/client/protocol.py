@@ -12,6 +12,7 @@ from aiokafka.protocol.types import (
     Bytes,
     CompactArray,
     CompactString,
+    Int8,
     Int16,
     Int32,
     Int64,
@@ -37,6 +38,10 @@ def _flexible(**fields: Any) -> Schema:
 
 def _fixed(**fields: Any) -> Schema:
     return Schema(*fields.items())
+
+
+def _fixed_topics(**partition: Any) -> Array:
+    return Array(_fixed(topic=_TEXT, partitions=Array(_fixed(partition=Int32, **partition))))
 
 
 def _flexible_topics(partition: Any) -> CompactArray:
@@ -128,11 +133,32 @@ OffsetCommit = _request(
         generation=Int32,
         member=_TEXT,
         instance=_TEXT,
-        topics=Array(
-            _fixed(topic=_TEXT, partitions=Array(_fixed(partition=Int32, offset=Int64, leader_epoch=Int32, note=_TEXT)))
-        ),
+        topics=_fixed_topics(offset=Int64, leader_epoch=Int32, note=_TEXT),
     ),
     answer=OffsetCommitResponse_v3.SCHEMA,
+)
+
+# KIP-320: offsets come with their leader epoch, and a leader tells where an epoch ends in its log.
+ListOffsets = _request(
+    "ListOffsets",
+    key=2,
+    version=4,
+    schema=_fixed(replica=Int32, isolation=Int8, topics=_fixed_topics(current_epoch=Int32, timestamp=Int64)),
+    answer=_fixed(
+        throttle_time_ms=Int32, topics=_fixed_topics(error_code=Int16, timestamp=Int64, offset=Int64, epoch=Int32)
+    ),
+)
+OffsetForLeaderEpoch = _request(
+    "OffsetForLeaderEpoch",
+    key=23,
+    version=3,
+    schema=_fixed(replica=Int32, topics=_fixed_topics(current_epoch=Int32, epoch=Int32)),
+    answer=_fixed(
+        throttle_time_ms=Int32,
+        topics=Array(
+            _fixed(topic=_TEXT, partitions=Array(_fixed(error_code=Int16, partition=Int32, epoch=Int32, end=Int64)))
+        ),
+    ),
 )
 
 # KIP-447: the group's generation fences a transaction, and a new owner waits for its predecessor's open one.

@@ -4,58 +4,32 @@ import asyncio
 import inspect
 import os
 import pkgutil
+import re
 import socket
 import ssl
 from typing import Any
 
 from aiokafka import errors as codes
 from aiokafka.abc import AbstractTokenProvider
-from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
 from aiokafka.helpers import create_ssl_context
-from aiokafka.protocol.admin import SaslAuthenticateRequest
 
 from stream_cluster.config import KafkaConfig
 from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
+from stream_cluster.runtime.logs import printable
 from stream_cluster.runtime.tasks import in_daemon_thread
 
 _HOSTNAME_MISMATCHES = (62, 64)  # OpenSSL's verify codes for a name and for an IP address.
 _TOKEN_TIMEOUT_S = 8  # Within the time that a connection has to open, so that the broker is not blamed.
-
-
-class _Secret(bytes):
-    """Goes over the wire as it is. aiokafka logs the `repr` of a short payload, and a slice of a long one."""
-
-    def __repr__(self) -> str:
-        return "<secret>"
-
-    def __getitem__(self, _: object) -> Any:
-        return b"<secret>"
-
-
-class _BearerAuthenticator(OAuthAuthenticator):  # type: ignore[misc]
-    async def step(self, payload: bytes | None) -> Any:
-        # A broker refuses a token with a challenge, not an error (RFC 7628), and aiokafka takes any answer for a yes.
-        if payload:
-            raise codes.SaslAuthenticationFailed
-        return await super().step(payload)
-
-
-class Handshake(AIOKafkaConnection):  # type: ignore[misc]
-    """aiokafka's connection, which here notices a refused token and keeps credentials out of its debug log."""
-
-    def authenticator_oauth(self) -> Any:
-        return _BearerAuthenticator(sasl_oauth_token_provider=self._sasl_oauth_token_provider)
-
-    def send(self, request: Any, expect_response: bool = True) -> Any:
-        if isinstance(request, SaslAuthenticateRequest):
-            request = SaslAuthenticateRequest(_Secret(request._payload))
-        return super().send(request, expect_response)
+# Kafka has one error code for every failed sign-in, so only the words tell a busy broker from wrong credentials.
+_BUSY = re.compile(r"too many|throttl|rate exceeded|internal error|temporar|try again", re.IGNORECASE)
+_REQUEST_ID = re.compile(r"\[[0-9a-f-]+\]: ")  # Amazon MSK's. It would make each repeat of a warning look new.
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     """The user's provider, which need not be async nor subclass aiokafka's."""
 
     def __init__(self, name: str) -> None:
+        self.latest: str | None = None
         try:
             found = pkgutil.resolve_name(name)
             is_class: bool = inspect.isclass(found)
@@ -74,6 +48,7 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
             raise Unavailable(f"kafka.sasl_oauth_token_provider failed with {type(error).__name__}") from None
         if not isinstance(token, str):
             raise UsageError(f"kafka.sasl_oauth_token_provider should return a str, not {type(token).__name__}")
+        self.latest = token
         return token
 
     def extensions(self) -> dict[str, str]:
@@ -93,6 +68,8 @@ def _tls_context(config: KafkaConfig) -> ssl.SSLContext:
         keys = ", ".join(f"kafka.ssl_{key}" for key, path in files.items() if path)
         raise UsageError(f"can't load {keys}: they must be PEM, and kafka.ssl_password right ({error})") from None
     context.check_hostname = config.ssl_check_hostname
+    # Python 3.13 turns this on, and it refuses certificates that Kafka's own clients accept, such as Strimzi's.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
 
 
@@ -126,6 +103,14 @@ class Credentials:
             "sasl_oauth_token_provider": self._provider,
         }
 
+    def _broker_words(self, refusal: BaseException) -> str:
+        """What the broker said of a failed sign-in, less any secret that it quotes."""
+        words, password = "".join(filter(None, refusal.args)), self._config.sasl_plain_password
+        for secret in (password and password.get_secret_value(), self._provider and self._provider.latest):
+            if isinstance(secret, str) and secret:
+                words = words.replace(secret, "<secret>")
+        return printable(words)
+
     def explain(self, error: BaseException, broker: str) -> StreamClusterError:
         """Say why a connection failed to open. Only what may pass by itself is `Unavailable`."""
         cause = error.__cause__ if isinstance(error, codes.KafkaConnectionError) and error.__cause__ else error
@@ -134,15 +119,17 @@ class Credentials:
             case ssl.SSLCertVerificationError(verify_code=code) if code in _HOSTNAME_MISMATCHES:
                 return StreamClusterError(f"the certificate of {broker} is for another host name")
             case ssl.SSLCertVerificationError(verify_message=why):
-                return StreamClusterError(
-                    f"the certificate of {broker} is not trusted ({why}): if its CA is unknown, set kafka.ssl_cafile"
-                )
+                advice = "kafka.ssl_cafile must hold its CA, and both must be in date"
+                return StreamClusterError(f"the certificate of {broker} is not trusted ({why}): {advice}")
             case ssl.SSLError() if any(word in str(cause) for word in ("CERTIFICATE", "UNKNOWN_CA")):
                 state = "refused the client certificate" if self._config.ssl_certfile else "wants a client certificate"
                 return StreamClusterError(f"{broker} {state}: check kafka.ssl_certfile and kafka.ssl_keyfile")
             case codes.SaslAuthenticationFailed():
+                failed, words = f"authentication with {mechanism} failed at {broker}", self._broker_words(cause)
+                if _BUSY.search(words):
+                    return Unavailable(f"{failed} for now: {_REQUEST_ID.sub('', words)}")
                 what = "the token was refused" if self._provider else "wrong user name or password"
-                return StreamClusterError(f"authentication with {mechanism} failed at {broker}: {what}")
+                return StreamClusterError(f"{failed}: {what}" + (f" (the broker says: {words})" if words else ""))
             case codes.UnsupportedSaslMechanismError():
                 return StreamClusterError(f"{broker} does not offer {mechanism}: check kafka.sasl_mechanism")
             case codes.IllegalSaslStateError():

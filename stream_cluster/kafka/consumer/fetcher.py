@@ -3,6 +3,7 @@
 import asyncio
 import random
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Self
 
@@ -10,9 +11,13 @@ from aiokafka.protocol.fetch import FetchRequest_v11
 
 from stream_cluster.errors import Unavailable
 from stream_cluster.kafka.admin import topics
+from stream_cluster.kafka.client import protocol
 from stream_cluster.kafka.client.client import Backoff, KafkaClient
+from stream_cluster.kafka.client.connection import REQUEST_TIMEOUT_S, Address
+from stream_cluster.kafka.client.quota import Quota
 from stream_cluster.kafka.errors import OFFSET_OUT_OF_RANGE, check
 from stream_cluster.kafka.records.batch_reader import Fetched
+from stream_cluster.kafka.records.offset import NO_EPOCH, Offset, epoch_of
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.memory import Bytes
 from stream_cluster.limits import MIB
@@ -20,12 +25,12 @@ from stream_cluster.runtime.tasks import cancel
 
 PARTITION_BYTES = MIB
 _RESPONSE_BYTES = 4 * MIB
+_REMOTE_READ_MS = (REQUEST_TIMEOUT_S - 5) * 1000
 
 # Version 11. Packed by hand: aiokafka's decoder copies the records, and both ways cost microseconds a partition.
 _FETCH = FetchRequest_v11()
-_REQUEST = struct.Struct(
-    ">iiiibiiih"
-)  # Replica, wait, min and max bytes, isolation, session, epoch, 1 topic, its name.
+# Replica, wait, min and max bytes, isolation, session, its epoch, 1 topic, the length of its name.
+_REQUEST = struct.Struct(">iiiibiiih")
 _WANTED = struct.Struct(">iiqqi")  # Partition, leader epoch, offset, log start, max bytes.
 _REQUEST_END = bytes(6)  # No forgotten topics, no rack.
 _RESPONSE = struct.Struct(">ihii")  # Throttle, error, session, topic count.
@@ -38,7 +43,9 @@ class Fetcher:
     """Keeps one fetch in flight to each leader, so the network works while the caller does.
 
     `positions` says where each partition is fetched from next, and `ends` where it ended when last fetched. A position
-    that is out of range moves to the earliest offset, after `on_reset(partition, position, earliest)`.
+    that is no longer in the log moves, after `on_reset(partition, position, new_position)`: back to where a new leader
+    truncated the log if its `Offset` has an epoch, and else to the earliest offset. At the end of every partition, a
+    fetch waits `wait_ms` for new records.
     """
 
     def __init__(
@@ -54,12 +61,14 @@ class Fetcher:
         self.ends: dict[int, int] = {}
         self.partition_bytes = PARTITION_BYTES
         self._client, self._topic, self._on_reset, self._wait_ms = client, topic, on_reset, wait_ms
-        self._lane = client.new_lane()
+        self._pool = client.new_pool()
         self._in_flight: dict[int, tuple[asyncio.Task[Fetched | None], list[int], Buffer]] = {}
         self._backoffs: dict[int, Backoff] = {}
+        self._quotas = defaultdict[int, Quota](lambda: Quota(client, f"the reads of {topic}"))
+        self._validated: dict[int, int] = {}  # The leader epoch in which each position is known to be in the log.
         self._spare: list[Buffer] = []
         self._lent: Buffer | None = None
-        self._turns = random.Random()
+        self._random = random.Random()
 
     async def __aenter__(self) -> Self:
         return self
@@ -68,7 +77,7 @@ class Fetcher:
         try:
             await cancel(*(task for task, _, _ in self._in_flight.values()))
         finally:
-            self._lane.close()
+            self._pool.close()
 
     async def next(self, *, ahead: bool = True) -> Fetched:
         """The next response, which may be empty. It is valid until the next call.
@@ -101,7 +110,7 @@ class Fetcher:
         for leader, partitions in self._client.by_leader(self._topic, self.idle_partitions()).items():
             if leader not in self._in_flight:
                 # A broker fills the response in this order, and only the first partition may exceed its share.
-                first = self._turns.randrange(len(partitions))
+                first = self._random.randrange(len(partitions))
                 buffer = self._spare.pop() if self._spare else Buffer()
                 task = asyncio.create_task(self._fetch(leader, partitions[first:] + partitions[:first], buffer))
                 self._in_flight[leader] = task, partitions, buffer
@@ -109,17 +118,14 @@ class Fetcher:
             del self._backoffs[leader]
 
     async def _fetch(self, leader: int, partitions: list[int], buffer: Buffer) -> Fetched | None:
-        name = self._topic.encode()
-        max_bytes = max(_RESPONSE_BYTES // len(self._in_flight), MIB)
-        request = [
-            _REQUEST.pack(-1, self._wait_ms, 1, max_bytes, topics.READ_COMMITTED, 0, -1, 1, len(name)),
-            name + struct.pack(">i", len(partitions)),
-            *(_WANTED.pack(each, -1, self.positions[each], -1, self.partition_bytes) for each in partitions),
-            _REQUEST_END,
-        ]
+        await self._quotas[leader].wait()
+        epochs = {partition: self._client.leader_epoch(self._topic, partition) for partition in partitions}
         try:
             address = self._client.address(leader, f"the leader of {self._topic}, partition {min(partitions)}")
-            fetched, out_of_range = self._parse(await self._lane.exchange(address, _FETCH, request, buffer))
+            if not epochs.items() <= self._validated.items() and (moved := await self._validate(address, epochs)):
+                return Fetched(self._topic, buffer.array[:0], moved)
+            response = await self._pool.exchange(address, _FETCH, self._request(epochs), buffer)
+            fetched, out_of_range = self._parse(leader, response)
         except Unavailable as error:
             await self._backoffs.setdefault(leader, Backoff(self._client)).after(error)
             return None
@@ -129,10 +135,24 @@ class Fetcher:
             fetched.next_offsets |= {partition: self.positions[partition] for partition in out_of_range}
         return fetched
 
-    def _parse(self, response: Bytes) -> tuple[Fetched, list[int]]:
+    def _request(self, epochs: Mapping[int, int]) -> list[bytes]:
+        # Up to Kafka 3.7, a fetch's wait is also the deadline of a read from tiered storage. So a fetch that is not
+        # waiting for new records allows much time, and asks for no bytes at least: a local read then returns at once.
+        is_at_end = all(each in self.ends and self.positions[each] >= self.ends[each] for each in epochs)
+        wait_ms, min_bytes = (self._wait_ms, 1) if self._wait_ms and is_at_end else (_REMOTE_READ_MS, 0)
+        name, max_bytes = self._topic.encode(), max(_RESPONSE_BYTES // len(self._in_flight), MIB)
+        return [
+            _REQUEST.pack(-1, wait_ms, min_bytes, max_bytes, topics.READ_COMMITTED, 0, -1, 1, len(name)),
+            name + struct.pack(">i", len(epochs)),
+            *(_WANTED.pack(each, epochs[each], self.positions[each], -1, self.partition_bytes) for each in epochs),
+            _REQUEST_END,
+        ]
+
+    def _parse(self, leader: int, response: Bytes) -> tuple[Fetched, list[int]]:
         view, need = response.data, f"Read on topic {self._topic}"
-        fetched, out_of_range = Fetched(self._topic, response), []
-        _, code, _, topic_count = _RESPONSE.unpack_from(view)
+        fetched, out_of_range, withheld = Fetched(self._topic, response), [], []
+        throttle_ms, code, _, topic_count = _RESPONSE.unpack_from(view)
+        self._quotas[leader].throttle(throttle_ms)
         check(code, need)
         at = _RESPONSE.size + 2 + len(self._topic) + 4
         # A broker that throttles this client answers with no topic at all.
@@ -150,15 +170,44 @@ class Fetcher:
             if size:
                 aborted = list(struct.iter_unpack(">qq", view[aborted_at : at - 8]))
                 fetched.add(partition, self.positions[partition], at, at + size, aborted)
+            elif not code and self.positions[partition] < stable_end:
+                withheld.append(partition)
             at += size
+        if withheld and not (fetched.next_offsets or fetched.has_cut_first_batch or out_of_range or throttle_ms):
+            raise Unavailable(
+                f"the broker sends none of the records that {self._topic}, partition {min(withheld)} holds: "
+                "is its tiered storage slow?"
+            )
         return fetched, out_of_range
+
+    async def _validate(self, leader: Address, epochs: Mapping[int, int]) -> dict[int, int]:
+        """Move back, and return, the positions that lie past the end of their epoch in a new leader's log."""
+        asked = [
+            (partition, current, epoch)
+            for partition, current in epochs.items()
+            if (epoch := epoch_of(self.positions[partition])) not in (NO_EPOCH, current)
+        ]
+        moved: dict[int, int] = {}
+        if asked:
+            response = await self._pool.request(leader, protocol.OffsetForLeaderEpoch(-1, [(self._topic, asked)]))
+            for code, partition, epoch, end in response.topics[0][1]:
+                check(code, f"Describe on topic {self._topic}")
+                if 0 <= end < self.positions[partition]:  # Below 0, the leader does not know the epoch.
+                    moved[partition] = Offset(end, epoch)
+        for partition, position in moved.items():
+            self._move(partition, position)
+        self._validated.update(epochs)
+        return moved
 
     async def _reset(self, partitions: list[int]) -> None:
         earliest = await topics.offsets_at(self._client, self._topic, partitions, topics.EARLIEST)
         latest = await topics.offsets_at(self._client, self._topic, partitions, topics.LATEST)
         for partition in partitions:
-            if earliest[partition] <= self.positions[partition] <= latest[partition]:
-                continue  # The answer came from a follower that lags. Only the leader lists offsets.
-            if self._on_reset:
-                self._on_reset(partition, self.positions[partition], earliest[partition])
-            self.positions[partition] = earliest[partition]
+            # If it is in range after all, the answer came from a follower that lags. Only the leader lists offsets.
+            if not earliest[partition] <= self.positions[partition] <= latest[partition]:
+                self._move(partition, earliest[partition])
+
+    def _move(self, partition: int, position: int) -> None:
+        if self._on_reset:
+            self._on_reset(partition, self.positions[partition], position)
+        self.positions[partition] = position

@@ -16,7 +16,7 @@ from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, SyncGrou
 
 from stream_cluster.config import Config
 from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
-from stream_cluster.kafka.client import protocol
+from stream_cluster.kafka.client import internals, protocol
 from stream_cluster.kafka.client.client import Backoff, KafkaClient, coordinator_need
 from stream_cluster.kafka.consumer.offsets import Assignment, Member
 from stream_cluster.kafka.errors import check
@@ -25,11 +25,10 @@ from stream_cluster.runtime.tasks import cancel, first_of, outlast, task_group
 _HEARTBEAT_MS = 500  # A member learns of a rebalance only from a heartbeat.
 _REBALANCE_TIMEOUT_S = 30
 _LEAVE_TIMEOUT_S = 3
-_CANCEL_AGAIN_S = 0.05
 _PARTITION_CHECK_S = 5
 
 
-class _Client:
+class _Client(internals.CoordinatorClient):
     """What aiokafka's coordinator needs of a client and its metadata, served by our `KafkaClient`.
 
     aiokafka's own client would create the input topic by asking about it, and hides why a connection failed.
@@ -37,7 +36,7 @@ class _Client:
 
     def __init__(self, client: KafkaClient, config: Config) -> None:
         self.cluster = self
-        self.lane = client.new_lane()
+        self.pool = client.new_pool()
         self._client, self._config = client, config
         self._backoff: Backoff | None = None
 
@@ -54,7 +53,7 @@ class _Client:
         if isinstance(request, JoinGroupRequest | SyncGroupRequest):
             timeout_s += _REBALANCE_TIMEOUT_S
         elif isinstance(request, HeartbeatRequest):
-            member = request._generation_id, request._member_id, self._config.kafka.group_instance_id
+            member = *internals.heartbeat_sender(request), self._config.kafka.group_instance_id
             request = protocol.Heartbeat(self._config.group, *member)
         response = await self._try(lambda: self._ask(node, request, timeout_s))
         self._backoff = None
@@ -64,7 +63,7 @@ class _Client:
         """Deal with the codes that aiokafka does not know, and with the passing ones that it would take for fatal."""
         group = self._config.group
         address = self._client.address(node, f"the coordinator of {group}")
-        response = await self.lane.request(address, request, timeout_s)
+        response = await self.pool.request(address, request, timeout_s)
         error = codes.for_code(response.error_code)
         if error in (codes.UnknownError, codes.RequestTimedOutError, codes.GroupLoadInProgressError):
             check(response.error_code, coordinator_need(CoordinationType.GROUP, group))
@@ -81,8 +80,6 @@ class _Client:
     async def force_metadata_update(self) -> None:
         with suppress(Unavailable):
             await self._client.refresh()
-
-    _maybe_wait_metadata = force_metadata_update
 
     def partitions_for_topic(self, topic: str) -> set[int]:
         return set(self._client.known_partitions(topic))
@@ -197,13 +194,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _leave(self, client: _Client) -> None:
         self._is_leaving, coordinator = True, self._coordinator
         await self._stop_work()
-        # aiokafka's `close` would wait for a rebalance, or for a lost broker.
-        while not coordinator._coordination_task.done():
-            # A cancellation is lost if it comes while that task waits for one of its helpers to stop.
-            coordinator._coordination_task.cancel()
-            await asyncio.wait([coordinator._coordination_task], timeout=_CANCEL_AGAIN_S)
-        await cancel(coordinator._coordination_task, coordinator._heartbeat_task, coordinator._commit_refresh_task)
+        await internals.stop_coordinator(coordinator)
         with suppress(TimeoutError, StreamClusterError):
             async with asyncio.timeout(_LEAVE_TIMEOUT_S):
                 await coordinator.maybe_leave_group()
-        client.lane.close()
+        client.pool.close()

@@ -1,7 +1,7 @@
 """A consumer group's committed offsets."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -11,14 +11,20 @@ from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka.client import protocol
 from stream_cluster.kafka.client.client import KafkaClient, coordinator_need
 from stream_cluster.kafka.errors import UNSTABLE_OFFSETS, check, check_partitions
+from stream_cluster.kafka.records.offset import NO_EPOCH, Offset, epoch_of
 
 _OF_TOPIC = " of topic "  # In a commit's metadata, between the note and the topic's id.
 _MOST_UNSTABLE_ANSWERS = 1000  # One a second, for longer than a broker lets any transaction stay open.
 
 
-class Commit(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Commit:
     offset: int
     note: str
+    epoch: int = field(init=False)  # Compared too: after a truncation, the same offset stands for other records.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "epoch", epoch_of(self.offset))
 
 
 class Member(NamedTuple):
@@ -39,7 +45,8 @@ class Assignment:
 
     def entries(self, commits: Mapping[int, Commit]) -> list[Any]:
         suffix = _OF_TOPIC + self.topic_id if self.topic_id else ""
-        return [(self.topic, [(partition, offset, -1, note + suffix) for partition, (offset, note) in commits.items()])]
+        entries = [(partition, each.offset, each.epoch, each.note + suffix) for partition, each in commits.items()]
+        return [(self.topic, entries)]
 
 
 async def send_commit(client: KafkaClient, assignment: Assignment, request: Any) -> None:
@@ -80,11 +87,12 @@ async def committed(
                 "find it with `kafka-transactions.sh find-hanging`, and abort it"
             )
         check_partitions([(topic, [(entry[0], entry[-1]) for entry in entries])], "Describe", need)
-        commits = {}
-        for partition, offset, _, metadata, _ in entries:
+        commits, present_id = {}, client.topic_ids.get(topic, "")
+        for partition, offset, epoch, metadata, _ in entries:
             note, _, topic_id = (metadata or "").partition(_OF_TOPIC)
-            if offset >= 0 and not _is_predecessor(topic_id, client.topic_ids.get(topic, "")):
-                commits[partition] = Commit(offset, note)
+            if offset >= 0 and not _is_predecessor(topic_id, present_id):
+                is_mirrored = topic_id not in ("", present_id)  # Another cluster's epochs mean nothing here.
+                commits[partition] = Commit(Offset(offset, NO_EPOCH if is_mirrored else epoch), note)
         return commits
 
     request = protocol.OffsetFetch(group, [(topic, list(partitions))], stable)

@@ -33,7 +33,7 @@ class EventSender:
                 topic = await topics.describe(client, name)
             except AccessDenied:
                 topic = None  # The right to write is enough, with the usual size limit.
-            self._outbox = BatchBuilder(topic or topics.Topic(name, len(client.known_partitions(name)), {}))
+            self._builder = BatchBuilder(topic or topics.Topic(name, len(client.known_partitions(name)), {}))
             self._producer = await resources.enter_async_context(Producer(client))
             self._resources = resources.pop_all()
         return self
@@ -45,7 +45,7 @@ class EventSender:
         """Return once the events are acknowledged."""
         async with self._turn:
             self._calls += 1
-            if too_large := self._outbox.add_values(values, self._calls - 1 if partition is None else partition):
-                size, limit = len(values[too_large[0]]), self._outbox.max_bytes
+            if too_large := self._builder.add_values(values, self._calls - 1 if partition is None else partition):
+                size, limit = len(values[too_large[0]]), self._builder.max_bytes
                 raise UsageError(f"an event of {size:,} bytes is past the topic's max.message.bytes of {limit:,}")
-            await self._producer.send(self._outbox)
+            await self._producer.send(self._builder)

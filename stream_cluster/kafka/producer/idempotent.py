@@ -1,9 +1,6 @@
 """Writes batches once and in order: idempotent, acknowledged by all replicas, and retried through outages."""
 
-import asyncio
-import logging
 import struct
-import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import Self
@@ -15,6 +12,7 @@ from aiokafka.protocol.types import String
 from stream_cluster.errors import Unavailable
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.client.connection import Part
+from stream_cluster.kafka.client.quota import Quota
 from stream_cluster.kafka.errors import DUPLICATE_SEQUENCE, check
 from stream_cluster.kafka.producer.batch_builder import Batch, BatchBuilder
 from stream_cluster.limits import MIB
@@ -27,7 +25,6 @@ _TEXT = String("utf-8")
 _ALL_REPLICAS = -1
 _REPLICATION_TIMEOUT_MS = 15_000
 _REQUEST_BYTES = 8 * MIB
-_NOTABLE_THROTTLE_S = 1
 
 Destination = tuple[str, int]
 
@@ -39,10 +36,9 @@ class Producer:
 
     def __init__(self, client: KafkaClient) -> None:
         self.sequences: defaultdict[Destination, int] = defaultdict(int)
-        self.throttled_s = 0.0  # How long quotas have held it up; for a transactional one, since its last commit.
-        self._throttled_until = 0.0
+        self.quota = Quota(client, "the writes")
         self._client = client
-        self._lane = client.new_lane()
+        self._pool = client.new_pool()
         self._id = self._epoch = -1
 
     async def __aenter__(self) -> Self:
@@ -55,10 +51,10 @@ class Producer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._lane.close()
+        self._pool.close()
 
     async def send(self, *builders: BatchBuilder) -> None:
-        """Write what the outboxes hold, and empty them once all of it is acknowledged."""
+        """Write what the builders hold, and empty them once all of it is acknowledged."""
         queues: defaultdict[Destination, deque[Batch]] = defaultdict(deque)
         for batch in (batch for builder in builders for batch in builder.batches()):
             destination = batch.topic, batch.partition
@@ -66,53 +62,44 @@ class Producer:
             batch.seal(self._id, self._epoch, sequence, transactional=self.transactional_id is not None)
             self.sequences[destination] = (sequence + batch.records) % SEQUENCE_MODULUS
             queues[destination].append(batch)
-        await self._announce(queues)
+        await self._add_partitions(queues)
         while queues:
-            await self._client.retry(lambda: self._send_heads(queues))
+            await self._client.retry(lambda: self._send_oldest(queues))
         for builder in builders:
             builder.clear()
 
-    async def _announce(self, destinations: Iterable[Destination]) -> None:
+    async def _add_partitions(self, destinations: Iterable[Destination]) -> None:
         """A transaction names its partitions before it writes to them."""
 
-    async def _obey_quota(self) -> None:
-        """A throttling broker ignores the connection meanwhile (KIP-219): a request would time out and be repeated."""
-        if self._throttled_until - time.monotonic() > _NOTABLE_THROTTLE_S:
-            self._client.warnings.log(logging.WARNING, "quota", "a quota on the broker is slowing the writes")
-        while (left_s := self._throttled_until - time.monotonic()) > 0:
-            self._client.waited_at = time.monotonic()
-            await asyncio.sleep(step_s := min(left_s, 1))
-            self.throttled_s += step_s
-
-    async def _send_heads(self, queues: dict[Destination, deque[Batch]]) -> None:
+    async def _send_oldest(self, queues: dict[Destination, deque[Batch]]) -> None:
         """Send each partition's oldest batch. With one in flight for a partition, a retry can't change the order."""
-        await self._obey_quota()
-        heads: defaultdict[int, list[Batch]] = defaultdict(list)
+        await self.quota.wait()
+        oldest: defaultdict[int, list[Batch]] = defaultdict(list)
         sizes: defaultdict[int, int] = defaultdict(int)
         for destination, queue in queues.items():
             leader = self._client.leader(*destination)
             if sizes[leader] < _REQUEST_BYTES:
-                heads[leader].append(queue[0])
+                oldest[leader].append(queue[0])
                 sizes[leader] += len(queue[0].data)
-        await all_of(*(self._send_to(leader, batches, queues) for leader, batches in heads.items()))
+        await all_of(*(self._send_to(leader, batches, queues) for leader, batches in oldest.items()))
 
     async def _send_to(self, leader: int, batches: list[Batch], queues: dict[Destination, deque[Batch]]) -> None:
         address = self._client.address(leader, f"the leader of {batches[0].topic}, partition {batches[0].partition}")
-        answer = await self._lane.exchange(address, _PRODUCE, self._request(batches))
-        response, setback = ProduceResponse_v7.decode(answer.tobytes()), None
-        self._throttled_until = max(self._throttled_until, time.monotonic() + response.throttle_time_ms / 1000)
+        answer = await self._pool.exchange(address, _PRODUCE, self._request(batches))
+        response, failure = ProduceResponse_v7.decode(answer.tobytes()), None
+        self.quota.throttle(response.throttle_time_ms)
         for topic, partitions in response.topics:
             for partition, code, *_ in partitions:
                 try:
                     check(0 if code == DUPLICATE_SEQUENCE else code, f"Write on topic {topic}")
                 except Unavailable as error:
-                    setback = error
+                    failure = error
                     continue
                 queues[topic, partition].popleft()
                 if not queues[topic, partition]:
                     del queues[topic, partition]
-        if setback:
-            raise setback
+        if failure:
+            raise failure
 
     def _request(self, batches: list[Batch]) -> list[Part]:
         """The request in parts, since aiokafka's encoder would copy each batch several times."""

@@ -35,7 +35,7 @@ class TransactionalProducer(Producer):
         self.transactional_id = transactional_id
         self._timeout_s = min(timeout_s, _MAX_TIMEOUT_S)
         self._need = coordinator_need(CoordinationType.TRANSACTION, transactional_id)
-        self._announced: set[Destination] = set()
+        self._added: set[Destination] = set()
         self._is_open = False
 
     async def __aenter__(self) -> Self:
@@ -54,7 +54,8 @@ class TransactionalProducer(Producer):
     @property
     def needed_timeout_s(self) -> float:
         """For a successor. A transaction that a quota held past its timeout would be aborted at every attempt."""
-        return 2 * (self._timeout_s + self.throttled_s) if 2 * self.throttled_s > self._timeout_s else self._timeout_s
+        waited_s = self.quota.waited_s  # Since the last commit.
+        return 2 * (self._timeout_s + waited_s) if 2 * waited_s > self._timeout_s else self._timeout_s
 
     async def _ask(self, request: Any, verify: Callable[[Any], None] | None = None) -> Any:
         def read(response: Any) -> Any:
@@ -63,9 +64,9 @@ class TransactionalProducer(Producer):
 
         return await self._client.ask_coordinator(CoordinationType.TRANSACTION, self.transactional_id, request, read)
 
-    async def _announce(self, destinations: Iterable[Destination]) -> None:
+    async def _add_partitions(self, destinations: Iterable[Destination]) -> None:
         new = defaultdict(list)
-        for topic, partition in set(destinations) - self._announced:
+        for topic, partition in set(destinations) - self._added:
             new[topic].append(partition)
 
         def verify(response: Any) -> None:
@@ -77,7 +78,7 @@ class TransactionalProducer(Producer):
             self._is_open = True
             request = AddPartitionsToTxnRequest_v0(self.transactional_id, self._id, self._epoch, list(new.items()))
             await self._ask(request, verify)
-            self._announced.update(destinations)
+            self._added.update(destinations)
 
     async def add_offsets(self, assignment: Assignment, commits: Mapping[int, Commit]) -> None:
         """Make the group's offsets part of the transaction. This fails once the group has moved on."""
@@ -92,4 +93,4 @@ class TransactionalProducer(Producer):
     async def commit(self) -> None:
         if self._is_open:
             await self._ask(EndTxnRequest_v0(self.transactional_id, self._id, self._epoch, True))
-            self._announced, self._is_open, self.throttled_s = set(), False, 0.0
+            self._added, self._is_open, self.quota.waited_s = set(), False, 0.0

@@ -1,5 +1,6 @@
 """From the bytes of a fetch to blocks of committed records."""
 
+import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -10,17 +11,29 @@ from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka.records import batch_kernels as layout
 from stream_cluster.kafka.records import compression
 from stream_cluster.kafka.records.columns import NO_HEADERS, Column, Records
+from stream_cluster.kafka.records.offset import Offset
 from stream_cluster.kernels.memory import Bytes, Integers
 from stream_cluster.limits import MAX_EXPANDED_BATCH_BYTES, MIB
 
 BLOCK_RECORDS = 4096
 _EXPAND_AT_ONCE_BYTES = MIB
+_EPOCH = struct.Struct(">i")  # It follows the length in a batch's header.
 _NO_BATCHES = np.empty((0, layout.FETCHED_COLUMNS), np.int64)
 
 
 class CorruptBatch(StreamClusterError):
     def __init__(self, topic: str, partition: int, offset: int, why: str) -> None:
         super().__init__(f"can't read {topic}, partition {partition}, at offset {offset}: {why}")
+
+
+class OldFormat(StreamClusterError):
+    """Unlike a corrupt batch, it would be the same at every attempt."""
+
+    def __init__(self, topic: str, partition: int, offset: int) -> None:
+        super().__init__(
+            f"can't read {topic}, partition {partition}, at offset {offset}: its message format is older than Kafka "
+            "0.11. Raise the topic's message.format.version and delete the old records, or copy them to a new topic"
+        )
 
 
 @dataclass(slots=True)
@@ -31,7 +44,7 @@ class Fetched:
     data: Bytes
     next_offsets: dict[int, int] = field(default_factory=dict)
     has_cut_first_batch: bool = False  # Some partition's share of the fetch was too small for even one batch.
-    _tables: list[Integers] = field(default_factory=list)
+    _tables: dict[int, Integers] = field(default_factory=dict)
 
     def add(self, partition: int, wanted: int, start: int, end: int, aborted: Sequence[tuple[int, int]] = ()) -> None:
         """Take in `data[start:end]`, fetched from offset `wanted`. `aborted` holds (producer, first offset) pairs."""
@@ -39,20 +52,26 @@ class Fetched:
             raise CorruptBatch(self.topic, partition, wanted, "the response is cut short")
         table = np.empty(((end - start) // layout.HEADER_BYTES, layout.FETCHED_COLUMNS), np.int64)
         found = layout.find_batches(self.data, start, end, partition, wanted, table)
+        if found == layout.OLD_FORMAT:
+            raise OldFormat(self.topic, partition, wanted)
         if found < 0:
-            why = "its format is older than Kafka 0.11" if found == layout.OLD_FORMAT else "a batch is malformed"
-            raise CorruptBatch(self.topic, partition, wanted, why)
+            raise CorruptBatch(self.topic, partition, wanted, "a batch is malformed")
         self.has_cut_first_batch |= not found
         if found:
             table = table[:found]
-            self.next_offsets[partition] = max(wanted, int(table[-1, layout.LAST]) + 1)
-            self._tables.append(_without_aborted(table, aborted) if aborted else table)
+            self.next_offsets[partition] = max(wanted, self._after(table.item(-1, layout.LAST), table, -1))
+            self._tables[partition] = _without_aborted(table, aborted) if aborted else table
+
+    def _after(self, offset: int, table: Integers, row: int) -> Offset:
+        """The offset after one in the batch `table[row]`, with that batch's leader epoch."""
+        header = table.item(row, layout.BODY) - layout.HEADER_BYTES
+        return Offset(offset + 1, _EPOCH.unpack_from(self.data.data, header + layout.LENGTH_END)[0])
 
     def verified_batches(self) -> Integers:
         """The batches that hold data, once every checksum is seen to be right."""
         if not self._tables:
             return _NO_BATCHES
-        batches, view, checksum = np.concatenate(self._tables), self.data.data, crc32.iscsi
+        batches, view, checksum = np.concatenate([*self._tables.values()]), self.data.data, crc32.iscsi
         covered = layout.HEADER_BYTES - layout.AT_ATTRIBUTES
         bounds = zip(batches[:, layout.BODY].tolist(), batches[:, layout.BODY_END].tolist(), strict=True)
         actual = [checksum(view[body - covered : end]) for body, end in bounds]
@@ -65,7 +84,8 @@ class Fetched:
         """Where each partition goes on from, if the fetch is handled only up to and including this block."""
         order, last = list(self.next_offsets), int(records.partitions[-1])
         finished = {partition: self.next_offsets[partition] for partition in order[: order.index(last)]}
-        return finished | {last: int(records.offsets[-1]) + 1}
+        offset, table = int(records.offsets[-1]), self._tables[last]
+        return finished | {last: self._after(offset, table, int(np.searchsorted(table[:, layout.LAST], offset)))}
 
 
 def _corrupt(topic: str, batch: Integers, why: str) -> CorruptBatch:
