@@ -34,6 +34,8 @@ _JAVA_OPTIONS = (
 class Node:
     """One broker, which is also a controller. Its data and ports outlast a kill."""
 
+    ready_line = STARTED
+
     def __init__(self, node_id: int, ports: Mapping[str, int], folder: Path, java: Sequence[str], janitor: Janitor):
         self.id = node_id
         self.ports = ports
@@ -57,8 +59,7 @@ class Node:
     def address(self, listener: str = "PLAINTEXT") -> str:
         return f"{LOOPBACK}:{self.ports[listener]}"
 
-    def format(self, cluster_id: str, properties: Mapping[str, object], options: Sequence[str]) -> None:
-        """Write the settings, and prepare the data folder."""
+    def configure(self, properties: Mapping[str, object]) -> None:
         own = {
             "node.id": self.id,
             "log.dirs": self.folder / "data",
@@ -68,6 +69,9 @@ class Node:
         self._properties.write_text(
             "".join(f"{key}={_escaped(value)}\n" for key, value in {**own, **properties}.items())
         )
+
+    def format(self, cluster_id: str, options: Sequence[str] = ()) -> None:
+        """Prepare the data folder, once the node is configured."""
         tool = ("-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format")
         if self._spawn(*tool, "--cluster-id", cluster_id, "--config", str(self._properties), *options).wait():
             raise self.failure("could not be set up")
@@ -80,7 +84,7 @@ class Node:
 
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
-        while STARTED not in self._output():
+        while self.ready_line not in self._output():
             if not self.is_running:
                 raise self.failure("ended while starting")
             if time.monotonic() > deadline:
@@ -175,7 +179,8 @@ def local_brokers(
     try:
         cluster_id = secrets.token_hex(11)
         for node in nodes:
-            node.format(cluster_id, settings, format_options)
+            node.configure(settings)
+            node.format(cluster_id, format_options)
         for node in nodes:
             node.start(wait=False)
         for node in nodes:

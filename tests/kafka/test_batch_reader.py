@@ -9,7 +9,7 @@ import pytest
 from aiokafka.record import default_records
 from aiokafka.record.util import decode_varint_py
 
-from stream_cluster.kafka.records.batch_reader import BatchReader, CorruptBatch
+from stream_cluster.kafka.records.batch_reader import BatchReader, CorruptBatch, OldFormat
 from stream_cluster.limits import MAX_EXPANDED_BATCH_BYTES
 from tests.support.batches import (
     build_batch,
@@ -160,7 +160,7 @@ def test_mutated_batches_are_refused_or_read_as_aiokafka_reads_them():
                     for block in blocks
                     for record in zip(block.offsets.tolist(), block.keys.items(), block.values.items(), strict=True)
                 ]
-            except CorruptBatch:
+            except (CorruptBatch, OldFormat):
                 ours = None
             try:
                 reference = Reference(data)

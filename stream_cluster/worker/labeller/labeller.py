@@ -136,10 +136,10 @@ class Labeller:
         await offsets.commit(client, assignment, {each: Commit(start, note) for each, start in starts.items()})
         return {partition: starts[partition] for partition in assignment.partitions}
 
-    def _on_reset(self, partition: int, position: int, earliest: int) -> None:
-        facts = {"partition": partition, "offset": position, "earliest": earliest}
-        if earliest > position:
-            log.warning("%s events expired before they were read", f"{earliest - position:,}", extra=facts)
-            self._telemetry.skipped(earliest - position)
+    def _on_reset(self, partition: int, position: int, new_position: int) -> None:
+        facts = {"partition": partition, "offset": position, "new_offset": new_position}
+        if new_position > position:
+            log.warning("%s events expired before they were read", f"{new_position - position:,}", extra=facts)
+            self._telemetry.skipped(new_position - position)
         else:
-            log.warning("the input ends before the committed offset, so it is read again from its start", extra=facts)
+            log.warning("the input was truncated, so it is read again from an earlier offset", extra=facts)
