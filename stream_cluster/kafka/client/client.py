@@ -66,7 +66,7 @@ class KafkaClient:
         self.brokers: dict[int, Address] = {}
         self.controller = NO_LEADER
         self.topic_ids: dict[str, str] = {}  # As `cluster/topic`. Kafka has them from 2.8 on.
-        self.newborn: set[str] = set()  # Topics that were missing, or had another id, at some time since the start.
+        self.new_topics: set[str] = set()  # Those that were missing, or had another id, at some time since the start.
         self._credentials = Credentials(config)
         self._bootstrap = [Address(host, port) for host, port, _ in collect_hosts(list(config.bootstrap_servers))]
         self._last_answered = self._bootstrap[0]
@@ -151,13 +151,13 @@ class KafkaClient:
             self._leaders[topic] = {partition: leader for _, partition, leader, *_ in partitions}
             if code == UNKNOWN_TOPIC:
                 self._missing_since.setdefault(topic, time.monotonic())
-                self.newborn.add(topic)
+                self.new_topics.add(topic)
             else:
                 self._missing_since.pop(topic, None)
             if ids and ids[0] != protocol.NO_TOPIC_ID:
                 topic_id = f"{response.cluster_id}/{struct.pack('>qq', *ids[0]).hex()}"
                 if self.topic_ids.get(topic, topic_id) != topic_id:
-                    self.newborn.add(topic)
+                    self.new_topics.add(topic)
                 self.topic_ids[topic] = topic_id
 
     def follow(self, topic: str) -> None:

@@ -39,7 +39,7 @@ class Checkpoints:
         moved = self._delivery.committed.items() - saved_offsets(models, assignment).items()
         if not moved or not assignment.topic_id or models.log.newer_format:
             return
-        offsets = {partition: (now, offset) for partition, offset in moved}
+        offsets = {partition: (now, int(offset)) for partition, offset in moved}  # msgspec refuses an `Offset`.
         try:
             async with asyncio.timeout(_TIMEOUT_S):
                 await models.append_notice(Checkpoint(assignment.group, assignment.topic_id, offsets))

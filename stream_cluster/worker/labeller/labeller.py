@@ -128,7 +128,7 @@ class Labeller:
         if forgotten := (saved.keys() & set(assignment.partitions)) - starts.keys():
             log.warning("Kafka has forgotten the group's offsets, so their copy in %s is used", self._models.name)
             starts |= {partition: saved[partition] for partition in forgotten}
-        if self._config.input.start == "latest" and not (everyones or own or saved or topic in client.newborn):
+        if self._config.input.start == "latest" and not (everyones or own or saved or topic in client.new_topics):
             # For the whole group at once, so that a partition with no commit is one that was added later.
             starts = await topics.offsets_at(client, topic, every_partition, topics.LATEST)
         starts |= await topics.offsets_at(client, topic, set(assignment.partitions) - starts.keys(), topics.EARLIEST)
