@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import stream_cluster
 
 CALLER = """
@@ -18,17 +20,41 @@ print(doubled(), "numba.np.linalg" in sys.modules)
 """
 
 
-def test_a_cached_kernel_loads_without_the_compiler_and_follows_a_change_in_what_it_calls(tmp_path):
+@pytest.fixture
+def package(tmp_path):
     (package := tmp_path / "stream_cluster").mkdir()
     shutil.copytree(Path(stream_cluster.__file__).with_name("kernels"), package / "kernels")
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(CALLER)
+    return package
 
-    def run_with(number):
-        (package / "callee.py").write_text(
-            f"from stream_cluster.kernels.jit import kernel\nnumber = kernel(lambda: {number})"
-        )
-        command = [sys.executable, "-B", "-c", "import stream_cluster.caller"]
-        return subprocess.check_output(command, cwd=tmp_path, env={"PYTHONPATH": "."}, text=True).split()
 
-    assert [run_with(1), run_with(1), run_with(2)] == [["2", "True"], ["2", "False"], ["4", "True"]]
+def run_with(package, number, first="", **environment):
+    (package / "callee.py").write_text(
+        f"from stream_cluster.kernels.jit import kernel\nnumber = kernel(lambda: {number})"
+    )
+    command = [sys.executable, "-B", "-c", f"{first}import stream_cluster.caller"]
+    return subprocess.check_output(
+        command, cwd=package.parent, env={"PYTHONPATH": ".", **environment}, text=True
+    ).split()
+
+
+def test_a_cached_kernel_loads_without_the_compiler_and_follows_a_change_in_what_it_calls(package):
+    assert [run_with(package, number) for number in (1, 1, 2)] == [["2", "True"], ["2", "False"], ["4", "True"]]
+
+
+@pytest.mark.parametrize("trouble", ["no folder", "full", "damaged"])
+def test_a_kernel_runs_whatever_is_wrong_with_the_cache(trouble, package):
+    if trouble == "no folder":
+        (package / "__pycache__").touch()  # A file in a folder's place stops even root.
+        assert run_with(package, 1, XDG_CACHE_HOME=str(package / "__pycache__")) == ["2", "True"]
+        return
+    run_with(package, 1)
+    if trouble == "full":
+        # Room for an index but not for code, which would leave the new index pointing at the old code.
+        limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000));"
+        assert run_with(package, 2, first=limit) == ["4", "True"]
+    else:
+        for path in package.glob("__pycache__/*.nb?"):
+            path.write_bytes(path.read_bytes()[:40])
+    assert [run_with(package, 2), run_with(package, 2)] == [["4", "True"], ["4", "False"]]

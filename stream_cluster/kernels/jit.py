@@ -1,16 +1,20 @@
 """The one way in which this package compiles a function."""
 
 import hashlib
+import logging
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
-from numba import njit
-from numba.core.caching import FunctionCache
+from numba import config, njit
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator, UserProvidedCacheLocator
 from numba.core.runtime import rtsys
+
+log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,7 +37,28 @@ def _fingerprint(module: str) -> bytes:
     return hashlib.sha256(b"".join(map(_source_of, modules))).digest()
 
 
+class _ReadOnlyLocator:
+    """Where no folder can be written Numba gives up, though the first may already hold the kernels."""
+
+    @staticmethod
+    def from_function(function: Any, file: str) -> Any:
+        return (UserProvidedCacheLocator if config.CACHE_DIR else InTreeCacheLocator)(function, file)
+
+
+class _CacheImpl(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (*CompileResultCacheImpl._locator_classes, _ReadOnlyLocator)
+
+
+@cache
+def _warn_once(cause: str) -> None:
+    log.warning("can't keep compiled code (%s), so each start is slow: set NUMBA_CACHE_DIR to a writable folder", cause)
+
+
 class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """Only saves time: a kernel that can't be loaded is compiled, and one that can't be saved still runs."""
+
+    _impl_class = _CacheImpl
+
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         # Numba watches only the kernel's own file, so after an upgrade it would run the old code of what that calls.
         return super()._index_key(sig, codegen), _fingerprint(self._py_func.__module__)
@@ -41,7 +66,22 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import its whole compiler, and SciPy: 0.3 s and 50 MB that a cached kernel does not need.
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        try:
+            return self._load_overload(sig, target_context)
+        except Exception:  # Unpickling a damaged file raises whatever it runs into.
+            self._drop_index()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            self._save_overload(sig, data)
+        except Exception as error:
+            self._drop_index()  # It is written first, and could now point at an older kernel's file.
+            _warn_once(getattr(error, "strerror", None) or type(error).__name__)
+
+    def _drop_index(self) -> None:
+        with suppress(OSError):
+            Path(self._cache_file._index_path).unlink()
 
 
 @overload

@@ -1,6 +1,7 @@
 """Events from confluent-kafka's serializers, through a real registry and the real worker."""
 
 import json
+import urllib.request
 from collections import Counter
 
 import pytest
@@ -89,3 +90,45 @@ def test_labels_are_right_across_a_schema_change_and_a_registry_restart(deployme
     (dead,) = kafka.read(deployment.dead_letter_topic)
     assert b"does not have schema 65536" in dict(dead.headers())["__connect.errors.exception.message"]
     assert worker.stop() == 0
+
+
+def test_ids_in_apicurios_headers_reach_every_reader(deployment, registry):
+    kafka, api = deployment.kafka, registry.url.replace("ccompat/v6", "registry/v2")
+
+    def create(name, content, references=()):
+        request = urllib.request.Request(
+            f"{api}/groups/default/artifacts",
+            json.dumps({"content": json.dumps(content), "references": list(references)}).encode(),
+            {"Content-Type": "application/create.extended+json", "X-Registry-ArtifactType": "AVRO"}
+            | {"X-Registry-ArtifactId": f"{deployment.topic}-{name}"},
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+            return json.load(response)
+
+    point = {"type": "record", "name": "Point", "fields": [{"name": name, "type": "double"} for name in "xy"]}
+    create("twin", point)  # The same content twice puts the two kinds of id out of step.
+    referred = {"name": "Point", "artifactId": create("point", point)["id"], "version": "1"}
+    visit = create("visit", {"type": "record", "name": "Stop", "fields": [{"name": "at", "type": "Point"}]}, [referred])
+    assert visit["globalId"] != visit["contentId"]
+
+    kafka.create(deployment.topic)
+    deployment.configure(
+        input__format="avro", input__features=["at.x", "at.y"], input__schema_registry__url=registry.url
+    )
+    producer, rows = kafka.producer(), blobs(3 * EACH)[0]
+    for index, row in enumerate(rows):
+        kind = ("globalId", "contentId")[index % 2]
+        headers = {f"apicurio.value.{kind}": visit[kind].to_bytes(8), "apicurio.value.encoding": b"BINARY"}
+        producer.produce(deployment.topic, row.astype("<f8").tobytes(), headers=headers)
+    to_come = {"apicurio.value.globalId": (visit["globalId"] + 1).to_bytes(8)}
+    producer.produce(deployment.topic, bytes(16), headers=to_come)
+    assert producer.flush(60) == 0
+
+    assert "decode, to 2" in deployment.run("check").stdout
+    worker = deployment.start()
+    deployment.until_caught_up()
+    assert worker.stop() == 0
+    assert sorted(Counter(label["cluster"] for label in deployment.labels()).values()) == [EACH] * 3
+    create("late", {"type": "record", "name": "Late", "fields": [{"name": "at", "type": point}]})
+    deployment.run("dead-letters", "retry")
+    assert len(deployment.labels()) == 3 * EACH + 1
