@@ -14,7 +14,8 @@ from stream_cluster.formats.table import deserializer_for
 class LabelReader:
     def __init__(self, config: Config) -> None:
         self._format = config.labels_format
-        labels = {"topic": config.labels_topic, "format": self._format}
+        registry = config.input.schema_registry.model_copy(update={"subject": None})  # That one is the input's.
+        labels = {"topic": config.labels_topic, "format": self._format, "schema_registry": registry}
         self._source = deserializer_for(config.input.model_copy(update=labels))
 
     async def read(self, value: bytes) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from stream_cluster.errors import StreamClusterError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
+from stream_cluster.formats.label_reader import LabelReader
 from stream_cluster.formats.survey import survey
 from stream_cluster.kafka.records.columns import Column, pack_headers
 from stream_cluster.worker.event_values import event_values
@@ -119,3 +120,12 @@ async def test_a_mounted_token_is_read_again(registry, tmp_path, monkeypatch):
     await codec.close()
     assert [each.headers["Authorization"] for each in registry.requests] == ["Bearer first", *["Bearer renewed"] * 2]
     assert "renewed" not in repr(config) + config.input.schema_registry.model_dump_json()
+
+
+async def test_labels_are_read_under_their_own_subject(registry):
+    prefix = registry.add(record("cluster", "model"))
+    registry.by_subject[":.eu:events-value"] = {"schema": record("model", "cluster")}
+    settings = {"url": registry.url, "subject": ":.eu:events-value"}
+    reader = LabelReader(config_of({"format": "avro"}, schema_registry=settings))
+    assert await reader.read(prefix + ONE_TWO) == {"cluster": 1, "model": 2}
+    await reader.close()
