@@ -171,3 +171,13 @@ def test_mutated_batches_are_refused_or_read_as_aiokafka_reads_them():
                 assert ours == theirs, data.hex()
                 compared += 1
     assert compared > count // 10
+
+
+def test_progress_carries_the_leader_epoch_of_the_last_record_handled():
+    batches = [bytearray(build_batch(plain(b"a", b"b"), base)) for base in (0, 2)]
+    for batch, epoch in zip(batches, (4, 9), strict=True):
+        batch[12:16] = epoch.to_bytes(4)
+    fetched = fetch_of(b"".join(batches))
+    progress = [fetched.progress_through(block)[3] for block in BatchReader(1).blocks(fetched)]
+    assert [(each, each.epoch) for each in progress] == [(1, 4), (2, 4), (3, 9), (4, 9)]
+    assert fetched.next_offsets[3].epoch == 9
