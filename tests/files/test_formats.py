@@ -121,7 +121,7 @@ def test_a_folder_of_parquet_files_is_one_table(tmp_path):
     assert sorted(zip(result.ids, result.values, strict=True)) == list(zip(IDS, VALUES, strict=True))
     assert result.selection.left_out["city"] == "text"
     pl.DataFrame({"other": [1]}).write_parquet(tmp_path / "rows" / "city=Oslo" / "z.parquet")
-    with pytest.raises(UsageError, match=r"other|customer_id"):
+    with pytest.raises(UsageError, match="z.parquet has the column"):
         read(tmp_path / "rows")
 
 
@@ -144,6 +144,15 @@ def test_a_workbook_reads_as_its_table(tmp_path):
     result = read(path)
     assert (result.values, result.ids) == ([[*row, tiny] for row in VALUES], IDS)
     assert (result.errors, result.selection.left_out["joined"]) == ({60: "a row of totals"}, "dates")
+
+
+def test_a_workbook_with_a_far_stray_cell_is_refused(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", 1)
+        sheet.write("AB600000", 1)
+    with pytest.raises(UsageError, match="reaches to AB600000, past the limit"):
+        read(path)
 
 
 def test_a_workbook_with_two_tables_needs_the_sheet(tmp_path):

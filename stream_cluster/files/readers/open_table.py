@@ -15,9 +15,10 @@ import polars as pl
 
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
-from stream_cluster.files.readers.binary import NPY, PARQUET, read_npy, read_parquet
 from stream_cluster.files.readers.delimited import read_delimited
 from stream_cluster.files.readers.json_lines import read_json_lines
+from stream_cluster.files.readers.npy import NPY, read_npy
+from stream_cluster.files.readers.parquet import PARQUET, read_parquet
 from stream_cluster.files.readers.table import ReadOptions, Table
 from stream_cluster.files.readers.text import Text
 from stream_cluster.files.readers.workbook import WORKBOOKS, read_workbook

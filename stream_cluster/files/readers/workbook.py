@@ -1,6 +1,7 @@
 """A sheet of an Excel workbook, as the text that it would be saved as: titles, totals and all."""
 
 import io
+import re
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -17,12 +18,14 @@ from stream_cluster.limits import MIB
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _MOST_BYTES = 160 * MIB  # A sheet is held whole, in several times this.
+_MOST_CELLS = 16_000_000
+_LAST_CELL = re.compile(rb'<dimension ref="(?:[A-Z0-9]+:)?([A-Z]{1,3})([0-9]{1,7})"')
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Table:
     try:
-        if _unpacked_size(path) > _MOST_BYTES:
-            raise UsageError(f"unpacked, it is past a workbook's limit of {_MOST_BYTES // MIB} MiB: save it as CSV")
+        if zipfile.is_zipfile(path):
+            _check_size(path)
         book = fastexcel.read_excel(path)
         cells = _cells(book, _sheet_name(book, options.sheet))
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
@@ -37,11 +40,24 @@ def read_workbook(path: Path, options: ReadOptions) -> Table:
     return replace(read_delimited(text, replace(options, separator=",")), decimal=".")
 
 
-def _unpacked_size(path: Path) -> int:
-    if not zipfile.is_zipfile(path):
-        return path.stat().st_size
+def _check_size(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
-        return sum(part.file_size for part in archive.infolist() if "/media/" not in part.filename)
+        parts = [part for part in archive.infolist() if "/media/" not in part.filename]
+        if sum(part.file_size for part in parts) > _MOST_BYTES:
+            raise UsageError(f"unpacked, it is past a workbook's limit of {_MOST_BYTES // MIB} MiB: save it as CSV")
+        for part in (part for part in parts if "/worksheets/" in part.filename):
+            with archive.open(part) as sheet:
+                last = _LAST_CELL.search(sheet.read(4096))
+            # Empty cells before the last one take memory too.
+            if last and _column_number(last[1]) * int(last[2]) > _MOST_CELLS:
+                raise UsageError(
+                    f"a sheet reaches to {(last[1] + last[2]).decode()}, past the limit of {_MOST_CELLS:,} cells: "
+                    "delete the stray rows and columns, or save it as CSV"
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * int(26**place) for place, letter in enumerate(reversed(letters)))
 
 
 def _sheet_name(book: fastexcel.ExcelReader, wanted: str | None) -> str:
