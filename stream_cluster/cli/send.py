@@ -33,6 +33,8 @@ def send(config: "Config", file: Path, options: "ReadOptions", rate: float | Non
     options = replace(options, keeps_cells=True, makes_vector=True)
     with reading(file, options, config, "Sending") as reader:
         say(f"Event ids: {reader.selection.id or 'the row numbers, from 1'}")
+        if reader.has_header:
+            say("Each column is also sent under its own name, unless you --ignore it.")
         asyncio.run(send_rows(reader, config, rate=rate, spread=spread))
     if as_json:
         print_json({"topic": topic, "sent": reader.tally.usable, "file": account_of(reader)})

@@ -121,7 +121,7 @@ def test_a_folder_of_parquet_files_is_one_table(tmp_path):
     assert sorted(zip(result.ids, result.values, strict=True)) == list(zip(IDS, VALUES, strict=True))
     assert result.selection.left_out["city"] == "text"
     pl.DataFrame({"other": [1]}).write_parquet(tmp_path / "rows" / "city=Oslo" / "z.parquet")
-    with pytest.raises(UsageError, match="z.parquet has the column"):
+    with pytest.raises(UsageError, match=r"z\.parquet has the column"):
         read(tmp_path / "rows")
 
 
