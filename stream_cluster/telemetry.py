@@ -41,8 +41,9 @@ class Second:
     opened: float
     cpu_s: float
     memory_bytes: int
-    lag: int
+    lag: int | None
     events: int = 0
+    dead_letters: int = 0
     outliers: int = 0
     acknowledgements: int = 0
     latency_sum_s: float = 0.0
@@ -155,6 +156,7 @@ class Telemetry:
         self.partitions: list[int] = []
         self.is_trainer = False
         self.must_upgrade = False
+        self.config_invalid = False
         self.shows_ids = config.model.examples > 0
         self.waiting_for: str | None = None
         self.connected = False
@@ -168,6 +170,7 @@ class Telemetry:
         self.skipped_events = 0
         self.config_errors = 0
         self.dead_letters: Counter[str] = Counter()
+        self.dead_letters_in_a_row = 0
         self.cluster_changes: Counter[str] = Counter()
         self.refit_results: Counter[RefitResult] = Counter()
         self.last_refit = 0.0
@@ -180,11 +183,17 @@ class Telemetry:
         self.seconds: deque[Second] = deque(maxlen=SECONDS_KEPT + 1)
         self._process = psutil.Process()
 
+    @property
+    def total_lag(self) -> int | None:
+        """None while it is not known."""
+        is_known = self.connected and self.ready and self.lag.keys() >= set(self.partitions)
+        return sum(self.lag.values()) if is_known else None
+
     def second(self, now: float) -> Second:
         """The second that holds `now` on the monotonic clock. One in which nobody asks leaves no entry."""
         if not self.seconds or self.seconds[-1].index < int(now):
             memory = self._process.memory_info().rss
-            self.seconds.append(Second(now, time.process_time(), memory, sum(self.lag.values())))
+            self.seconds.append(Second(now, time.process_time(), memory, self.total_lag))
         return self.seconds[-1]
 
     def labelled(
@@ -199,11 +208,15 @@ class Telemetry:
         second.events += events
         second.outliers += outliers
         self.events += events
+        if events:
+            self.dead_letters_in_a_row = 0
         self.outliers += outliers
         self.recent.offer(now, rows, labels, ok, event_id if self.shows_ids else lambda _: None)
 
     def dead_lettered(self, kind: str, count: int) -> None:
         self.dead_letters[kind] += count
+        self.dead_letters_in_a_row += count
+        self.second(time.monotonic()).dead_letters += count
 
     def tombstoned(self, count: int) -> None:
         self.tombstones += count

@@ -79,7 +79,15 @@ def fit(
 
         survey = _survey_for_report(config, reader, rows, len(model.ids))
         with replacing(report) as draft:
-            write_fit_report(draft, title=file.name, model=model, rows=rows.values, steps=steps, survey=survey)
+            write_fit_report(
+                draft,
+                title=file.name,
+                model=model,
+                rows=rows.values,
+                steps=steps,
+                survey=survey,
+                file=account_of(reader),
+            )
         say(f"Saved the report as {report}.")
     if as_json:
         print_json(model.summary() | {"file": account_of(reader)})
@@ -175,7 +183,9 @@ def choose_k(
         from stream_cluster.web.report import write_choose_k_report
 
         with replacing(report) as draft:
-            write_choose_k_report(draft, title=file.name, survey=survey)
+            write_choose_k_report(
+                draft, title=file.name, survey=survey, algorithm=surveyed.algorithm, file=account_of(reader)
+            )
         say(f"Saved the report as {report}.")
     if as_json:
         print_json(survey_summary(survey) | {"file": account_of(reader)})
@@ -219,8 +229,8 @@ def _survey(config: "Config", options: "ModelConfig", reader: "Reader", rows: "S
 
 
 def _survey_for_report(config: "Config", reader: "Reader", rows: "Sample", clusters: int) -> "KSurvey | None":
-    """The curves around the model's k, unless they would take far longer than the fit."""
-    k_max = config.model.k_max if config.model.k == "auto" else max(2 * clusters, 10)
+    """The curves that `choose-k` gives, unless they would take far longer than the fit."""
+    k_max = config.model.k_max if config.model.k == "auto" else max(2 * clusters, config.model.k_max)
     if not config.model.traits.needs_k or len(rows.values) <= k_max:
         return None
     if k_max**2 * rows.values.shape[1] > _SURVEY_BUDGET:

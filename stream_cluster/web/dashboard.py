@@ -12,8 +12,9 @@ from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.telemetry import Sample, Telemetry, Version
 from stream_cluster.web.lineage import lineage_of
-from stream_cluster.web.profiles import profiles_of
-from stream_cluster.web.projection import Plane, plane_for
+from stream_cluster.web.planes import Plane
+from stream_cluster.web.projection import plane_for
+from stream_cluster.web.scene import scene_of
 from stream_cluster.web.serializer import to_json
 from stream_cluster.web.status import history_of, status_of
 
@@ -40,7 +41,9 @@ class Dashboard:
             if seen.model is None:
                 return news
             # The start is in the key so that a page notices a restart, or another worker behind the same address.
-            key, samples = f"{seen.started}-{seen.model.version}-{seen.shows_ids:d}", list(seen.recent.samples)
+            # So is the sample's size, roughly, since a plane that was chosen on few events may not suit many.
+            samples = list(seen.recent.samples)
+            key = f"{seen.started}-{seen.model.version}-{len(samples).bit_length()}-{seen.shows_ids:d}"
             if not seen.shows_ids:
                 samples = [sample._replace(id=None) for sample in samples]
             if self._scene is None or self._scene.key != key:
@@ -53,17 +56,10 @@ class Dashboard:
             return news
 
     def _build(self, key: str, model: Model, versions: Sequence[Version], samples: Sequence[Sample]) -> _Scene:
-        rows = _rows_of(samples, model)
-        # A row is judged by this model, since what was an outlier when it was labelled may now be a cluster.
-        plane = plane_for(model, rows[~model.predict(rows).outlier], self._scene.plane if self._scene else None)
+        plane = plane_for(model, _rows_of(samples, model), self._scene.plane if self._scene else None)
         if not self._telemetry.shows_ids:  # A pinned model keeps those that it was fitted with.
             model = replace(model, examples=((),) * len(model.ids))
-        scene = {
-            "key": key,
-            "plane": plane.summary(),
-            "clusters": profiles_of(model, plane),
-            "lineage": lineage_of(versions),
-        }
+        scene = {"key": key, **scene_of(model, plane), "lineage": lineage_of(versions)}
         return _Scene(key, plane, msgspec.Raw(to_json(scene)))
 
 

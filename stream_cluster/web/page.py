@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import html
+import posixpath
 import re
 from os import PathLike
 from pathlib import Path
@@ -14,15 +15,16 @@ from stream_cluster.web.serializer import to_json
 
 STATIC = Path(__file__).parent / "static"
 
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
+_STYLES = ("common/base.css", "common/figures.css", "map/map.css", "clusters/clusters.css", "report/report.css")
+_IMPORT = re.compile(r'^import \{[^}]*\} from "([\w./]+)";\n', re.MULTILINE)
 
 
 def write_page(path: str | PathLike[str], title: str, data: dict[str, Any]) -> None:
-    script = "\n".join(_with_imports("report.js", {}).values())
-    style = "\n".join(_text_of(name) for name in ("base.css", "figures.css", "report.css"))
-    page = Template(_text_of("report.html")).substitute(
+    script = "\n".join(_with_imports("report/report.js", {}).values())
+    style = "\n".join(_text_of(name) for name in _STYLES)
+    page = Template(_text_of("report/report.html")).substitute(
         title=html.escape(title),
-        icon=base64.b64encode(_text_of("icon.svg").encode()).decode(),
+        icon=base64.b64encode(_text_of("common/icon.svg").encode()).decode(),
         script=script,
         script_hash=_hash_of(script),
         style=style,
@@ -45,7 +47,7 @@ def _with_imports(name: str, modules: dict[str, str]) -> dict[str, str]:
     if name not in modules:
         source = _text_of(name)
         for imported in _IMPORT.findall(source):
-            _with_imports(imported, modules)
+            _with_imports(posixpath.normpath(f"{name}/../{imported}"), modules)
         modules[name] = _IMPORT.sub("", source)
     return modules
 

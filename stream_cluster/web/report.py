@@ -1,6 +1,7 @@
 """The HTML reports of `fit` and `choose-k`."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from os import PathLike
 from typing import Any
 
@@ -13,8 +14,9 @@ from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.selection.survey import KSurvey
 from stream_cluster.web.page import write_page
-from stream_cluster.web.profiles import profiles_of
-from stream_cluster.web.projection import Plane, plane_for
+from stream_cluster.web.planes import Plane
+from stream_cluster.web.projection import plane_for
+from stream_cluster.web.scene import scene_of
 from stream_cluster.web.status import facts_of
 
 _MOST_POINTS = 3000
@@ -30,54 +32,51 @@ def write_fit_report(
     rows: Floats,
     steps: Sequence[Step],
     survey: KSurvey | None = None,
+    file: dict[str, Any] | None = None,
 ) -> None:
-    """Report on `model`, which was fitted on `rows` in `steps`. A seeded sample of the rows is drawn."""
+    """Report on `model`, which was fitted on `rows` in `steps`. A seeded sample of the rows is drawn.
+
+    `file` is the account of the rows and columns that were read.
+    """
     sample = rows[np.random.default_rng(0).choice(len(rows), min(len(rows), _MOST_POINTS), replace=False)]
     labels = model.predict(sample)
-    plane = plane_for(model, sample[~labels.outlier])
+    plane = plane_for(model, sample)
+    frames = _frames_of(steps, model, sample, plane)
     fit = {
         "facts": facts_of(model),
         "iterations": model.iterations,
         "converged": model.converged,
-        "warnings": model.warnings,
-        "plane": plane.summary(),
-        "clusters": profiles_of(model, plane),
+        "scene": scene_of(model, plane),
         "points": {
             "places": plane.place(sample),
             "clusters": labels.cluster,
             "outliers": labels.outlier,
         },
-        "steps": _figures_of(steps),
-        "frames": _frames_of(steps, model, sample, plane),
+        "steps": _figures_of(steps, frames),
+        "frames": frames,
         "dendrogram": _dendrogram_of(model),
     }
-    write_page(path, title, {"fit": fit, "survey": survey and _curves_of(survey)})
+    write_page(
+        path, title, {"fit": fit, "survey": survey and _curves_of(survey, model.options.algorithm), "file": file}
+    )
 
 
-def write_choose_k_report(path: str | PathLike[str], *, title: str, survey: KSurvey) -> None:
-    write_page(path, title, {"fit": None, "survey": _curves_of(survey)})
+def write_choose_k_report(
+    path: str | PathLike[str], *, title: str, survey: KSurvey, algorithm: str, file: dict[str, Any] | None = None
+) -> None:
+    write_page(path, title, {"fit": None, "survey": _curves_of(survey, algorithm), "file": file})
 
 
-def _curves_of(survey: KSurvey) -> dict[str, Any]:
-    return {
-        "ks": survey.ks,
-        "sse": survey.sse,
-        "silhouette": survey.silhouette,
-        "elbow": survey.elbow,
-        "recommended": survey.recommended,
-    }
+def _curves_of(survey: KSurvey, algorithm: str) -> dict[str, Any]:
+    return asdict(survey) | {"algorithm": algorithm}
 
 
-def _figures_of(steps: Sequence[Step]) -> list[dict[str, float | None]]:
-    """Movement is unknown at the first step, and at one that changed the number of centres."""
-    counts = [0, *(len(step.centres) for step in steps)]
+def _figures_of(steps: Sequence[Step], frames: list[dict[str, Any]]) -> list[dict[str, float | None]]:
+    """Movement is that between frames, whose centres are paired, so a step without a frame has none."""
+    movements = {frame["iteration"]: frame.get("movement") for frame in frames}
     return [
-        {
-            "sse": step.sse,
-            "movement": step.movement if len(step.centres) == had else None,
-            "seconds": step.seconds,
-        }
-        for step, had in zip(steps, counts, strict=False)
+        {"sse": step.sse, "movement": movements.get(iteration), "seconds": step.seconds}
+        for iteration, step in enumerate(steps, 1)
     ]
 
 
@@ -100,19 +99,21 @@ def _frames_of(steps: Sequence[Step], model: Model, sample: Floats, plane: Plane
     """
     points = model.preprocessor.transform(sample)
     later, later_ids, unused_id = model.centres, model.ids, model.identity.next_id
-    frames = []
+    frames: list[dict[str, Any]] = []
     for index in _shown_steps(len(steps), len(model.ids))[::-1]:
         centres = model.scaler.transform(steps[index].centres)
         ids = np.full(len(centres), -1)
         matched, partners = _pairs(centres, later)
         ids[matched] = later_ids[partners]
+        if frames:
+            frames[-1]["movement"] = np.linalg.norm(centres[matched] - later[partners], axis=1).max()
         dropped = len(centres) - len(matched)
         ids[ids < 0] = np.arange(unused_id, unused_id + dropped)
         frames.append(
             {
                 "iteration": index + 1,
                 "ids": ids,
-                "places": plane.place(steps[index].centres),
+                "places": plane.place_points(centres, model),
                 "clusters": ids[nearest(points, centres, model.options.metric)[0]],
             }
         )

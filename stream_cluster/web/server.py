@@ -68,7 +68,7 @@ def _application(telemetry: Telemetry, http: HttpConfig) -> web.Application:
         return _json(await dashboard.news(request.query.get("scene", ""), after))
 
     async def page(_: web.Request) -> web.FileResponse:
-        return web.FileResponse(STATIC / "dashboard.html")
+        return web.FileResponse(STATIC / "dashboard/dashboard.html")
 
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)

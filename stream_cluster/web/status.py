@@ -28,11 +28,12 @@ def facts_of(model: Model) -> dict[str, Any]:
         "pinned": model.pinned,
         "reason": model.reason,
         "created": model.created,
-        "dimensions": model.features.dimensions,
+        "dimensions": model.preprocessor.featurizer.dimensions,
         "clusters": len(model.ids),
         "rows": model.rows,
         "sse": model.sse,
         "silhouette": model.silhouette,
+        "warnings": model.warnings,
     }
 
 
@@ -53,13 +54,16 @@ def status_of(telemetry: Telemetry) -> dict[str, Any]:
         "ready": telemetry.ready,
         "trainer": telemetry.is_trainer,
         "partitions": telemetry.partitions,
-        "lag": sum(telemetry.lag.values()),
+        "lag": telemetry.total_lag,
         "events": telemetry.events,
         "outliers": telemetry.outliers,
         "tombstones": telemetry.tombstones,
         "skipped_events": telemetry.skipped_events,
         "dead_letters": telemetry.dead_letters.total(),
         "dead_letter_causes": dict(telemetry.dead_letters.most_common()),
+        "dead_letters_in_a_row": telemetry.dead_letters_in_a_row,
+        "config_invalid": telemetry.config_invalid,
+        "must_upgrade": telemetry.must_upgrade,
         "config_errors": telemetry.config_errors,
         "model": facts_of(telemetry.model) if telemetry.model else None,
         "refits": list(telemetry.refits),
@@ -78,7 +82,8 @@ def history_of(telemetry: Telemetry) -> list[dict[str, float | None]]:
         }
         if second.index >= oldest:
             latency_s = second.latency_sum_s / second.acknowledgements if second.acknowledgements else None
-            history.append({"events": second.events, "outliers": second.outliers, "latency_s": latency_s, **gauges})
+            counts = {"events": second.events, "outliers": second.outliers, "dead_letters": second.dead_letters}
+            history.append({**counts, "latency_s": latency_s, **gauges})
         idle_seconds = following.index - max(second.index + 1, oldest)
-        history += [{"events": 0, "outliers": 0, "latency_s": None, **gauges}] * idle_seconds
+        history += [{"events": 0, "outliers": 0, "dead_letters": 0, "latency_s": None, **gauges}] * idle_seconds
     return history

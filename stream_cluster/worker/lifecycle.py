@@ -151,6 +151,7 @@ class _Run:
 
     async def _report_state(self) -> None:
         while True:
+            self._telemetry.config_invalid = self._live_config.is_invalid
             self._telemetry.shows_ids = self._live_config.current.model.examples > 0
             self._telemetry.connected = self._client.is_reachable
             self._telemetry.ready = self._membership.is_member

@@ -27,6 +27,7 @@ def _content(path: Path) -> bytes | None:
 class LiveConfig:
     def __init__(self, config: Config, on_rejected: Callable[[], None]) -> None:
         self.current = config
+        self.is_invalid = False  # Of the file as it is now.
         self._on_rejected = on_rejected
 
     async def watch(self) -> None:
@@ -50,8 +51,10 @@ class LiveConfig:
             saved.model.require_k()
         except UsageError as error:
             log.error("the config file is invalid, so the worker goes on as it was: %s", error)
+            self.is_invalid = True
             self._on_rejected()
             return
+        self.is_invalid = False
         changed = [key for key, _ in settings_of(Config) if attrgetter(key)(saved) != attrgetter(key)(self.current)]
         live = [key for key in changed if key.partition(".")[0] in _LIVE]
         if live:

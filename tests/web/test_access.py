@@ -32,7 +32,7 @@ async def statuses(client, paths, **headers):
 
 @pytest.mark.parametrize(("token", "refusal"), [(None, 403), (TOKEN, 401)])
 async def test_another_host_name_gets_only_probes_and_metrics_without_the_token(token, refusal):
-    private = ["/", "/api/status", "/api/dashboard", "/static/map.js"]
+    private = ["/", "/api/status", "/api/dashboard", "/static/map/map.js"]
     async with (
         serving(running(blobs(), k=3), HttpConfig(port=0, token=token)) as url,
         aiohttp.ClientSession(url) as client,

@@ -74,16 +74,21 @@ async def test_every_kind_of_report_draws(tmp_path):
         ]:
             model, _ = report_on(rows, path, **options)
             await page.goto(path.as_uri())
-            await expect(page.locator(".profiles article")).to_have_count(len(model.ids))
+            await expect(page.locator(".profiles article")).to_have_count(
+                len(model.ids) + int(model.shares.sum() < 0.9999)
+            )
             await expect(page.locator(".branch")).to_have_count(
                 2 * len(model.dendrogram.merges) if model.dendrogram else 0
             )
 
         survey = survey_k(blobs(), ModelConfig.of(k="auto", k_max=8, scale="none"), seed=0)
-        write_choose_k_report(path, title="blobs", survey=survey)
+        write_choose_k_report(path, title="blobs", survey=survey, algorithm="gmm")
         await page.goto(path.as_uri())
         await expect(page.locator(".tile .value").first).to_have_text("3")
         await expect(page.get_by_role("row").filter(has_text="recommended")).to_contain_text(re.compile("^3"))
+        await expect(page.get_by_role("region", name="How many clusters")).to_contain_text(
+            "k-means on the same rows, not of gmm"
+        )
 
 
 def test_a_report_that_cannot_be_written_says_why(tmp_path):

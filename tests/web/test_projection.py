@@ -22,7 +22,7 @@ def test_clusters_that_lie_in_a_plane_keep_their_distances(offset):
     rows = around([[0, 0], [10, 0], [0, 6]], seed=0, offset=offset)
     model = fit(rows, k=3, scale="none")
     plane = plane_for(model, rows)
-    np.testing.assert_allclose(gaps(plane.place(model.centroids)), gaps(model.centroids), rtol=1e-3)
+    np.testing.assert_allclose(gaps(plane.place_points(model.centres, model)), gaps(model.centroids), rtol=1e-3)
     variances = np.linalg.eigvalsh(np.cov(rows.T))
     assert plane.explained == pytest.approx(variances[-2:].sum() / variances.sum(), rel=1e-3)
 
@@ -46,7 +46,7 @@ def test_a_plane_that_hides_a_new_cluster_is_replaced_without_a_flip():
     model = fit(newer, k=4, scale="none")
     plane = plane_for(model, newer, first)
     assert plane.number == first.number + 1
-    assert np.sort(gaps(plane.place(model.centroids)), axis=1)[:, 1].min() > 4
+    assert np.sort(gaps(plane.place_points(model.centres, model)), axis=1)[:, 1].min() > 4
     long_side = rows[[0, 200]]
     np.testing.assert_allclose(np.diff(plane.place(long_side), axis=0), np.diff(first.place(long_side), axis=0), atol=1)
 
@@ -54,11 +54,36 @@ def test_a_plane_that_hides_a_new_cluster_is_replaced_without_a_flip():
 def test_another_scaling_starts_another_plane():
     rows = around([[0, 0], [10, 0]], seed=0)[:, :2]
     first = plane_for(fit(rows, k=2), rows)
-    second = plane_for(fit(rows, k=2, scale="log"), rows, first)
-    assert [plane.summary()["axes"][0]["measured"] for plane in (first, second)] == [True, False]
+    second = plane_for(fit(rows, k=2, metric="cosine"), rows, first)
+    assert [plane.summary()["kind"] for plane in (first, second)] == ["axes", "components"]
     assert second.number != first.number
 
 
 def test_equal_rows_and_no_rows_have_a_plane():
     model = fit(np.ones((50, 5)), k=1)
-    assert plane_for(model, np.empty((0, 5))).place(model.centroids).tolist() == [[0, 0]]
+    assert plane_for(model, np.empty((0, 5))).place_points(model.centres, model).tolist() == [[0, 0]]
+
+
+def test_a_plane_claims_no_share_of_the_spread_without_rows_to_judge_by():
+    rows = around([[0, 0], [3, 0], [0, 3]], seed=0)
+    model = fit(rows, k=3, scale="none")
+    blind = plane_for(model, rows[:0])
+    assert blind.explained is None
+    assert plane_for(model, rows, blind).explained == pytest.approx(plane_for(model, rows).explained, abs=0.01)
+
+
+def test_clusters_that_no_plane_parts_are_spread_out_beside_their_likes_and_stay_there():
+    # Ten pairs of like clusters, each pair in a direction of its own.
+    centres = np.hstack([np.repeat(4 * np.eye(10), 2, axis=0), np.kron(np.eye(10), [[1], [-1]])])
+    rows = around(centres, seed=0)
+    model = fit(rows, k=20, scale="none")
+    plane = plane_for(model, rows)
+    places = plane.place(centres)
+    assert plane.summary()["kind"] == "islands"
+    nearest_centre = np.linalg.norm(plane.place(rows)[:, None] - places, axis=2).argmin(axis=1)
+    assert (nearest_centre == np.repeat(range(20), 200)).mean() > 0.99
+    assert np.median(np.diag(gaps(places), 1)[::2]) < np.median(gaps(places)) / 2
+
+    newer = around(centres, seed=1)
+    moves = plane_for(fit(newer, k=20, scale="none"), newer, plane).place(centres) - places
+    assert np.median(np.linalg.norm(moves, axis=1)) < 1

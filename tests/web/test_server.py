@@ -142,9 +142,9 @@ async def test_a_page_is_sent_only_what_it_lacks():
 
 
 async def test_a_scene_is_built_once_for_all_pages_and_off_the_event_loop(monkeypatch):
-    threads, profiles_of = [], dashboard.profiles_of
+    threads, scene_of = [], dashboard.scene_of
     monkeypatch.setattr(
-        dashboard, "profiles_of", lambda *given: threads.append(threading.current_thread()) or profiles_of(*given)
+        dashboard, "scene_of", lambda *given: threads.append(threading.current_thread()) or scene_of(*given)
     )
     async with client_of(running(blobs(), k=3)) as client:
         await get_json(client, "/api/status")

@@ -61,7 +61,7 @@ export function lineChart({ title, xs, ys, xLabel, format, height = 240, fromZer
       element,
       svg(
         "svg",
-        { width, height, role: "img", "aria-label": summary },
+        { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": summary },
         yTicks.values.map((value) => [
           svg("path", { class: "grid", d: `M${CHART_MARGIN.left} ${y(value)}H${right}` }),
           svg("text", { x: CHART_MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, format(value, yTicks.step)),

@@ -25,6 +25,13 @@ export function show(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
 }
 
+/** As `show`, and the focus passes to the new element that has the same `data-key`. */
+export function showKeepingFocus(element, ...children) {
+  const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
+  show(element, children);
+  if (key) element.querySelector(`[data-key="${key}"]`)?.focus({ preventScroll: true });
+}
+
 export function byId(id) {
   return document.getElementById(id);
 }
@@ -45,6 +52,12 @@ export function onWidth(element, draw) {
   new ResizeObserver(() => requestAnimationFrame(() => element.clientWidth && drawAt(element.clientWidth))).observe(
     element,
   );
+  // Nothing is observed while a page is laid out for printing.
+  addEventListener("beforeprint", () => element.clientWidth && drawAt(element.clientWidth));
+}
+
+export function notice(tone, text) {
+  return html("p", { class: "notice", "data-tone": tone }, text);
 }
 
 export function emptyState(title, detail) {

@@ -41,6 +41,9 @@ export const duration = orDash((seconds) => {
   return seconds < 172_800 ? `${inFull(seconds / 3600)} h` : `${inFull(seconds / 86_400)} days`;
 });
 
+/** A date that is given in days since 1970. */
+export const day = orDash((days) => new Date(days * 86_400_000).toJSON()?.split("T")[0] ?? quantity(days));
+
 /** The time of day, or the date and the minute if it was not today. */
 export function moment(epochSeconds) {
   const date = new Date(epochSeconds * 1000);

@@ -1,9 +1,9 @@
 // The lineage: a lane for each cluster across the model's versions, as thick as its share, and its changes in words.
 
-import { colourOf, inkOn } from "./colours.js";
-import { emptyState, html, svg } from "./dom.js";
-import { moment, percent, plural } from "./format.js";
-import { badge, nameOf } from "./profiles.js";
+import { colourOf, inkOn } from "../common/colours.js";
+import { emptyState, html, svg } from "../common/dom.js";
+import { moment, percent, plural } from "../common/format.js";
+import { badge, nameOf } from "../clusters/profiles.js";
 
 const LANE_HEIGHT = 28;
 const LANES_LEFT = 44;

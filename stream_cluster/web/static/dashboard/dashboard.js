@@ -1,49 +1,43 @@
 // The dashboard: asks the worker for news once a second while the page is in view, and passes it to the panels.
 
-import { byId, emptyState, html, onChange, onWidth, show } from "./dom.js";
-import { plural, whole } from "./format.js";
+import { Explorer } from "../clusters/explorer.js";
+import { byId, emptyState, html, notice, onChange, onWidth, show } from "../common/dom.js";
+import { plural } from "../common/format.js";
+import { healthOf, silenceOf } from "./health.js";
 import { deadLettersOf, refitsOf } from "./ledgers.js";
 import { changeLogOf, timelineOf } from "./lineage.js";
-import { ClusterMap, describePlane } from "./map.js";
-import { Roster } from "./roster.js";
 import { vitalsOf } from "./vitals.js";
 
 const POLL_MS = 1000;
-const PATIENCE_MS = 10_000;
+const OVERDUE_MS = 5000;
+const PATIENCE_MS = 20_000;
+const LONGEST_PRESS_MS = 2000;
 const MOST_POINTS = 1500;
-const STATES = {
-  labelling: ["Labelling", "good"],
-  standby: ["Standing by", "calm", "This worker holds no partition. It takes over when another one leaves."],
-  waiting: ["Waiting", "calm"],
-  disconnected: ["No Kafka", "bad", "Kafka is not answering. The worker keeps trying, and goes on by itself."],
-  stuck: ["Stuck", "bad", "The worker has stopped making progress. Its log says more."],
-  unreachable: ["Offline", "bad", "The worker is not answering. This is the last that it said."],
-};
 
 let scene = null;
 let points = [];
-let selected = null;
+let heard = null;
 let isPaused = false;
+let pressEnded = Promise.resolve();
 
-const map = new ClusterMap(byId("map"), { onSelect: select, fadesOldPoints: true });
-const roster = new Roster(byId("clusters"), { onSelect: select });
+const explorer = new Explorer({ title: "Recent events", fadesOldPoints: true });
 
-function select(id) {
-  selected = scene?.clusters.some((cluster) => cluster.id === id) ? id : null;
-  map.select(selected);
-  if (scene) roster.select(selected);
-}
-
-const showState = onChange((state, waitingFor, configErrors) => {
-  const [label, tone, explanation] = STATES[state];
-  byId("state").dataset.tone = byId("notice").dataset.tone = tone;
+const showHealth = onChange(({ label, tone, notices }) => {
+  byId("state").dataset.tone = tone;
   show(byId("state"), label);
-  const notices = [
-    explanation ?? (waitingFor && `Waiting for ${waitingFor}.`),
-    configErrors > 0 && `${plural(configErrors, "invalid config file")} refused since the start; the log says why.`,
-  ];
-  show(byId("notice"), notices.filter(Boolean).join(" "));
+  show(
+    byId("notices"),
+    notices.map((each) => notice(...each)),
+  );
 });
+
+/** Grey the page out. A worker that does not answer has no present figures at all. */
+function showSilence(cause) {
+  if (isPaused && cause !== "paused") return;
+  document.body.classList.add("stale");
+  showHealth(silenceOf(cause, heard?.time));
+  if (heard && !isPaused) show(byId("vitals"), vitalsOf({ ...heard, lag: null, time: NaN }, []));
+}
 
 const showIdentity = onChange((name, topics, isTrainer, model) => {
   document.title = `${name} · stream-cluster`;
@@ -83,16 +77,13 @@ function showTimeline() {
 }
 
 function showScene() {
-  const { clusters, lineage, plane } = scene;
+  const { clusters, lineage } = scene;
   const splits = lineage.versions.flatMap(({ changes }) => changes).filter(({ kind }) => kind === "split");
   const parents = new Map(splits.flatMap(({ from, to }) => to.map((id) => [id, from[0]])));
   for (const cluster of clusters) cluster.parent = parents.get(cluster.id);
-  roster.update(clusters);
-  select(selected);
+  explorer.update(scene);
   showTimeline();
   show(byId("changes"), changeLogOf(lineage));
-  show(byId("map-note"), describePlane(plane));
-  show(byId("clusters-note"), `${whole(clusters.length)}, with their shares`);
   const cut = lineage.unshown > 0 ? `; ${plural(lineage.unshown, "more cluster")} not drawn` : "";
   show(byId("lineage-note"), `Each lane is as thick as its cluster's share${cut}`);
 }
@@ -103,11 +94,16 @@ function takeEvents(events, isNewScene) {
   const fresh = events.filter(({ key }) => key > newestSeen);
   fresh.forEach((event, index) => (event.appearsAt = performance.now() + (POLL_MS * index) / fresh.length));
   points = (isNewScene ? events : [...points, ...events]).slice(-MOST_POINTS);
-  if (isNewScene || events.length) map.update({ plane: scene.plane, points, centres: scene.clusters });
+  if (isNewScene || events.length) explorer.map.update({ plane: scene.plane, points, centres: scene.clusters });
 }
 
 function render({ status, history, scene: newScene, events }) {
-  showState(status.state, status.model && status.waiting_for, status.config_errors);
+  // After a restart, the numbers of events and planes begin again.
+  if (status.started !== heard?.started) points = [];
+  if (newScene) newScene.plane.number = `${status.started} ${newScene.plane.number}`;
+  heard = status;
+  document.body.classList.remove("stale");
+  showHealth(healthOf(status, history));
   showIdentity(status.name, status.topics, status.trainer, status.model);
   show(byId("vitals"), vitalsOf(status, history));
   showRefits(status.refits);
@@ -119,13 +115,20 @@ function render({ status, history, scene: newScene, events }) {
   takeEvents(events, Boolean(newScene));
 }
 
+/** The news, or else the cause of the silence. */
 async function fetchNews() {
   const known = new URLSearchParams({ scene: scene?.key ?? "", after: points.at(-1)?.key ?? 0 });
+  const overdue = setTimeout(showSilence, OVERDUE_MS, "unreachable");
   try {
-    const response = await fetch(`api/dashboard?${known}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    return response.ok ? await response.json() : null;
+    // Not a relative address, which `fetch` refuses if the page's own holds a password.
+    const url = new URL(`api/dashboard?${known}`, location.origin + location.pathname);
+    const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    if (response.ok) return await response.json();
+    return [401, 403].includes(response.status) ? "refused" : "unreachable";
   } catch {
-    return null;
+    return "unreachable";
+  } finally {
+    clearTimeout(overdue);
   }
 }
 
@@ -133,18 +136,27 @@ async function poll() {
   try {
     if (isPaused || document.hidden) return;
     const news = await fetchNews();
-    if (!news) showState("unreachable");
+    await pressEnded;
+    if (typeof news === "string") showSilence(news);
     else if (!isPaused) render(news);
   } finally {
     setTimeout(poll, POLL_MS);
   }
 }
 
+// A click is lost if what was pressed is replaced or moved before the release, so news waits for that.
+addEventListener("pointerdown", () => {
+  pressEnded = new Promise((resolve) => {
+    setTimeout(resolve, LONGEST_PRESS_MS);
+    addEventListener("click", () => setTimeout(resolve), { once: true });
+  });
+});
 byId("pause").addEventListener("click", () => {
   isPaused = !isPaused;
   show(byId("pause"), isPaused ? "Resume view" : "Pause view");
+  if (isPaused) showSilence("paused");
 });
-document.addEventListener("keydown", ({ key }) => key === "Escape" && select(null));
+show(byId("explorer"), Object.values(explorer.panels));
 onWidth(byId("timeline"), showTimeline);
 showWait(null);
 poll();

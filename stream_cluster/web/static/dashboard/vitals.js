@@ -1,10 +1,10 @@
 // The dashboard's row of tiles: each figure now, and over the last two minutes.
 
-import { sparkline } from "./charts.js";
-import { count, duration, mebibytes, percent, plural } from "./format.js";
-import { tile } from "./tiles.js";
+import { sparkline } from "../common/charts.js";
+import { count, duration, mebibytes, percent, plural } from "../common/format.js";
+import { tile } from "../common/tiles.js";
+import { isRejecting, sumOf } from "./health.js";
 
-const sumOf = (seconds, key) => seconds.reduce((sum, second) => sum + second[key], 0);
 const meanOf = (seconds, key) => sumOf(seconds, key) / seconds.length;
 
 export function vitalsOf(status, history) {
@@ -23,8 +23,15 @@ export function vitalsOf(status, history) {
     {
       label: "Lag",
       value: count(status.lag),
-      note: `events, in ${plural(status.partitions.length, "partition")}`,
+      note: status.lag === null ? "unknown" : `events, in ${plural(status.partitions.length, "partition")}`,
       chart: sparkline(series("lag"), Math.max(100, meanOf(lastMinute, "events") || 0)),
+    },
+    {
+      label: "Dead letters",
+      value: count(status.dead_letters),
+      note: `${percent(status.dead_letters / (status.dead_letters + status.events) || 0)} of events`,
+      tone: isRejecting(status, history) ? "bad" : status.dead_letters > 0 && "warning",
+      chart: sparkline(series("dead_letters"), 1),
     },
     {
       label: "Latency",
@@ -42,7 +49,7 @@ export function vitalsOf(status, history) {
     {
       label: "Memory",
       value: mebibytes(history.at(-1)?.memory_bytes),
-      note: `up for ${duration(Math.max(1, Math.round(status.time - status.started)))}`,
+      note: status.time ? `up for ${duration(Math.max(1, Math.round(status.time - status.started)))}` : "unknown",
       chart: sparkline(series("memory_bytes"), 1.5 * (history.at(-1)?.memory_bytes ?? 0)),
     },
   ].map(tile);

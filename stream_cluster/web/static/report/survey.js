@@ -1,10 +1,24 @@
 // The curves that help to choose k.
 
-import { lineChart } from "./charts.js";
-import { html, table } from "./dom.js";
-import { quantity, score } from "./format.js";
-import { panel } from "./panels.js";
-import { tile } from "./tiles.js";
+import { lineChart } from "../common/charts.js";
+import { html, notice, table } from "../common/dom.js";
+import { quantity, score } from "../common/format.js";
+import { panel } from "../common/panels.js";
+import { tile } from "../common/tiles.js";
+
+/** The recommended k, why, and how firmly. `fitted` is the k of the report's own model, if it has one. */
+export function verdictOf({ ks, recommended, reason, warnings, algorithm }, fitted) {
+  const lines = [
+    `Of ${ks[0]} to ${ks.at(-1)}, k = ${recommended} is recommended${fitted && fitted !== recommended ? `; this model has ${fitted}` : ""}.`,
+    reason,
+    !algorithm.endsWith("kmeans") && `The curves are those of k-means on the same rows, not of ${algorithm}.`,
+  ];
+  return panel(
+    { title: "How many clusters", span: "full" },
+    html("p", {}, lines.filter(Boolean).join(" ")),
+    warnings.map((warning) => notice("warning", warning)),
+  );
+}
 
 export function surveyCurves({ ks, sse, silhouette, elbow, recommended }) {
   const curve = (title, note, ys, format, mark) => {
@@ -15,11 +29,11 @@ export function surveyCurves({ ks, sse, silhouette, elbow, recommended }) {
   return html(
     "div",
     { class: "pair" },
-    curve("Elbow", "SSE; past the bend, more clusters gain little", sse, quantity, {
+    curve("Elbow", "SSE of k-means; past the bend, more clusters gain little", sse, quantity, {
       x: elbow,
       label: `elbow: ${elbow}`,
     }),
-    curve("Silhouette", "Higher is better", silhouette, score, {
+    curve("Silhouette", "Of k-means; higher is better", silhouette, score, {
       x: recommended,
       label: `recommended: ${recommended}`,
     }),
@@ -44,10 +58,11 @@ export function surveyReport(survey) {
   ]);
   return [
     html("dl", { class: "tiles three" }, tiles.map(tile)),
+    verdictOf(survey),
     surveyCurves(survey),
     panel(
       { title: "Every k", span: "full" },
-      html("div", { class: "scrolling" }, table(["k", "SSE", "Silhouette"], rows)),
+      html("div", { class: "ks" }, table(["k", "SSE", "Silhouette"], rows)),
     ),
   ];
 }

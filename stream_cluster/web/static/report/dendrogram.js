@@ -1,11 +1,11 @@
 // The top of a hierarchical model's tree. A branch that lies within one cluster takes its colour.
 
-import { colourOf } from "./colours.js";
-import { html, onWidth, show, svg } from "./dom.js";
-import { percent, plural, resolved } from "./format.js";
-import { linear, ticksOf } from "./scales.js";
+import { colourOf } from "../common/colours.js";
+import { html, onWidth, show, svg } from "../common/dom.js";
+import { percent, plural, resolved } from "../common/format.js";
+import { linear, ticksOf } from "../common/scales.js";
 
-const TREE_HEIGHT = 340;
+const LABEL_ROW = 13;
 const TREE_FLOOR = 312;
 const TREE_LEFT = 56;
 
@@ -29,7 +29,7 @@ function nodesOf({ merges, clusters, shares }) {
 
 export function dendrogramOf(tree) {
   const nodes = nodesOf(tree);
-  const element = html("div", { class: "chart", "--height": `${TREE_HEIGHT}px` });
+  const element = html("div", { class: "chart" });
   const top = Math.max(...nodes.map((node) => node.height));
   const y = linear([0, top], [TREE_FLOOR, 10]);
   const ticks = ticksOf([0, top], 5);
@@ -50,23 +50,27 @@ export function dendrogramOf(tree) {
         },
         svg("title", {}, `${percent(child.share)} of the rows`),
       );
-    let freeFrom = 0;
-    const label = ({ slot, cluster }) => {
-      if (x(slot) < freeFrom) return null;
-      freeFrom = x(slot) + 26;
-      return svg("text", { class: "strong", x: x(slot), y: TREE_FLOOR + 18, "text-anchor": "middle" }, cluster);
-    };
+    // Each label goes in the first row that has room for it.
+    const freeFrom = [];
+    const labels = clusterTops.map(({ slot, cluster }) => {
+      const half = 3.6 * String(cluster).length + 2;
+      const row = [...freeFrom, 0].findIndex((free) => free <= x(slot) - half);
+      freeFrom[row] = x(slot) + half;
+      const at = { x: x(slot), y: TREE_FLOOR + 16 + row * LABEL_ROW, "text-anchor": "middle" };
+      return svg("text", { class: "leaf", "--colour": colourOf(cluster), ...at }, cluster);
+    });
+    const height = TREE_FLOOR + 10 + freeFrom.length * LABEL_ROW;
     show(
       element,
       svg(
         "svg",
-        { width, height: TREE_HEIGHT, role: "img", "aria-label": `A tree of ${plural(tree.merges.length, "merge")}` },
+        { width, height, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `A tree of ${plural(tree.merges.length, "merge")}` },
         ticks.values.map((value) => [
           svg("path", { class: "grid", d: `M${TREE_LEFT} ${y(value)}H${width}` }),
           svg("text", { x: TREE_LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, resolved(value, ticks.step)),
         ]),
         nodes.map((node) => node.children?.map((child) => branch(node, child))),
-        clusterTops.map(label),
+        labels,
       ),
     );
   });

@@ -1,7 +1,8 @@
 // The dashboard's two lists: refits, and dead letters by cause.
 
-import { emptyState, html, table } from "./dom.js";
-import { count, duration, moment, plural, quantity, score } from "./format.js";
+import { emptyState, html, table } from "../common/dom.js";
+import { count, duration, moment, plural, quantity, score } from "../common/format.js";
+import { causeText } from "./health.js";
 
 function convergenceOf({ iterations, converged }) {
   if (converged === null) return "–";
@@ -15,7 +16,7 @@ export function refitsOf(refits) {
   if (!refits.length) return emptyState("No refits yet", "Each fit is listed here, with what came of it.");
   const outcome = ({ result, version, verdict }) => [
     html("span", { class: `tag ${result}` }, result === "published" ? `v${version}` : result),
-    html("span", { class: "verdict", title: verdict }, verdict),
+    html("span", { class: "verdict" }, verdict),
   ];
   return table(
     ["When", "Reason", "Outcome", "Rows", "Took", "Converged", "SSE", "Silhouette"],
@@ -40,7 +41,7 @@ export function deadLettersOf(causes, tombstones, skipped) {
     html(
       "li",
       {},
-      html("span", { class: "clipped" }, cause.replaceAll(/[_-]/g, " ")),
+      html("span", {}, causeText(cause)),
       html("span", { class: "number" }, count(number)),
       html("span", { class: "bar", "--size": number / entries[0][1] }),
     );

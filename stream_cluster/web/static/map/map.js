@@ -1,21 +1,24 @@
 // The map: points and cluster centres on a plane. Whatever is given a new place glides to it.
 
-import { badge, nameOf } from "./profiles.js";
-import { html, prefersStillness, show } from "./dom.js";
-import { percent, plural } from "./format.js";
-import { paintAxes, paintCentres, paintPoints, pixelOf } from "./painting.js";
-import { linear } from "./scales.js";
+import { badge, nameOf } from "../clusters/profiles.js";
+import { html, prefersStillness, show } from "../common/dom.js";
+import { percent, plural } from "../common/format.js";
+import { Markers } from "./markers.js";
+import { isInView, paintAxes, paintCentres, paintPoints, pixelOf } from "./painting.js";
+import { linear } from "../common/scales.js";
 import { frameAround, withEqualUnits } from "./viewport.js";
+import { Zoom } from "./zoom.js";
 
 const POINTER_REACH = 16;
 const TRAIL_LENGTH = 20;
 const FADE_IN_MS = 250;
-const MOST_OUTLINED = 600;
 
-/** What the plane's axes are, in words. */
-export function describePlane(plane) {
-  if (plane.explained === null) return "In the input's units";
-  return `${plural(plane.dimensions, "feature")} seen on a plane that holds ${percent(plane.explained)} of their spread`;
+/** How to read the plane, in words. */
+export function describePlane({ kind, dimensions, explained }) {
+  if (kind === "axes") return "In the input's units";
+  if (kind === "islands") return "Like clusters are neighbours. They are spread apart, so gaps are not to scale";
+  const holds = explained === null ? "" : ` that holds ${percent(explained)} of their spread`;
+  return `${plural(dimensions, "feature")} seen on a plane${holds}`;
 }
 
 export class ClusterMap {
@@ -31,18 +34,30 @@ export class ClusterMap {
   #paintedAt = 0;
   #settlesAt = 0;
   #isScheduled = false;
+  #markers;
+  #zoom;
   #glideMs;
   #fadesOldPoints;
 
   constructor(container, { onSelect, glideMs = 220, fadesOldPoints = false }) {
     this.#glideMs = glideMs;
     this.#fadesOldPoints = fadesOldPoints;
-    container.append(this.#canvas, this.#tooltip);
+    this.#markers = new Markers(onSelect);
+    container.append(this.#canvas, this.#markers.element, this.#tooltip);
+    this.#zoom = new Zoom(container, {
+      view: () => this.#view,
+      focus: () => this.#centres.find(({ id, shown }) => id === this.#selected && isInView(this.#view, shown)),
+      redraw: () => this.#wake(),
+    });
+    addEventListener("beforeprint", () => this.#plane && this.#paint(Infinity));
+    addEventListener("afterprint", () => this.#wake());
     new ResizeObserver(() => this.#wake()).observe(this.#canvas);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#wake());
     this.#canvas.addEventListener("pointermove", (event) => this.#describe(event));
     this.#canvas.addEventListener("pointerleave", () => (this.#tooltip.hidden = true));
-    this.#canvas.addEventListener("click", (event) => onSelect(this.#nearest(event)?.cluster ?? null));
+    this.#canvas.addEventListener("click", (event) => {
+      if (!this.#zoom.wasDragged) onSelect(this.#nearest(event)?.cluster ?? null);
+    });
   }
 
   /**
@@ -51,11 +66,12 @@ export class ClusterMap {
    */
   update({ plane, points, centres, keepsTrails = true }) {
     const isSamePlane = plane.number === this.#plane?.number;
+    if (plane.kind !== this.#plane?.kind) this.#zoom.set(null);
     // One feature has no second axis, so its points are spread upwards by their keys.
     const spread = (key) => ((key * 0.618034) % 1) + ((key * key * 0.414214) % 1) - 1;
     const oldPoints = new Map(this.#points.map((point) => [point.key, point]));
     this.#points = points.map((given) => {
-      const point = { ...given, y: plane.axes[1] ? given.y : spread(given.key) };
+      const point = { ...given, y: plane.axes.length === 1 ? spread(given.key) : given.y };
       return { ...point, shown: oldPoints.get(point.key)?.shown ?? { x: point.x, y: point.y } };
     });
     const oldCentres = new Map(this.#centres.map((centre) => [centre.id, centre]));
@@ -103,10 +119,11 @@ export class ClusterMap {
   }
 
   #layOut(width, height) {
-    const [across, up] = this.#plane.axes;
-    const box = { left: up?.measured ? 50 : 0, right: width, top: 0, bottom: height - (across.measured ? 22 : 0) };
-    const equalUnits = this.#plane.equal_units;
-    const frame = equalUnits ? withEqualUnits(this.#shownFrame, box.right - box.left, box.bottom) : this.#shownFrame;
+    const { kind, axes, equal_units } = this.#plane;
+    const hasTicks = kind === "axes";
+    const box = { left: hasTicks && axes.length > 1 ? 50 : 0, right: width, top: 0, bottom: height - (hasTicks ? 22 : 0) };
+    const wanted = this.#zoom.frame ?? this.#shownFrame;
+    const frame = equal_units ? withEqualUnits(wanted, box.right - box.left, box.bottom) : wanted;
     const style = getComputedStyle(this.#canvas);
     const colour = (name) => style.getPropertyValue(`--${name}`);
     return {
@@ -115,7 +132,8 @@ export class ClusterMap {
       x: linear(frame.x, [box.left, box.right]),
       y: linear(frame.y, [box.bottom, box.top]),
       selected: this.#selected,
-      crowded: this.#centres.length > MOST_OUTLINED,
+      isZoomed: Boolean(this.#zoom.frame),
+      reserved: [{ x: width - 52, y: 14, width: 104, height: 28 }], // By the zoom's buttons.
       theme: {
         font: style.fontFamily,
         ground: colour("surface"),
@@ -139,9 +157,12 @@ export class ClusterMap {
     const newest = this.#points.length - 1;
     const opacityOf = ({ appearsAt = -FADE_IN_MS }, index) =>
       Math.min((now - appearsAt) / FADE_IN_MS, 1) * (this.#fadesOldPoints ? 0.85 - (newest - index) / 2400 : 0.65);
-    paintAxes(context, this.#view, this.#plane.axes);
+    paintAxes(context, this.#view, this.#plane);
     paintPoints(context, this.#view, this.#points, opacityOf);
-    paintCentres(context, this.#view, this.#centres, this.#points);
+    context.font = `550 11.5px ${this.#view.theme.font}`;
+    const markers = this.#markers.arrange(this.#view, this.#centres, this.#points, (text) => context.measureText(text).width);
+    paintCentres(context, this.#view, this.#centres, markers);
+    this.#canvas.classList.toggle("zoomed", this.#view.isZoomed);
   }
 
   #nearest({ offsetX, offsetY }) {
@@ -149,13 +170,14 @@ export class ClusterMap {
     const within = (things, reach) => {
       let nearest = null;
       for (const thing of things) {
+        if (this.#view.isZoomed && !isInView(this.#view, thing.shown)) continue;
         const [x, y] = pixelOf(this.#view, thing.shown);
         const distance = Math.hypot(x - offsetX, y - offsetY);
         if (distance < reach) [nearest, reach] = [thing, distance];
       }
       return nearest;
     };
-    return within(this.#centres, this.#centres.length > 40 ? 4 : 12) ?? within(this.#points, POINTER_REACH);
+    return within(this.#centres, 5) ?? within(this.#points, POINTER_REACH);
   }
 
   #describe(event) {

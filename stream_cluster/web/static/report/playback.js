@@ -1,6 +1,6 @@
 // Controls that step through a fit's iterations, and end on the finished model.
 
-import { html, prefersStillness, show } from "./dom.js";
+import { html, prefersStillness, show } from "../common/dom.js";
 
 const WHOLE_RUN_MS = 9000;
 
