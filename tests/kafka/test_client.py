@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from aiokafka.errors import KafkaConnectionError
-from aiokafka.protocol.group import JoinGroupRequest
+from aiokafka.protocol.group import JoinGroupRequest, SyncGroupRequest
 
 from stream_cluster import Config
 from stream_cluster.admin.check import Checker
@@ -70,6 +70,21 @@ async def test_a_refused_join_is_tried_again_only_if_the_cause_passes(answers, c
         await client.refresh()
         with pytest.raises(error, match=words):
             await _Client(client, CONFIG).send(2, JoinGroupRequest(CONFIG.group, 1, 1, "", None, "consumer", []))
+
+
+async def test_a_coordinator_that_never_completes_a_rebalance_is_reported(answers, caplog, monkeypatch):
+    monkeypatch.setattr("stream_cluster.kafka.client.client._QUIET_FOR_S", 0.05)
+    with KafkaClient(CONFIG.kafka, patience_s=None) as client:
+        answers[1] = metadata(1, epoch=0)
+        await client.refresh()
+        member = _Client(client, CONFIG)
+        for _ in range(6):
+            answers[2] = SimpleNamespace(error_code=0)
+            await member.send(2, JoinGroupRequest(CONFIG.group, 1, 1, "", None, "consumer", []))
+            answers[2] = SimpleNamespace(error_code=15)
+            with pytest.raises(KafkaConnectionError):
+                await member.send(2, SyncGroupRequest(CONFIG.group, 1, "member", None, []))
+    assert "CoordinatorNotAvailable" in caplog.text
 
 
 @pytest.mark.parametrize(("down", "status"), [([3], "warning"), ([2, 3], "failed")])

@@ -31,7 +31,7 @@ class _ZooKeeper(Node):
 
 
 class _ZooKeeperBroker(Node):
-    ready_line = "[KafkaServer id=1] started"
+    ready_line = "] started"
 
 
 def class_path(version: str) -> list[Path]:

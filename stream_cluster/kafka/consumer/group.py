@@ -26,6 +26,14 @@ _HEARTBEAT_MS = 500  # A member learns of a rebalance only from a heartbeat.
 _REBALANCE_TIMEOUT_S = 30
 _LEAVE_TIMEOUT_S = 3
 _PARTITION_CHECK_S = 5
+# aiokafka would take each of these for fatal, or try again for ever without saying why.
+_HANDLED_HERE = (
+    codes.UnknownError,
+    codes.RequestTimedOutError,
+    codes.GroupLoadInProgressError,
+    codes.GroupCoordinatorNotAvailableError,
+    codes.NotCoordinatorForGroupError,
+)
 
 
 class _Client(internals.CoordinatorClient):
@@ -56,16 +64,16 @@ class _Client(internals.CoordinatorClient):
             member = *internals.heartbeat_sender(request), self._config.kafka.group_instance_id
             request = protocol.Heartbeat(self._config.group, *member)
         response = await self._try(lambda: self._ask(node, request, timeout_s))
-        self._backoff = None
+        if not isinstance(request, JoinGroupRequest):  # A join can succeed while every sync after it fails.
+            self._backoff = None
         return response
 
     async def _ask(self, node: int, request: Any, timeout_s: float) -> Any:
-        """Deal with the codes that aiokafka does not know, and with the passing ones that it would take for fatal."""
         group = self._config.group
         address = self._client.address(node, f"the coordinator of {group}")
         response = await self.pool.request(address, request, timeout_s)
         error = codes.for_code(response.error_code)
-        if error in (codes.UnknownError, codes.RequestTimedOutError, codes.GroupLoadInProgressError):
+        if error in _HANDLED_HERE:
             check(response.error_code, coordinator_need(CoordinationType.GROUP, group))
         if error is codes.RebalanceInProgressError and isinstance(request, JoinGroupRequest):
             raise Unavailable(f"the group {group} began another rebalance")
