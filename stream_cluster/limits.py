@@ -4,6 +4,7 @@ MIB = 1 << 20
 
 MAX_FEATURES = 4096
 MAX_CLUSTERS = 4096
-MAX_MODEL_BYTES = 8 * MIB
+MAX_MODEL_BYTES = 64 * MIB
 MAX_NESTING = 32
 MAX_EXPANDED_BATCH_BYTES = 64 * MIB
+MAX_RETRIED_BATCH_BYTES = 1024 * MIB  # `dead-letters retry` holds nothing else, so it can open a larger one.

@@ -45,7 +45,7 @@ def list_(config: "Config", as_json: bool) -> None:
 @with_config
 def retry(config: "Config", as_json: bool) -> None:
     """Label the dead letters that now decode, each once, into the labels topic."""
-    from stream_cluster.admin.dead_letters import retry_dead_letters
+    from stream_cluster.admin.retry import retry_dead_letters
 
     labelled, causes = with_client(config, retry_dead_letters)
     remaining = sum(cause.count for cause in causes)

@@ -9,6 +9,8 @@ from stream_cluster.formats.codec import Codec
 from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
+from stream_cluster.kafka.records.columns import Column, pack_headers
+from stream_cluster.worker.labeller.headers import HeaderFilter
 
 
 def warm_up_transport() -> None:
@@ -20,6 +22,7 @@ def warm_up_transport() -> None:
     fetched = Fetched(batch.topic, np.array(batch.data))
     fetched.add(0, 0, 0, len(batch.data))
     list(BatchReader().blocks(fetched))
+    HeaderFilter().inherited(Column.of([pack_headers([(b"name", None)])]))
 
 
 def warm_up_codec(config: Config) -> None:

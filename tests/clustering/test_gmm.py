@@ -144,6 +144,6 @@ def test_steps_are_reported_and_max_iter_holds():
 
 def test_a_model_past_the_size_limit_is_refused_before_the_fit():
     rows = np.random.default_rng(0).normal(size=(40, 768))
-    with pytest.raises(UsageError, match=r'limit of 8 MiB.*covariance = "diag"'):
-        fit(rows, k=4, algorithm="gmm")
+    with pytest.raises(UsageError, match=r'limit of 64 MiB.*covariance = "diag"'):
+        fit(rows, k=29, algorithm="gmm")
     assert len(Model.from_bytes(fit(rows, k=3, algorithm="gmm").to_bytes()).ids) == 3

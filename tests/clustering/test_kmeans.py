@@ -204,7 +204,7 @@ def test_a_summary_keeps_the_mass_and_the_mean_and_a_batch_a_rare_group():
         (np.empty((0, 2)), {}, "no rows"),
         (np.empty((5, 0)), {}, "no features"),
         (np.ones((2, 4097)), {}, "limit of 4,096"),
-        (np.ones((2, 300)), {"k": 4000}, "limit of 8 MiB"),
+        (np.ones((2, 2100)), {"k": 4000}, "limit of 64 MiB"),
         (np.ones((2, 2)), {"k": None}, "model.k is required"),
         (np.ones((2, 2)), {"weights": [1]}, "a weight for each"),
         (np.ones((2, 2)), {"weights": [1, -1]}, "not negative"),

@@ -66,7 +66,7 @@ def test_the_file_is_a_plain_msgpack_map_with_a_format_number(models):
         (b"\x82\xa6format\x01\xa5model\xdd\xff\xff\xff\xff", "cut short"),
         (msgpack.packb({"format": 3}), "format 3.*upgrade stream-cluster"),
         (msgpack.packb({"format": 1}), "corrupt"),
-        (bytes(MAX_MODEL_BYTES + 1), "past the limit"),
+        pytest.param(bytes(MAX_MODEL_BYTES + 1), "past the limit", id="too large"),
     ],
     ids=range(8),
 )
@@ -109,9 +109,10 @@ def test_a_file_that_cannot_be_read_or_written_is_named(models, tmp_path):
         models["cosine"].save(tmp_path / "absent" / "model")
 
 
-def test_1024_clusters_of_768_features_fit_the_limit_and_twice_that_is_refused():
+def test_1024_clusters_of_768_features_are_stored_and_a_model_past_the_limit_is_refused(monkeypatch):
     model = fitted(np.random.default_rng(0).normal(size=(1024, 768)), k=1024)
     assert len(Model.from_bytes(model.to_bytes()).ids) == 1024
+    monkeypatch.setattr("stream_cluster.clustering.model.storage.MAX_MODEL_BYTES", 8 << 20)
     with pytest.raises(UsageError, match="limit of 8 MiB"):
         model.joined(model).to_bytes()
 

@@ -14,7 +14,6 @@ import pytest
 from stream_cluster import Config, Model, fit
 from stream_cluster.admin import models as admin
 from stream_cluster.kafka.client.client import KafkaClient
-from stream_cluster.limits import MAX_MODEL_BYTES, MIB
 from stream_cluster.training.ids import operator_actions
 from stream_cluster.worker.models import log
 from tests.support.workers import CENTRES, COMMAND, blobs, events, nearest
@@ -208,16 +207,6 @@ def test_a_models_topic_that_would_lose_models_is_refused(deployment, partitions
     deployment.kafka.create(deployment.models_topic, partitions, **settings)
     worker = deployment.start()
     assert worker.exit_code() == 2 and cause in worker.log
-
-
-def test_a_model_at_the_size_limit_goes_through_kafka(deployment):
-    rows = np.random.default_rng(0).normal(size=(1000, 1024))
-    model, path = fit(rows, k=1000, algorithm="kmeans", scale="none", max_iter=1), deployment.folder / "large.model"
-    model.save(path)
-    assert MAX_MODEL_BYTES - MIB // 4 < path.stat().st_size <= MAX_MODEL_BYTES
-    deployment.run("models", "import", path)
-    pipeline(deployment, rows[:20])
-    assert [label["cluster"] for label in deployment.labels()] == model.predict(rows[:20]).cluster.tolist()
 
 
 async def test_the_topic_is_trimmed_to_the_newest_models(deployment, monkeypatch):

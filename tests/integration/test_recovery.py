@@ -9,6 +9,7 @@ import pytest
 from stream_cluster import Config, Worker, fit
 from stream_cluster.admin import dead_letters
 from stream_cluster.admin import models as admin
+from stream_cluster.admin.retry import retry_dead_letters
 from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.consumer import offsets
@@ -87,7 +88,7 @@ async def test_inputs_that_share_a_dead_letter_topic_each_have_their_letters_ret
         configs.append(Config.load(deployment.config_path, [*overrides, "input.missing=mean"]))
     for config in configs:
         with KafkaClient(config.kafka) as cluster:
-            assert await dead_letters.retry_dead_letters(cluster, config) == (1, [])
+            assert await retry_dead_letters(cluster, config) == (1, [])
             producer.produce(f"{shared}.retried", b"no receipt", config.input.topic)
             producer.flush()
             assert await dead_letters.list_dead_letters(cluster, config) == []

@@ -1,5 +1,6 @@
 """Runs the real command against a broker, and makes events whose clusters are known."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -13,7 +14,9 @@ from typing import Any, TypeVar
 import msgpack
 import numpy as np
 
-from stream_cluster import Model
+from stream_cluster import Config, Model, Worker
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.runtime.tasks import cancel
 from tests.support.broker import Judge
 
 COMMAND = [sys.executable, "-m", "stream_cluster"]
@@ -111,6 +114,21 @@ class Deployment:
         self.workers.append(RunningWorker(arguments, self.folder / f"worker-{len(self.workers)}.log", command))
         return self.workers[-1]
 
+    def config(self, *overrides: str) -> Config:
+        return Config.load(self.config_path, overrides)
+
+    def embed(self, *overrides: str) -> "EmbeddedWorker":
+        return EmbeddedWorker(self.config(*overrides))
+
+    async def call(self, job: Callable[..., Any], *arguments: object, overrides: Iterable[str] = ()) -> Any:
+        """Do a command's job in this process."""
+        config = self.config(*overrides)
+        with KafkaClient(config.kafka) as client:
+            return await job(client, config, *arguments)
+
+    def is_caught_up(self) -> bool:
+        return sum(self.kafka.committed(self.group, self.topic).values()) >= self.kafka.size(self.topic)
+
     def run(self, *arguments: object, expect: int | None = 0) -> subprocess.CompletedProcess[str]:
         command = [*COMMAND, *map(str, arguments), "--config", str(self.config_path)]
         done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
@@ -147,7 +165,7 @@ class Deployment:
         return [decode(record.value()) for record in self.kafka.read(self.labels_topic) if record.value() is not None]
 
     def models(self) -> dict[int, Model]:
-        """The first model of each version in the topic."""
+        """The first model of each version in the topic, of those that fit in one record."""
         found: dict[int, Model] = {}
         for record in self.kafka.read(self.models_topic):
             if record.key() == b"model":
@@ -159,3 +177,27 @@ class Deployment:
         for worker in self.workers:
             worker.process.kill()
             worker.process.wait()
+
+
+class EmbeddedWorker:
+    """A worker in the test's own event loop, which spares the start of a process."""
+
+    def __init__(self, config: Config) -> None:
+        self.worker = Worker(config)
+        self.telemetry = self.worker.telemetry
+
+    async def __aenter__(self) -> "EmbeddedWorker":
+        self.task = asyncio.create_task(self.worker.run())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await cancel(self.task)
+
+    async def until(self, condition: Callable[[], Result]) -> Result:
+        """Wait for a true result. If the worker fails meanwhile, that is raised."""
+        async with asyncio.timeout(PATIENCE_S):
+            while not (result := await asyncio.to_thread(condition)):
+                if self.task.done():
+                    self.task.result()
+                await asyncio.sleep(0.05)
+        return result

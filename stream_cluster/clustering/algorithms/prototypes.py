@@ -5,10 +5,10 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats, Integers, Metric
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.distances.sweeps import from_chord, measure_from
-from stream_cluster.limits import MAX_MODEL_BYTES
+from stream_cluster.limits import MIB
 
 MOST_PROTOTYPES = 4096
-MOST_FLOATS = MAX_MODEL_BYTES // 8 // 3  # The rest of a model is left for centres and remembered clusters.
+MOST_FLOATS = 8 * MIB // 8 // 3  # Each event is compared with all of them.
 
 
 def most_prototypes(dimensions: int) -> int:

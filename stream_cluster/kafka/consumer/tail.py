@@ -21,13 +21,14 @@ async def read_from(
     follow: bool = False,
     widen: bool = False,
     on_reset: OnReset | None = None,
+    reader: BatchReader | None = None,
 ) -> AsyncGenerator[Records, None]:
     """Committed records from `starts` on: for ever if `follow`, else until each partition's present end is passed.
 
     With `widen`, partitions that are added meanwhile are read too, from their start.
     """
     ends = await topics.offsets_at(client, topic, starts, topics.LATEST)
-    reader, checked_at = BatchReader(), time.monotonic()
+    reader, checked_at = reader or BatchReader(), time.monotonic()
     async with Fetcher(client, topic, starts, on_reset=on_reset) as fetcher:
         while follow or any(fetcher.positions[partition] < end for partition, end in ends.items()):
             for records in reader.blocks(await fetcher.next(ahead=False)):

@@ -70,7 +70,7 @@ def find_batches(data: Bytes, start: int, end: int, partition: int, wanted: int,
 
 
 @kernel(_nrt=False, forceinline=True)
-def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Return a zigzag varint and the position after it, which is past `end` if it does not end before there."""
     bits, shift = 0, 0
     while at < end and shift < 64:
@@ -86,7 +86,7 @@ def _read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
 @kernel(_nrt=False, forceinline=True)
 def _read_span(data: Bytes, at: int, end: int, spans: Integers, row: int) -> int:
     """Note where a key or value lies, and return the position after it, past `end` if its length lies."""
-    size, at = _read_varint(data, at, end)
+    size, at = read_varint(data, at, end)
     if size > end - at:
         return end + 1
     spans[row, START] = NULL if size < 0 else at
@@ -120,12 +120,12 @@ def split_records(
         base, time = batches[batch, BASE], batches[batch, TIME]
         own_times = not batches[batch, ATTRIBUTES] & APPEND_TIME_BIT
         while left > 0 and row < capacity:
-            size, at = _read_varint(data, at, end)
+            size, at = read_varint(data, at, end)
             if size < _MIN_RECORD_BYTES - 1 or size > end - at:
                 return MALFORMED, batch
             record_end = at + size
-            time_delta, at = _read_varint(data, at + 1, record_end)
-            offset_delta, at = _read_varint(data, at, record_end)
+            time_delta, at = read_varint(data, at + 1, record_end)
+            offset_delta, at = read_varint(data, at, record_end)
             at = _read_span(data, at, record_end, keys, row)
             at = _read_span(data, at, record_end, values, row)
             if at >= record_end:
@@ -145,7 +145,7 @@ def split_records(
 
 
 @kernel(_nrt=False, forceinline=True)
-def _varint_bytes(number: int) -> int:
+def varint_bytes(number: int) -> int:
     bits, size = np.uint64((number << 1) ^ (number >> 63)), 1
     while bits >= np.uint64(0x80):
         bits, size = bits >> np.uint64(7), size + 1
@@ -153,7 +153,7 @@ def _varint_bytes(number: int) -> int:
 
 
 @kernel(_nrt=False, forceinline=True)
-def _write_varint(out: Bytes, at: int, number: int) -> int:
+def write_varint(out: Bytes, at: int, number: int) -> int:
     bits = np.uint64((number << 1) ^ (number >> 63))
     while bits >= np.uint64(0x80):
         store_u8(out, at, int(bits & np.uint64(0x7F)) | 0x80)
@@ -169,7 +169,7 @@ def _size(spans: Integers, row: int) -> int:
 
 @kernel(_nrt=False, forceinline=True)
 def _write_sized(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
-    at = _write_varint(out, at, size)
+    at = write_varint(out, at, size)
     if size > 0:
         copy_bytes(out, at, data, start, size)
     return at + max(size, 0)
@@ -218,9 +218,9 @@ def append_records(
         if sources[row] != source:
             source, next_target = sources[row], sources[row] % partition_count
         key_size, value_size, header_size = _size(keys, row), _size(values, row), _size(headers, row)
-        content = _varint_bytes(key_size) + max(key_size, 0) + _varint_bytes(value_size) + max(value_size, 0)
+        content = varint_bytes(key_size) + max(key_size, 0) + varint_bytes(value_size) + max(value_size, 0)
         content += header_size
-        alone = HEADER_BYTES + _varint_bytes(content + 3) + content + 3
+        alone = HEADER_BYTES + varint_bytes(content + 3) + content + 3
         if alone > max_bytes or at + alone + MAX_FRAMING_BYTES > len(out) or count == len(built):
             return count, row, alone
         time = timestamps[row] if len(timestamps) and timestamps[row] >= 0 else now_ms
@@ -228,10 +228,10 @@ def append_records(
             head, at, records, target, first_time, max_time = at, at + HEADER_BYTES, 0, next_target, time, time
             built[count, HEAD], built[count, TARGET], built[count, FIRST_TIME] = head, target, time
             count += 1
-        at = _write_varint(out, at, 1 + _varint_bytes(time - first_time) + _varint_bytes(records) + content)
+        at = write_varint(out, at, 1 + varint_bytes(time - first_time) + varint_bytes(records) + content)
         store_u8(out, at, 0)
-        at = _write_varint(out, at + 1, time - first_time)
-        at = _write_varint(out, at, records)
+        at = write_varint(out, at + 1, time - first_time)
+        at = write_varint(out, at, records)
         at = _write_sized(out, at, key_data, keys[row, START], key_size)
         at = _write_sized(out, at, value_data, values[row, START], value_size)
         if header_size == 1:

@@ -106,7 +106,8 @@ def _without_aborted(table: Integers, aborted: Sequence[tuple[int, int]]) -> Int
 class BatchReader:
     """Splits fetches into blocks of at most `block_records`, in memory that does not grow with what they hold."""
 
-    def __init__(self, block_records: int = BLOCK_RECORDS) -> None:
+    def __init__(self, block_records: int = BLOCK_RECORDS, max_batch_bytes: int = MAX_EXPANDED_BATCH_BYTES) -> None:
+        self._max_batch_bytes = max_batch_bytes
         self._spans = np.empty((3, block_records, 2), np.int64)
         self._numbers = np.empty((3, block_records), np.int64)
         self._expanded: Bytes | None = None
@@ -136,8 +137,8 @@ class BatchReader:
             batches[:, [layout.BODY, layout.BODY_END, layout.ATTRIBUTES]].tolist()
         ):
             if self._expanded is None:
-                self._expanded = np.empty(_EXPAND_AT_ONCE_BYTES + MAX_EXPANDED_BATCH_BYTES, np.uint8)
-            room = self._expanded[used : used + MAX_EXPANDED_BATCH_BYTES]
+                self._expanded = np.empty(_EXPAND_AT_ONCE_BYTES + self._max_batch_bytes, np.uint8)
+            room = self._expanded[used : used + self._max_batch_bytes]
             try:
                 size = compression.expand(attributes & layout.COMPRESSION_BITS, fetched.data[body:end], room)
             except compression.Undecodable as error:
@@ -157,7 +158,7 @@ class BatchReader:
 
     def _refuse(self, batch: Integers) -> Iterator[Records]:
         """Stand-ins for the records of a batch that is too large to open, so that each is accounted for."""
-        why = f"its batch expands past the limit of {MAX_EXPANDED_BATCH_BYTES // MIB} MiB"
+        why = f"its batch expands past the limit of {self._max_batch_bytes // MIB} MiB"
         end, step = batch[layout.LAST] + 1, self._numbers.shape[1]
         for start in range(max(batch[layout.BASE], batch[layout.WANTED]), end, step):
             offsets = np.arange(start, min(start + step, end))

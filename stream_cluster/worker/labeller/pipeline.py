@@ -1,4 +1,4 @@
-"""The hot path: a block of records in, its labels into an outbox."""
+"""The hot path: a block of records in, its labels into a batch builder."""
 
 import time
 from dataclasses import dataclass, replace
@@ -19,6 +19,7 @@ from stream_cluster.kafka.records.batch_reader import BLOCK_RECORDS
 from stream_cluster.kafka.records.columns import NULL, START, Column, Records
 from stream_cluster.runtime.tasks import in_daemon_thread
 from stream_cluster.worker.event_values import event_values
+from stream_cluster.worker.labeller.headers import HeaderFilter
 
 _BLOCK_NUMBERS = 1 << 18
 _TRANSCODED_RECORDS = 1024  # Formats other than msgpack are copied several times on their way.
@@ -55,6 +56,7 @@ class Pipeline:
     def __init__(self, client: KafkaClient, config: Config) -> None:
         self.model: Model | None = None
         self._client, self._config = client, config
+        self._headers = HeaderFilter()
         self._codec: Codec | None = None
         self._features: FeatureSpec | None = None
         self._predictor: Model | None = None
@@ -76,7 +78,7 @@ class Pipeline:
         self.model, self._predictor = model, predictor
 
     async def label(self, records: Records, builder: BatchBuilder) -> LabelledBlock:
-        """Add a label or tombstone to `outbox` for each record that can have one, and say why the others can't."""
+        """Add a label or tombstone to `builder` for each record that can have one, and say why the others can't."""
         codec, model = self._codec, self._predictor
         assert codec and model
         inputs = event_values(self._config.input, records)
@@ -90,7 +92,8 @@ class Pipeline:
         for refused, rejection in _refusals(records, builder.topic, timestamps is not None):
             rejections |= dict.fromkeys(np.flatnonzero(refused & wanted).tolist(), rejection)
             wanted &= ~refused
-        for row in builder.add(records.keys, values, records.headers, records.partitions, wanted, timestamps):
+        headers = self._headers.inherited(records.headers)
+        for row in builder.add(records.keys, values, headers, records.partitions, wanted, timestamps):
             limit = f"max.message.bytes of {builder.topic.name} ({builder.topic.max_batch_bytes:,})"
             rejections[row], wanted[row] = Rejection("too_large", f"its label is past {limit}"), False
         return LabelledBlock(events, labels, wanted, rejections)
