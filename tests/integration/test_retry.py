@@ -45,7 +45,8 @@ async def test_a_retry_into_a_compacted_topic_labels_only_a_keys_latest_event(st
     stream.configure(output__delivery=delivery)
     keys = b"expired", b"deleted", b"changed", b"twice", b"twice"
     await label(stream, *((key, GAP) for key in keys), (b"deleted", None), (b"changed", GOOD))
-    stream.kafka.admin.delete_records([TopicPartition(stream.topic, 0, 1)]).popitem()[1].result()
+    for deletion in stream.kafka.admin.delete_records([TopicPartition(stream.topic, 0, 1)]).values():
+        deletion.result()
     labelled, causes = await stream.call(retry_dead_letters, overrides=MENDED)
     assert (labelled, [(cause.kind, cause.count) for cause in causes]) == (1, [("expired", 1)])
     assert table(stream) == {b"deleted": None, b"changed": 6, b"twice": 4}
