@@ -66,6 +66,9 @@ def describe(solution: Solution, preprocessed: Preprocessed, seed: int, event_id
         sse=squared_error(distance, member_weights),
         silhouette=silhouette(points, weights, cluster, predictor.centres, options.metric, scored_rows),
     )
+    if (share := model.dominant_share) and k > 1:
+        advice = "check the features and model.scale, unless the others are the rare events that you look for"
+        model = replace(model, warnings=(*model.warnings, f"one cluster holds {share:.1%} of the rows: {advice}"))
     rows, kept, featurizer = preprocessed.rows, preprocessed.kept, preprocessed.preprocessor.featurizer
     blocks = (featurizer.transform(rows[block if kept is None else kept[block]]) for block in blocks_of(points))
     return replace(model, profile=Profile.of(blocks, cluster, weights, model.deviations))
@@ -93,10 +96,7 @@ def _radii(solution: Solution, problem: Problem, cluster: Integers, distance: Fl
     k, quantile = len(solution.predictor.centres), problem.options.outlier_quantile
     if solution.radii is not None:
         return solution.radii
-    if problem.options.metric != "cosine":
-        return outlier_radii(cluster, distance, problem.weights, k, quantile, order)
-    # 1 - cos grows as the square of the angle. Rounding must not leave out the member that gave the radius.
-    return outlier_radii(cluster, np.sqrt(distance), problem.weights, k, quantile, order) ** 2 * (1 + 1e-15)
+    return outlier_radii(cluster, distance, problem.weights, k, quantile, problem.options.metric, order)
 
 
 def _warnings(solution: Solution, preprocessed: Preprocessed) -> list[str]:

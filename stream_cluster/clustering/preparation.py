@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from stream_cluster.clustering.algorithms.problem import Previous, Problem
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.preprocessing.column_plan import ColumnPlan
 from stream_cluster.clustering.preprocessing.columns import Columns
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
 from stream_cluster.clustering.preprocessing.scaler import Scaler, with_logs
@@ -52,14 +53,10 @@ def preprocess(
     rng = np.random.default_rng(int(seed) % 2**64)
     featurizer = preprocessor.featurizer if preprocessor else Featurizer.fit(features, rows, weights)
     values = featurizer.transform(rows)
-    columns = Columns.of(
-        with_logs(values, features.numeric * (options.scale == "log")),
-        weights,
-        rng,
-        scaled=options.scale != "none",
-        fills_nan=features.missing == "mean",
-    )
-    preprocessor = preprocessor or Preprocessor(featurizer, Scaler.of(columns, options, features))
+    plan = ColumnPlan.of(options, featurizer)
+    fills_nan = features.missing == "mean"
+    columns = Columns.of(with_logs(values, plan.logged), weights, rng, is_scaled=plan.is_scaled, fills_nan=fills_nan)
+    preprocessor = preprocessor or Preprocessor(featurizer, Scaler.of(columns, plan, unit=options.metric == "cosine"))
     scaler = preprocessor.scaler
     points = scaler.transform(values)
 
@@ -69,7 +66,7 @@ def preprocess(
         if not is_kept.any():
             raise UsageError("under the cosine metric a row needs a direction, but every row is zero after scaling")
     # Under cosine a row's length does no harm, unless it goes into a z-score.
-    wild = columns.wild[:0] if scaler.unit and options.scale == "none" else columns.wild
+    wild = columns.wild[:0] if scaler.unit and not plan.is_scaled.any() else columns.wild
     if np.count_nonzero(is_kept[wild]) * 2 > np.count_nonzero(is_kept):
         wild = wild[:0]
     is_kept[wild] = False

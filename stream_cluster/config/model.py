@@ -1,5 +1,8 @@
 """The `[model]` table."""
 
+import difflib
+import tomllib
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -24,6 +27,27 @@ else:
     AlgorithmName = Literal[*ALGORITHMS]
 
 
+Scale = Annotated[Literal["auto", "standard", "log", "none"], AnyCase]
+
+
+class ColumnConfig(Section):
+    """What `model.columns` may say of one field."""
+
+    scale: Scale | None = None
+    weight: Real = Field(1.0, ge=1e-6, le=1e6)
+
+
+def _by_field(table: dict[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
+    """A dotted name arrives as nested tables. A table's other values are the options of the field that it names."""
+    if options := {key: value for key, value in table.items() if not isinstance(value, dict | ColumnConfig)}:
+        if not path:
+            raise ValueError('should give a table for each field, such as income = {scale = "log", weight = 2}')
+        yield path[1:], options
+    for key, value in table.items():
+        if key not in options:
+            yield from _by_field(dict(value), f"{path}.{key}")
+
+
 class ModelConfig(Section):
     """What is fitted. A change here retrains a running worker."""
 
@@ -37,8 +61,10 @@ class ModelConfig(Section):
     """The most clusters that `"auto"` may choose."""
     metric: Annotated[Literal["euclidean", "cosine", "manhattan"], AnyCase] = "euclidean"
     """How distance is measured. With k-means, `cosine` is spherical k-means and `manhattan` is k-medians."""
-    scale: Annotated[Literal["standard", "log", "none"], AnyCase] = "standard"
-    """`standard` takes z-scores, and `log` a signed log1p before them. The default under `cosine` is `none`."""
+    scale: Scale = "auto"
+    """`auto` is z-scores with long tails compressed, and `log` takes a signed log1p first. Under `cosine`: `none`."""
+    columns: dict[str, ColumnConfig] | None = None
+    """A field's own `scale`, and a `weight` that multiplies it once scaled: `income = {scale = "log", weight = 2}`."""
     init: Annotated[Literal["k-means++", "random", "density", "grid"], AnyCase] = "k-means++"
     """How the first centres are picked."""
     n_init: Whole = Field(1, ge=1)
@@ -76,6 +102,13 @@ class ModelConfig(Section):
         if isinstance(options, dict) and lower_case(options.get("metric")) == "cosine":
             return {"scale": "none", **options}
         return options
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _is_table_of_fields(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            value = tomllib.loads(f"columns = {value}")["columns"]
+        return dict(_by_field(value)) or None if isinstance(value, dict) else value
 
     @field_validator("k", mode="plain")
     @classmethod
@@ -116,6 +149,21 @@ class ModelConfig(Section):
     def clusters_like(self, other: Self) -> bool:
         """Whether the two differ at most in how the clusters are described."""
         return self.model_copy(update={"examples": other.examples}).model_dump() == other.model_dump()
+
+    def columns_among(self, numeric: Sequence[str], categorical: Sequence[str]) -> dict[str, ColumnConfig]:
+        """`columns` under the fields' own spelling, as settings lose their letter case."""
+        fields, found = [*numeric, *categorical], {}
+        spellings = {field.lower(): field for field in fields}
+        for name, column in (self.columns or {}).items():
+            field = name if name in fields else spellings.get(name.lower())
+            if field is None:
+                near = difflib.get_close_matches(name.lower(), spellings, n=1)
+                advice = f"did you mean {spellings[near[0]]}?" if near else f"they begin with {', '.join(fields[:8])}"
+                raise Contradiction("model.columns", f"{name!r} is not among the features; {advice}")
+            if column.scale and field in categorical:
+                raise Contradiction("model.columns", f"{field!r} is categorical, so it takes a weight but no scale")
+            found[field] = column
+        return found
 
     def _is_changed(self, key: str) -> bool:
         return bool(getattr(self, key) != type(self).model_fields[key].default)

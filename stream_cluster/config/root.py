@@ -95,6 +95,8 @@ class Config(BaseSettings):
             raise Contradiction("refit.min_events", f"is above refit.sample ({self.refit.sample:,})")
         if isinstance(self.model.k, int) and self.model.k > self.refit.sample:
             raise Contradiction("refit.sample", f"is below model.k ({self.model.k:,})")
+        if not isinstance(self.input.features, str):
+            self.model.columns_among(self.input.features, self.input.categorical)
         if self.input.topic:
             taken = {self.input.topic: "input.topic"}
             for key, topic in (

@@ -34,7 +34,7 @@ def test_a_model_of_30_rows_flags_few_normal_events_and_every_stray(metric, dime
 
 def test_a_cluster_of_one_borrows_the_radius_of_the_others():
     rows = np.vstack([np.random.default_rng(0).normal(size=(15, 2)), [[20, 20]]])
-    assert fitted(rows, k=2).predict([[21, 20], [35, 20]]).outlier.tolist() == [False, True]
+    assert fitted(rows, k=2, scale="none").predict([[21, 20], [35, 20]]).outlier.tolist() == [False, True]
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -21,7 +21,7 @@ def test_the_log_keeps_the_sign():
     np.testing.assert_allclose(scaler.inverse(scaler.transform(rows)), rows)
 
 
-@pytest.mark.parametrize("scale", ["standard", "log", "none"])
+@pytest.mark.parametrize("scale", ["auto", "standard", "log", "none"])
 @pytest.mark.parametrize("offset", [1e4, 1.7e9])
 def test_a_large_offset_costs_no_precision(scale, offset):
     truth = np.arange(900) % 3
@@ -48,7 +48,7 @@ def test_a_constant_column_changes_nothing(values):
     assert not model.deviations[:, 3].any()
 
 
-@pytest.mark.parametrize("scale", ["standard", "log"])
+@pytest.mark.parametrize("scale", ["auto", "standard", "log"])
 def test_hash_buckets_stay_counts(scale):
     rows = np.column_stack([np.arange(100.0), np.arange(100) == 0, np.arange(100) > 0])
     model = fitted(rows, k=2, scale=scale, features=FeatureSpec(1, categorical=("city",), hash_buckets=2))
@@ -56,7 +56,7 @@ def test_hash_buckets_stay_counts(scale):
     assert not model.warnings
 
 
-@pytest.mark.parametrize("scale", ["standard", "none"])
+@pytest.mark.parametrize("scale", ["auto", "standard", "none"])
 def test_nan_is_filled_with_the_mean_when_asked(scale):
     rows = [[1, np.nan, np.nan], [3, 10, np.nan], [np.nan, 20, np.nan]]
     model = fitted(rows, k=1, scale=scale, features=FeatureSpec(3, missing="mean"))
@@ -73,7 +73,7 @@ def test_a_value_that_is_not_finite_is_named_and_poisons_nothing(value, count):
         fitted(rows, k=2)
 
 
-@pytest.mark.parametrize("scale", ["standard", "none"])
+@pytest.mark.parametrize("scale", ["auto", "standard", "none"])
 @pytest.mark.parametrize("value", [1e30, -1.7e308, -9999, 2**31 - 1])
 @pytest.mark.parametrize(("count", "wild"), [(30, 1), (300, 4), (20_000, 100)])
 def test_sentinels_move_neither_the_scaler_nor_a_centroid(scale, value, count, wild):
@@ -132,7 +132,7 @@ def awkward_rows(rng):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
-@pytest.mark.parametrize("scale", ["standard", "log", "none"])
+@pytest.mark.parametrize("scale", ["auto", "standard", "log", "none"])
 def test_any_finite_rows_give_a_model_that_can_be_stored_and_used(metric, scale):
     for seed in range(40):
         rng = np.random.default_rng(seed)

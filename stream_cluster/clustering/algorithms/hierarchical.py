@@ -46,7 +46,7 @@ def fit(problem: Problem) -> Solution:
     return Solution(
         Prototypes(centres, metric, points[picks], cluster[picks]),
         dendrogram=_top_of(tree, cluster, weights, max(LEAST_LEAVES, 2 * len(centres))),
-        radii=outlier_radii(cluster, gaps, weights, len(centres), problem.options.outlier_quantile),
+        radii=outlier_radii(cluster, gaps, weights, len(centres), problem.options.outlier_quantile, metric),
     )
 
 

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core.registry import cpu_target
 
-from stream_cluster.kernels.vectors import CHUNK, DOUBLE, INT32, SINGLE, Array, Vectors, vector_code
+from stream_cluster.kernels.vectors import CHUNK, DOUBLE, INT32, INT64, SINGLE, Array, Vectors, vector_code
 
 _, _, _CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()
 
@@ -21,25 +21,52 @@ PANEL = 8
 _PANELS_AT_ONCE = 8  # Against a single row: enough independent sums to keep the multipliers busy.
 
 LARGEST = 1e150  # Scaled values are clipped to this, so that a sum of their squares stays finite.
+CENTRE, GAIN, FILL, LOW, HIGH, STEP, PER_STEP = range(7)  # Rows of `scaling`. The last four are only for tails.
 BEST, RUNNER_UP, SIZE = range(3)  # Rows of a tile's `ranking`.
 
 
 @vector_code()
 def scale_row(code: Vectors, rows: Array, row: Any, scaling: Array, points: Array, point: Any) -> None:
-    """Write `rows[row]`, scaled, to `points[point]`. `scaling` has the rows centre, gain and fill (for NaN).
+    """Write `rows[row]`, scaled, to `points[point]`. Infinity, or a NaN whose FILL is NaN, comes out as NaN."""
 
-    An infinite value, or a NaN whose fill is NaN, comes out as NaN.
+    def scale(has_tails: bool) -> None:
+        def chunk(start: Any, mask: Any) -> None:
+            def read(*parts: int) -> list[Any]:
+                return [code.read(scaling.at(part, start), mask=mask) for part in parts]
+
+            value = code.read(rows.at(row, start), mask=mask)
+            centre, gain, fill = read(CENTRE, GAIN, FILL)
+            value = code.select(code.fcmp_unordered("uno", value, value), fill, value)
+            scaled = code.fmul(code.fsub(value, centre), gain)
+            scaled = code.greater(code.lesser(scaled, code.splat(LARGEST, CHUNK)), code.splat(-LARGEST, CHUNK))
+            if has_tails:
+                scaled = _compressed(code, scaled, *read(LOW, HIGH, STEP, PER_STEP))
+            code.write(code.fadd(scaled, code.fsub(value, value)), points.at(point, start), mask)
+
+        code.along_row(rows.shape[1], chunk)
+
+    code.either(code.icmp_signed(">", scaling.shape[0], INT64(LOW)), scale)
+
+
+def _compressed(code: Vectors, value: Any, low: Any, high: Any, step: Any, per_step: Any) -> Any:
+    """The value between the knees; beyond one, the knee and `step * log2(1 + excess / step)`.
+
+    The logarithm is a float's exponent plus its fraction. That is straight between powers of two, takes a few
+    instructions, and is the same on every CPU.
     """
 
-    def chunk(start: Any, mask: Any) -> None:
-        value = code.read(rows.at(row, start), mask=mask)
-        centre, gain, fill = (code.read(scaling.at(part, start), mask=mask) for part in range(3))
-        value = code.select(code.fcmp_unordered("uno", value, value), fill, value)
-        scaled = code.fmul(code.fsub(value, centre), gain)
-        scaled = code.greater(code.lesser(scaled, code.splat(LARGEST, CHUNK)), code.splat(-LARGEST, CHUNK))
-        code.write(code.fadd(scaled, code.fsub(value, value)), points.at(point, start), mask)
+    def whole(number: int) -> Any:
+        return code.splat(INT64(number), CHUNK)
 
-    code.along_row(rows.shape[1], chunk)
+    one, big = code.splat(1.0, CHUNK), code.splat(2.0**52, CHUNK)
+    integers = whole(0).type
+    inner = code.greater(code.lesser(value, high), low)
+    bits = code.bitcast(code.fadd(code.fmul(code.absolute(code.fsub(value, inner)), per_step), one), integers)
+    # In the low bits of 2**52 a whole number reads as a float, with no conversion, which AVX2 lacks.
+    exponent = code.bitcast(code.or_(code.lshr(bits, whole(52)), code.bitcast(big, integers)), one.type)
+    mantissa = code.bitcast(code.or_(code.and_(bits, whole(2**52 - 1)), code.bitcast(one, integers)), one.type)
+    rise = code.fmul(code.fadd(code.fsub(exponent, code.splat(2.0**52 + 1024, CHUNK)), mantissa), step)
+    return code.fadd(inner, code.select(code.fcmp_ordered("<", value, inner), code.fneg(rise), rise))
 
 
 @vector_code()

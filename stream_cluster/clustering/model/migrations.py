@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from stream_cluster.limits import MAX_FEATURES
+
 Stored = dict[str, Any]
 
 # Format 1 wrote every option. `scale` is left out here, as it is always stored.
@@ -32,7 +34,11 @@ def _from_1(model: Stored) -> Stored:
     elif model["prototypes"] is not None:
         predictor |= {"type": "prototypes", "prototypes": model["prototypes"], "owners": model["owners"]}
         predictor["eps"] = model["reach"]
+    logged = model["scaler"]["logged"]  # How many of the first columns.
+    if not 0 <= logged <= MAX_FEATURES:
+        raise ValueError("the scaler is out of range")
     return model | {
+        "scaler": model["scaler"] | {"logged": list(range(logged)), "tails": None},
         "options": {key: value for key, value in model["options"].items() if _DEFAULTS_1.get(key, ...) != value},
         "identity": model["identity"] | {"dormant": model["identity"]["resting"]},
         "featurizer": {"inputs": model["features"]},

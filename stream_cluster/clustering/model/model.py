@@ -22,6 +22,7 @@ from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.limits import MAX_MODEL_BYTES
 
 __all__ = ["Labels", "Model"]
+_NEARLY_ALL = 0.95
 
 
 class Model(ModelParts):
@@ -61,6 +62,12 @@ class Model(ModelParts):
     def centroids(self) -> Floats:
         """The centres in the input's units."""
         return self.scaler.inverse(self.centres)
+
+    @property
+    def dominant_share(self) -> float | None:
+        """The share of a cluster that holds nearly every row, in a model that was meant to tell rows apart."""
+        share = float(self.shares.max())
+        return share if share >= _NEARLY_ALL and self.options.k != 1 else None
 
     def predict(self, rows: ArrayLike) -> Labels:
         """Label (n, features) rows. Raises `UsageError` on a wrong shape or a value that is not finite.

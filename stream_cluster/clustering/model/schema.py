@@ -36,12 +36,19 @@ class Featurizer(Struct):
     inputs: Inputs
 
 
+class Tails(Struct):
+    low: Array
+    high: Array
+    step: Array
+
+
 class Scaler(Struct):
     centre: Array
     spread: Array
     fill: Array | None
-    logged: int
+    logged: tuple[int, ...]
     unit: bool
+    tails: Tails | None
 
 
 class Centroids(Struct, tag="centroids"):

@@ -22,6 +22,7 @@ from stream_cluster.clustering.predictors.predictor import Predictor
 from stream_cluster.clustering.predictors.prototypes import Prototypes
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
 from stream_cluster.clustering.preprocessing.scaler import Scaler
+from stream_cluster.clustering.preprocessing.tails import Tails
 from stream_cluster.config import ModelConfig
 from stream_cluster.config.algorithms import ALGORITHMS
 from stream_cluster.errors import NewerFormat, UsageError
@@ -97,6 +98,7 @@ def _stored(model: ModelParts) -> schema.Model:
             None if scaler.fill is None else _packed(scaler.fill),
             scaler.logged,
             scaler.unit,
+            schema.Tails(*map(_packed, (tails.low, tails.high, tails.step))) if (tails := scaler.tails) else None,
         ),
         profile=_stored_profile(model.profile) if model.profile else None,
         predictor=_stored_predictor(model.predictor),
@@ -121,6 +123,7 @@ def _loaded(stored: schema.Model, build: Callable[..., Loaded]) -> Loaded:
                 None if scaler.fill is None else _unpacked(scaler.fill),
                 scaler.logged,
                 scaler.unit,
+                Tails(*map(_unpacked, (tails.low, tails.high, tails.step))) if (tails := scaler.tails) else None,
             ),
         ),
         profile=stored.profile and _loaded_profile(stored.profile),

@@ -1,8 +1,8 @@
 """Each column's mean and deviation, and the wild rows that would wreck them.
 
-A value is *far* when it lies several times the width of its column's bulk outside that bulk. Rows with a far value
-never count toward the mean and deviation. They are *wild*, and left out of the fit too, unless the value has company:
-a small cluster has many values that lie close together and differ, whereas a sentinel repeats and junk is scattered.
+A value is *far* when it lies several times the width of its column's bulk outside that bulk, and beyond where a long
+tail would reach. Its row is *wild*, and left out of the fit, unless the value has company: a small cluster has many
+values that lie close together and differ, whereas a sentinel repeats and junk is scattered.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.rows import refuse_non_finite
+from stream_cluster.clustering.samples import resample
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.runtime.threads import in_chunks, row_work
 
@@ -23,21 +24,25 @@ _ABSURD_RATIO = 1e9
 _LARGEST = float(np.finfo(np.float64).max)
 
 LOW, HIGH, MEDIAN, GAIN = range(4)  # Rows of `fences`.
+AMOUNT = 3  # With the first three, a row of `bulk`: the median size of the values that are not zero.
 MASS, SUM, SQUARES, MISSING = range(4)  # Rows of `moments`.
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
+    """Measures of the rows that are not wild."""
+
     mean: Floats
     deviation: Floats
+    sample: Floats  # Drawn by weight.
     wild: Integers  # Row numbers.
 
     @classmethod
-    def of(cls, rows: Floats, weights: Floats, rng: np.random.Generator, *, scaled: bool, fills_nan: bool) -> Self:
-        """Measure the rows. Unless they will be `scaled`, a column is judged by the width of the widest."""
-        sample = rows if len(rows) <= _SAMPLE_ROWS else rows[rng.integers(len(rows), size=_SAMPLE_ROWS)]
+    def of(cls, rows: Floats, weights: Floats, rng: np.random.Generator, *, is_scaled: Flags, fills_nan: bool) -> Self:
+        """Measure the rows. A column that will not be scaled is judged by the width of the widest such."""
+        drawn = np.arange(len(rows)) if len(rows) <= _SAMPLE_ROWS else rng.integers(len(rows), size=_SAMPLE_ROWS)
         with np.errstate(all="ignore"):
-            fences = _fences(sample, scaled)
+            fences = _fences(rows[drawn], is_scaled)
             is_far = np.empty(len(rows), np.bool_)
 
             def measure_range(start: int, stop: int) -> Floats:
@@ -50,37 +55,50 @@ class Columns:
             far_rows = rows[far]
             if np.isinf(far_rows).any() or (not fills_nan and moments[MISSING].any()):
                 refuse_non_finite(rows, nan_is_filled=fills_nan)
+            is_wild = _lack_company(far_rows, fences, len(rows)) if len(far) else is_far[:0]
+            if not is_wild.all():
+                fences[LOW], fences[HIGH] = -np.inf, np.inf
+                _add_moments(far_rows[~is_wild], weights[far[~is_wild]], fences, is_far, moments)
             shift, square = moments[SUM : SQUARES + 1] / np.maximum(moments[MASS], 1e-300)
             deviation = np.sqrt(np.maximum(square - shift * shift, 0)) / fences[GAIN]
-            wild = far[_lack_company(far_rows, fences, len(rows))] if len(far) else far
             mean = (fences[MEDIAN] + shift / fences[GAIN]).clip(-_LARGEST, _LARGEST)
-            return cls(mean, np.minimum(deviation, _LARGEST), wild)
+        wild = far[is_wild]
+        odds = weights.copy()
+        odds[wild] = 0
+        sample = rows[resample(odds if odds.any() else weights, _SAMPLE_ROWS) if is_scaled.any() else slice(0)]
+        return cls(mean, np.minimum(deviation, _LARGEST), sample, wild)
 
 
-def _fences(sample: Floats, scaled: bool) -> Floats:
-    bulk = np.empty((3, sample.shape[1]))
+def _fences(sample: Floats, is_scaled: Flags) -> Floats:
+    bulk = np.empty((4, sample.shape[1]))
     columns = sample.T.copy()
     columns.sort()
     _find_bulk(columns, bulk)
     width = bulk[HIGH] - bulk[LOW]
-    if not scaled:
-        width[:] = width.max()
+    width[~is_scaled] = width[~is_scaled].max(initial=0)
     # Where the bulk is one value, as in a rare flag, nothing tells how large the other values may be.
     margin = np.where(width > 0, _FAR_WIDTHS * width, _ABSURD_RATIO * np.maximum(np.abs(bulk[MEDIAN]), 1))
     margin = margin.clip(1e-300, _LARGEST)
-    return np.array([bulk[LOW] - margin, bulk[HIGH] + margin, bulk[MEDIAN], 1 / margin]).clip(-_LARGEST, _LARGEST)
+    # Amounts that grow by some factor from the median to the bulk's end may grow by it twice more: six deviations of
+    # a log-normal.
+    low, high = bulk[:MEDIAN] * np.nan_to_num((bulk[:MEDIAN] / bulk[AMOUNT]) ** 2, nan=1, posinf=1)
+    low = np.minimum(bulk[LOW] - margin, np.where(is_scaled & (low < 0), low, np.inf))
+    high = np.maximum(bulk[HIGH] + margin, np.where(is_scaled & (high > 0), high, -np.inf))
+    limit = _ABSURD_RATIO * margin
+    fences = [np.maximum(low, bulk[LOW] - limit), np.minimum(high, bulk[HIGH] + limit), bulk[MEDIAN], 1 / margin]
+    return np.array(fences).clip(-_LARGEST, _LARGEST)
 
 
 @kernel
 def _find_bulk(columns: Floats, bulk: Floats) -> None:
-    """Write each column's LOW, HIGH and MEDIAN to `bulk` (3, d). `columns` is (d, n), each sorted, with NaN last."""
+    """Write each column's `bulk` (4, d). `columns` is (d, n), each sorted, with NaN last."""
     for column in range(len(columns)):
         start, stop = 0, columns.shape[1]
         while stop > 0 and not columns[column, stop - 1] <= _LARGEST:
             stop -= 1
         while start < stop and columns[column, start] < -_LARGEST:
             start += 1
-        low = high = median = 0.0
+        low = high = median = amount = 0.0
         if start < stop:
             median = columns[column, (start + stop - 1) // 2]
             absurd = max(ABSURD, _ABSURD_RATIO * abs(median))
@@ -91,7 +109,14 @@ def _find_bulk(columns: Floats, bulk: Floats) -> None:
             count = stop - start
             tail = 0 if count < 20 else max(min(count // 10, 5), int(count * _TAIL))
             low, high = columns[column, start + tail], columns[column, stop - 1 - tail]
-        bulk[LOW, column], bulk[HIGH, column], bulk[MEDIAN, column] = low, high, median
+            # From the largest size inward, halfway through those that are not zero.
+            sizes = 0
+            for rank in range(start, stop):
+                sizes += columns[column, rank] != 0
+            for _ in range((sizes + 1) // 2):
+                amount = max(-columns[column, start], columns[column, stop - 1])
+                start, stop = (start + 1, stop) if amount == -columns[column, start] else (start, stop - 1)
+        bulk[LOW, column], bulk[HIGH, column], bulk[MEDIAN, column], bulk[AMOUNT, column] = low, high, median, amount
 
 
 @kernel
