@@ -168,11 +168,11 @@ def test_a_few_events_among_many_tombstones_still_make_a_first_model(deployment)
     assert len(deployment.labels()) == 30
 
 
-def test_events_in_another_format_end_the_worker_with_the_likely_cause(deployment):
+def test_events_in_another_format_are_left_waiting_with_the_likely_cause(deployment):
     deployment.kafka.create(deployment.topic)
     deployment.send(json.dumps({"features": row}).encode() for row in blobs(100)[0].tolist())
     worker = deployment.start()
-    assert worker.exit_code() == 2
+    deployment.until(lambda: worker.logged("100 did not decode"))
     assert "JSON" in worker.log and "input.format" in worker.log and "Traceback" not in worker.log
     assert deployment.kafka.size(deployment.dead_letter_topic) == 0
     assert "input.format" in deployment.run("check", expect=2).stdout

@@ -1,6 +1,6 @@
 import numpy as np
 
-from stream_cluster.worker.trainer.sampler import choose_offsets, newest, portion
+from stream_cluster.worker.trainer.sampler import choose_offsets, newest
 
 STRETCH = {0: range(100, 700), 1: range(5, 5), 4: range(2**40, 2**40 + 400)}
 
@@ -22,8 +22,6 @@ def test_each_offset_of_a_longer_one_is_equally_likely():
     assert np.isclose(shares.mean(), 0.2) and np.abs(shares - 0.2).max() < 0.04
 
 
-def test_portions_tile_the_stretch_and_the_newest_events_are_its_end():
-    parts = [portion(STRETCH, index / 7, (index + 1) / 7) for index in range(7)]
-    assert [offset for part in parts for offset in part[0]] == [*STRETCH[0]]
+def test_the_newest_events_are_the_end_of_the_stretch():
     assert newest(STRETCH, 100) == {0: range(640, 700), 1: range(0), 4: range(2**40 + 360, 2**40 + 400)}
     assert newest(STRETCH, 5000) == STRETCH

@@ -23,6 +23,7 @@ from stream_cluster.telemetry import Telemetry
 from stream_cluster.worker.labeller.checkpoints import Checkpoints
 from stream_cluster.worker.labeller.dead_letters import add_dead_letters
 from stream_cluster.worker.labeller.delivery import AtLeastOnce
+from stream_cluster.worker.labeller.gate import Gate
 from stream_cluster.worker.labeller.pipeline import Pipeline, block_records
 from stream_cluster.worker.models.log import Stamp
 from stream_cluster.worker.models.topic import ModelsTopic
@@ -82,7 +83,7 @@ class Session:
             await cancel(committing, self._writing)
 
     async def _commit(self) -> None:
-        await self._delivery.commit(Stamp.note(self._pipeline.model))
+        await self._delivery.commit(Stamp.note(self._models.current))
 
     async def _keep_committing(self) -> None:
         while True:
@@ -96,12 +97,15 @@ class Session:
     async def _pump(self) -> None:
         assert self._models.current
         reader = BatchReader(block_records(self._config, self._models.current.features))
+        gate = Gate(self._models, self._fetcher.positions)
         while True:
             fetched = await self._fetcher.next()
-            if self._models.current is not self._pipeline.model:
-                await self._pipeline.adopt(self._models.current)
+            await gate.admit(fetched.next_offsets, self._fetcher.ends)
             for records in reader.blocks(fetched):
-                await self._label(records)
+                for model, run in gate.runs(records):
+                    if model is not self._pipeline.model:
+                        await self._pipeline.adopt(model)
+                    await self._label(run)
                 if sum(builder.size for builder in self._filling) > _ROUND_BYTES:
                     await self._hand_over(fetched.progress_through(records))
                 await asyncio.sleep(0)  # Heartbeats, the write in flight and the next fetch get their turn.

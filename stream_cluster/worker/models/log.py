@@ -16,6 +16,7 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.errors import NewerFormat, StreamClusterError, UsageError
 from stream_cluster.limits import MIB
 from stream_cluster.worker.models.chunks import Assembler, Chunk
+from stream_cluster.worker.models.schedule import Backlog, Progress, Schedule
 
 MODEL_KEY, CHUNK_KEY, NOTICE_KEY = b"model", b"chunk", b"notice"
 KEPT_MODELS, KEPT_BYTES = 1000, 64 * MIB
@@ -57,7 +58,7 @@ class Checkpoint(msgspec.Struct, tag="checkpoint"):
     """For each partition, a time and the offset then. The latest counts, wherever it stands in the topic."""
 
 
-Notice = RefitRequest | RefitAnswer | FreshStart | Owner | Checkpoint
+Notice = RefitRequest | RefitAnswer | FreshStart | Owner | Checkpoint | Backlog | Progress
 
 
 class Stamp(msgspec.Struct):
@@ -118,7 +119,7 @@ class ModelLog:
         self.started_afresh = False
         self.owner: Owner | None = None
         self.checkpoints: dict[tuple[str, str], Checkpoint] = {}
-        self.assembler = Assembler()
+        self.assembler, self.schedule = Assembler(), Schedule()
         self.answers: deque[RefitAnswer] = deque(maxlen=100)
         self._requests: deque[RefitRequest] = deque(maxlen=100)
         self._counted: deque[_Counted] = deque(maxlen=2 * KEPT_MODELS)
@@ -153,6 +154,7 @@ class ModelLog:
         if self.current and model.version <= self.current.version:
             return None
         self.current = model
+        self.schedule.take_model(model, len(data))
         self._counted.append(_Counted(offset, len(data), _digest(data)))
         return model
 
@@ -169,6 +171,8 @@ class ModelLog:
             case Checkpoint():
                 known = self.checkpoints.setdefault((notice.group, notice.topic_id), notice).offsets
                 known |= {each: max(entry, known.get(each, entry)) for each, entry in notice.offsets.items()}
+            case Backlog() | Progress():
+                self.schedule.take_notice(notice)
             case None:
                 raise ForeignRecord("it is not a notice that this release knows")
 

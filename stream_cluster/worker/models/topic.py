@@ -68,6 +68,7 @@ class ModelsTopic:
         await self._read(follow=False)
 
     async def follow(self) -> None:
+        self.log.schedule.forget()
         await self._read(follow=True)
 
     async def until(self, condition: Callable[[], object]) -> None:

@@ -1,76 +1,135 @@
-"""Gathers the rows for the first model from the backlog, before anything is labelled."""
+"""What the first model is made from: which length of vector, and how much of a backlog."""
 
 import asyncio
 import logging
+import math
+import time
+import uuid
 from contextlib import aclosing
+from dataclasses import replace
 
-from stream_cluster.config import Config, Span
-from stream_cluster.errors import UsageError
+import numpy as np
+
+from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.model.identity import Change
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.config import Config
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.kafka.client.client import KafkaClient
-from stream_cluster.runtime.logs import Throttle
 from stream_cluster.telemetry import Telemetry
-from stream_cluster.training.policy import RefitPolicy
-from stream_cluster.worker.live_config import LiveConfig
+from stream_cluster.training.ids import operator_actions
 from stream_cluster.worker.trainer.feeder import Feeder, survey_of
 from stream_cluster.worker.trainer.sampler import Sampler, Stretch, size_of
 
 log = logging.getLogger(__name__)
 
-HOPELESS_EVENTS = 100
-_POLL_S = 0.2
+_POLL_S, _LOG_INTERVAL_S = 0.1, 2
 _SURVEY_ROWS = 1000
+_EFFORTS = 1, 8, 64  # Where most events are tombstones or bad, a small survey finds none that decodes.
 _FIRST_ROWS, _FIRST_ROWS_PER_CLUSTER = 30_000, 100
-_MAX_EFFORT = 64
+_FIRST_SHARE = 0.1  # Of a backlog, at most.
+_FEW_EVENTS = 1000  # A backlog of no more is taken whole, and a model of no more rows is not yet established.
+_MAJORITY = 2  # So many times as many events must have another length, so that an even mix changes nothing.
+_PERIODS, _SIGMAS = 8, 4
+
+
+def is_steady(rows: Floats) -> bool:
+    """Whether rows in time order look alike throughout, by the nearest-neighbour test of Schilling (1986).
+
+    If they do, a row's nearest neighbour lies in the same period no more often than by chance.
+    """
+    if len(rows) <= _PERIODS:
+        return True
+    spread = np.abs(rows - np.median(rows, axis=0)).mean(axis=0)
+    scaled = (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
+    scaled = np.nan_to_num(scaled)
+    order = np.random.default_rng(0).permutation(len(rows))  # Or equal rows would all choose the earliest.
+    scaled, periods = scaled[order], order * _PERIODS // len(rows)
+    distances = (scaled**2).sum(axis=1) - 2 * scaled @ scaled.T
+    np.fill_diagonal(distances, np.inf)
+    alike, chance = np.mean(periods[distances.argmin(axis=1)] == periods), 1 / _PERIODS
+    return bool(alike <= chance + _SIGMAS * math.sqrt(2 * chance * (1 - chance) / len(rows)))
+
+
+def as_first(model: Model, replaced: Model | None) -> Model:
+    """A model without a parent as the topic's first, or under unused ids in place of one of another length."""
+    if replaced is None:
+        return operator_actions.founded(model, uuid.uuid4().hex)
+    old, own = replaced.identity, model.identity
+    ids = tuple(old.next_id + each for each in own.ids)
+    changes = (*(Change("died", (each,), ()) for each in old.ids), *(Change("born", (), (each,)) for each in ids))
+    identity = replace(own, ids=ids, next_id=old.next_id + own.next_id, changes=changes)
+    return operator_actions.founded(replace(model, identity=identity, version=replaced.version + 1), old.lineage)
 
 
 class Bootstrap:
-    """Samples the whole backlog, again each time that it has grown, until enough of it decodes."""
+    def __init__(self, client: KafkaClient, telemetry: Telemetry) -> None:
+        self._client, self._telemetry = client, telemetry
+        self._logged, self._logged_at = "", -math.inf
 
-    def __init__(self, client: KafkaClient, live_config: LiveConfig, telemetry: Telemetry) -> None:
-        self._client, self._live_config, self._telemetry = client, live_config, telemetry
-        self._progress = Throttle(log, interval_s=2)
-
-    async def gather(self) -> RefitPolicy:
-        tried = None
-        async with aclosing(Sampler(self._client, self._live_config.current)) as sampler:
+    async def features(self, config: Config) -> FeatureSpec:
+        """Wait until some event that is to be labelled decodes."""
+        positions: dict[int, int] = {}
+        rejected, cause = 0, ""
+        async with aclosing(Sampler(self._client, config)) as sampler:
             while True:
-                config, backlog = self._live_config.current, await sampler.backlog()
-                if backlog and (config, backlog) != tried:
-                    tried = config, backlog
-                    if policy := await self._attempt(config, backlog):
-                        return policy
+                stretch = await sampler.after(positions)
+                positions = {partition: span.stop for partition, span in stretch.items()}
+                if size := size_of(stretch):
+                    for effort in _EFFORTS:
+                        found = await survey_of(self._client, config, stretch, effort * _SURVEY_ROWS)
+                        if found.features:
+                            return found.features
+                        if effort * _SURVEY_ROWS >= size:
+                            break
+                    rejected += round(len(found.rejections) * max(size / (effort * _SURVEY_ROWS), 1))
+                    cause = found.diagnosis or cause
+                if stretch:
+                    self.report(config.refit.rows_needed(config.model), 0, rejected, cause)
                 await asyncio.sleep(_POLL_S)
 
-    async def _attempt(self, config: Config, backlog: Stretch) -> RefitPolicy | None:
-        """Where most of the backlog is tombstones or bad events, a sample falls short: then a larger one is drawn."""
-        needed, size, effort = config.refit.rows_needed(config.model), size_of(backlog), 1
-        clusters = config.model.k if isinstance(config.model.k, int) else config.model.k_max
-        rows = max(min(max(_FIRST_ROWS, _FIRST_ROWS_PER_CLUSTER * clusters), config.refit.sample), 2 * needed)
-        while True:
-            is_last_try = effort == _MAX_EFFORT or effort * _SURVEY_ROWS >= size
-            found = await survey_of(self._client, config, backlog, effort * _SURVEY_ROWS)
-            policy = None
-            if found.features:
-                # The first model stands for the whole backlog, however long that is beside the window.
-                refit = config.refit.model_copy(update={"window": Span(seconds=1)})
-                policy = RefitPolicy(config.model_copy(update={"refit": refit}), found.features)
-                async with aclosing(Feeder(self._client, config, found.features)) as feeder:
-                    await feeder.feed(policy, backlog, effort * rows, timeless=True)
-                if policy.rows >= needed:
-                    return policy
-            if is_last_try:
-                break
-            effort *= 8
-        if not found.features and len(found.rejections) >= HOPELESS_EVENTS:
-            raise UsageError(
-                f"none of {len(found.rejections):,} events in {config.input.topic} decodes: {found.diagnosis}"
-            )
-        self._say(
-            f"{needed:,} events to fit the first model on ({policy.rows if policy else 0:,} so far)", found.diagnosis
-        )
-        return None
-
-    def _say(self, waiting_for: str, diagnosis: str | None) -> None:
+    def report(self, needed: int, rows: int, rejected: int, cause: str) -> None:
+        """Say why there is no model yet."""
+        waiting_for = f"{needed:,} events to fit the first model on ({rows:,} so far)"
+        if rejected:
+            waiting_for += f"; {rejected:,} did not decode: {cause}"
         self._telemetry.waiting_for = waiting_for
-        message = f"waiting for {waiting_for}" + (f"; none decodes yet: {diagnosis}" if diagnosis else "")
-        self._progress.log(logging.INFO, str(bool(diagnosis)), message)
+        if waiting_for != self._logged and time.monotonic() - self._logged_at > _LOG_INTERVAL_S:
+            self._logged, self._logged_at = waiting_for, time.monotonic()
+            log.log(logging.WARNING if rejected > rows else logging.INFO, "waiting for %s", waiting_for)
+
+    async def first_rows(self, config: Config, features: FeatureSpec, backlog: Stretch) -> int:
+        """How many rows to fit the first model on: those that `replay` would take, or more of a steady backlog."""
+        needed, size = config.refit.rows_needed(config.model), size_of(backlog)
+        if size < 2 * needed:
+            return needed
+        if size <= _FEW_EVENTS:
+            return size
+        clusters = config.model.k if isinstance(config.model.k, int) else config.model.k_max
+        most = min(max(_FIRST_ROWS, _FIRST_ROWS_PER_CLUSTER * clusters), config.refit.sample)
+        rows = max(min(max(int(_FIRST_SHARE * size), _FEW_EVENTS), most), needed)
+        async with aclosing(Feeder(self._client, config, features)) as feeder:
+            await feeder.begin(backlog)
+            sample = await feeder.take(_SURVEY_ROWS, max(rows / _SURVEY_ROWS, 1))
+        return rows if await asyncio.to_thread(is_steady, sample.values) else needed
+
+    async def other_length(self, config: Config, features: FeatureSpec, model: Model | None) -> FeatureSpec | None:
+        """The features that most of the stream has, if the vector's length was learnt from a producer's mistake."""
+        if config.input.dimensions or features.vector_field is None or (model and model.pinned):
+            return None
+        async with aclosing(Sampler(self._client, config)) as sampler:
+            stretch = await sampler.backlog()
+            if model:
+                stretch = await sampler.kept(stretch)
+        # Events that have expired speak for an established model, so that no later accident replaces it.
+        expired = sum(span.start for span in stretch.values()) if model and model.rows > _FEW_EVENTS else 0
+        if _MAJORITY * expired >= size_of(stretch):
+            return None
+        found = await survey_of(self._client, config, stretch, _SURVEY_ROWS)
+        if not found.features or found.features.numeric == features.numeric:
+            return None
+        weight = size_of(stretch) / (found.decoded + found.tombstones + len(found.rejections))
+        others = sum(rejection.kind == "wrong_length" for rejection in found.rejections.values())
+        if model and weight * found.decoded < _MAJORITY * (weight * others + expired):
+            return None
+        return found.features if not model or weight * found.decoded >= config.refit.rows_needed(config.model) else None

@@ -1,11 +1,15 @@
-"""Turns stretches of the input topic into weighted rows for a learner."""
+"""Turns stretches of the input topic into weighted rows, in the order of the stream's clock."""
 
-import logging
+import math
 import time
+from collections import Counter
 from contextlib import aclosing
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
@@ -13,16 +17,13 @@ from stream_cluster.formats.events import OK
 from stream_cluster.formats.survey import Survey, survey
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.limits import MIB
-from stream_cluster.training.policy import RefitPolicy
 from stream_cluster.worker.labeller.pipeline import block_records
-from stream_cluster.worker.trainer.sampler import MAX_RUNS, Sampler, Stretch, between, newest, portion, size_of
-
-log = logging.getLogger(__name__)
+from stream_cluster.worker.trainer.clock import StreamClock
+from stream_cluster.worker.trainer.sampler import Sampler, Stretch, size_of
 
 _SURVEY_BYTES = 32 * MIB
-_ROWS_PER_S, _NUMBERS_PER_S = 2000, 256_000  # Sampling a number costs far more than labelling it.
-_ENOUGH_WITHIN_S = 4  # However wide the rows, what a refit needs after a change is read in this time.
-_BURST_S = 10  # Unspent budget is saved for this long, so that a burst after a lull is sampled well.
+_FEWEST_ROWS = 10  # However slow the stream was, a backlog is not taken row by row.
+_SMALLEST_SHARE = 1 / 32  # Of a block, for one partition: a fetch for fewer rows costs as much.
 
 
 async def survey_of(client: KafkaClient, config: Config, stretch: Stretch, rows: int) -> Survey:
@@ -37,76 +38,122 @@ async def survey_of(client: KafkaClient, config: Config, stretch: Stretch, rows:
     return await client.retry(lambda: survey(config, values))
 
 
-class _Budget:
-    """How many rows the trainer may read. A stream slower than this is read whole."""
+class Rows(NamedTuple):
+    values: Floats
+    times: Floats
+    weights: Floats
+    event_ids: NDArray[Any]
+    partitions: Integers
+    offsets: Integers
 
-    def __init__(self, dimensions: int) -> None:
-        self._usual_rate = min(_ROWS_PER_S, _NUMBERS_PER_S / dimensions)
-        self._saved_s = float(_BURST_S)
-        self._asked_at = time.monotonic()
+    @classmethod
+    def none(cls, dimensions: int) -> Self:
+        numbers, integers = np.empty(0), np.empty(0, np.int64)
+        return cls(np.empty((0, dimensions)), numbers, numbers, np.empty(0, object), integers, integers)
 
-    def take(self, wanted: int, config: Config) -> int:
-        rate, now = max(self._usual_rate, config.refit.rows_needed(config.model) / _ENOUGH_WITHIN_S), time.monotonic()
-        self._saved_s, self._asked_at = min(self._saved_s + now - self._asked_at, _BURST_S), now
-        granted = min(wanted, max(int(self._saved_s * rate), 1))
-        self._saved_s -= granted / rate
-        return granted
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return len(self.times)
+
+    def at(self, index: slice | Integers) -> Self:
+        columns: list[NDArray[Any]] = [column[index] for column in self]
+        return type(self)(*columns)
 
 
 class Feeder:
+    """Merges the partitions of one stretch after another. It holds about a block of rows at a time."""
+
     def __init__(self, client: KafkaClient, config: Config, features: FeatureSpec) -> None:
-        self._sampler = Sampler(client, config)
+        self.sampler, self.clock = Sampler(client, config), StreamClock()
+        self.decoded = 0.0
+        self.rejected: Counter[str] = Counter()  # Events, by the kind of their fault.
+        self.last_rejection = ""
         self._client = client
         self._codec = Codec(config, features)
-        self._rows_at_once = block_records(config, features)
-        self._budget = _Budget(features.dimensions)
-        self._read_to: dict[int, int] = {}
+        self._block = block_records(config, features)
+        self._stretch: Stretch = {}
+        self._unread: Stretch = {}
+        self._held = Rows.none(features.dimensions)  # In order.
+        self._ready = 0  # No row that is still unread belongs before so many of them.
 
     async def aclose(self) -> None:
-        await self._sampler.aclose()
+        await self.sampler.aclose()
         await self._codec.close()
 
-    async def rebuild(self, policy: RefitPolicy, config: Config) -> None:
-        """Fill the window from what was labelled before now."""
-        self._read_to = await self._sampler.labelled_to()
-        window = await self._sampler.window(self._read_to, config.refit.window, policy.rows_needed)
-        await self.feed(policy, window, config.refit.sample, history=True)
-        if policy.rows:
-            log.info("rebuilt the window", extra={"rows": policy.rows, "events": size_of(window)})
+    @property
+    def is_done(self) -> bool:
+        return not (self._held.size or size_of(self._unread))
 
-    async def follow(self, policy: RefitPolicy, config: Config) -> None:
-        """Sample what was labelled since the last call."""
-        labelled_to = await self._sampler.labelled_to()
-        stretch = between(self._read_to, labelled_to)
-        self._read_to |= labelled_to
-        if config.refit.window.events:
-            stretch = newest(stretch, max(config.refit.window.events, policy.rows_needed))
-        await self.feed(policy, stretch, self._budget.take(size_of(stretch), config))
+    @property
+    def positions(self) -> dict[int, int]:
+        """Where each partition goes on from, after the rows that were taken."""
+        partitions, firsts = np.unique(self._held.partitions, return_index=True)
+        held = dict(zip(partitions.tolist(), self._held.offsets[firsts].tolist(), strict=True))
+        return {partition: span.start for partition, span in self._unread.items()} | held
 
-    async def feed(
-        self, policy: RefitPolicy, stretch: Stretch, rows: int, *, history: bool = False, timeless: bool = False
-    ) -> None:
-        """Have the learner observe about `rows` of the stretch, oldest first. `timeless` rows are all equally new."""
-        rows = min(rows, size_of(stretch))
-        parts = -(-rows // self._rows_at_once)
-        for index in range(parts):
-            part, wanted = portion(stretch, index / parts, (index + 1) / parts), -(-rows // parts)
-            blocks, times = [], []
-            ids: list[object] = []
-            async for values, timestamps in self._sampler.draw(part, wanted, max(MAX_RUNS // parts, 1)):
-                await self._client.retry(lambda: self._codec.prepare(*values, for_labels=False))  # noqa: B023
-                events = self._codec.decode(*values)
-                good = np.flatnonzero(events.status == OK)
-                blocks.append(events.rows[good])
-                times.append(timestamps[good] / 1000)
-                ids += map(events.id, good.tolist())
-            if ids:
-                seconds = np.concatenate(times)
-                order = np.argsort(seconds, kind="stable")
-                policy.observe(
-                    np.concatenate(blocks)[order],
-                    np.zeros(len(ids)) if timeless else seconds[order],
-                    np.full(len(ids), max(size_of(part) / wanted, 1)),
-                    np.fromiter(ids, np.object_, len(ids))[order],
-                    history=history,
-                )
+    async def begin(self, stretch: Stretch) -> None:
+        self._stretch, self._unread = stretch, dict(stretch)
+        if size_of(stretch):
+            self.clock.begin(await self.sampler.extents(stretch), time.time())
+        else:
+            self.clock.idle(time.time())
+
+    async def take(self, count: int, stride: float, within_s: float = math.inf) -> Rows:
+        """The next `count` rows, of about one event in `stride`.
+
+        Fewer at the end, where events don't decode, or once the clock has moved on by `within_s`.
+        """
+        while self._ready < count and size_of(self._unread) and await self._read(stride):
+            pass
+        if within_s < math.inf:
+            until = self.clock.now + within_s
+            count = min(count, max(int(np.searchsorted(self._held.times, until)) + 1, _FEWEST_ROWS))
+        count = min(count, self._ready)
+        rows, self._held = self._held.at(slice(count)), self._held.at(slice(count, None))
+        self._ready -= count
+        return rows._replace(times=self.clock.advance(rows.times, time.time())) if count else rows
+
+    async def _read(self, stride: float) -> bool:
+        """Read on in the partitions that run short, and say whether that gave any row."""
+        waiting, total = Counter(self._held.partitions[self._ready :].tolist()), size_of(self._unread)
+        part = {}
+        for partition, span in self._unread.items():
+            share = math.ceil(self._block * max(len(span) / total, _SMALLEST_SHARE))
+            if span and waiting[partition] < share / 2:
+                part[partition] = span[: math.ceil(share * stride)]
+                self._unread[partition] = span[len(part[partition]) :]
+        rows = await self._draw(part, math.ceil(size_of(part) / stride))
+        for partition in np.unique(rows.partitions).tolist():
+            own = rows.partitions == partition
+            rows.times[own] = self.clock.correct(partition, rows.times[own])
+        self._merge(rows)
+        return rows.size > 0
+
+    async def _draw(self, part: Stretch, count: int) -> Rows:
+        blocks, weight = [self._held.at(slice(0))], size_of(part) / count
+        async for values, times, partitions, offsets in self.sampler.draw(part, count):
+            await self._client.retry(lambda: self._codec.prepare(*values, for_labels=False))  # noqa: B023
+            events = self._codec.decode(*values)
+            good = np.flatnonzero(events.status == OK)
+            ids = np.fromiter(map(events.id, good.tolist()), np.object_, len(good))
+            weights = np.full(len(good), weight)
+            blocks.append(Rows(events.rows[good], times[good], weights, ids, partitions[good], offsets[good]))
+            self.decoded += weight * len(good)
+            for rejection in events.rejections.values():
+                self.rejected[rejection.kind] += round(weight)
+                self.last_rejection = rejection.message
+        return Rows.joined(blocks)
+
+    def _merge(self, new: Rows) -> None:
+        rows = Rows.joined([self._held, new])
+        shares = np.empty(rows.size)  # Among equal times, the partitions advance evenly.
+        for partition in np.unique(rows.partitions).tolist():
+            own, span = rows.partitions == partition, self._stretch[partition]
+            shares[own] = (rows.offsets[own] - span.start) / len(span)
+        self._held = rows.at(np.lexsort((shares, rows.times)))
+        ends = dict(zip(self._held.partitions.tolist(), range(1, rows.size + 1), strict=True))
+        self._ready = min((ends.get(each, 0) for each, span in self._unread.items() if span), default=rows.size)

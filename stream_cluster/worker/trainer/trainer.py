@@ -1,140 +1,237 @@
-"""Keeps the window, fits off the event loop when the learner says so, and publishes what comes of it."""
+"""Reads the input step by step, ahead of the labellers where they are behind, and refits when the policy says so."""
 
 import asyncio
 import logging
+import math
 import time
-import uuid
-from contextlib import aclosing, closing
-from dataclasses import replace
+from contextlib import aclosing, closing, suppress
 
-from stream_cluster.config import Config
-from stream_cluster.errors import StreamClusterError, UsageError
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.errors import StartOver
 from stream_cluster.kafka.records.batch_reader import CorruptBatch
 from stream_cluster.runtime.logs import Throttle
-from stream_cluster.runtime.tasks import cancel, first_of
+from stream_cluster.runtime.tasks import first_of
 from stream_cluster.telemetry import Telemetry
-from stream_cluster.training.ids import operator_actions
 from stream_cluster.training.policy import RefitPolicy
-from stream_cluster.training.refit.jobs import Reason, RefitOutcome
-from stream_cluster.worker.labeller.pipeline import stream_features
+from stream_cluster.training.refit.jobs import Reason
+from stream_cluster.worker.labeller.pipeline import block_records, stream_features
 from stream_cluster.worker.live_config import LiveConfig
-from stream_cluster.worker.models.log import RefitAnswer, RefitRequest
+from stream_cluster.worker.models.schedule import FEW_EVENTS, Progress
 from stream_cluster.worker.models.topic import ModelsTopic
 from stream_cluster.worker.trainer.bootstrap import Bootstrap
-from stream_cluster.worker.trainer.feeder import Feeder
-from stream_cluster.worker.trainer.fit_process import FitProcess
+from stream_cluster.worker.trainer.feeder import Feeder, Rows
+from stream_cluster.worker.trainer.pace import Pace
+from stream_cluster.worker.trainer.refitter import Refitter
+from stream_cluster.worker.trainer.sampler import Stretch, size_of
 
 log = logging.getLogger(__name__)
 
-_TICK_S = 0.25
 _RETRY_S = 2
+_REPORT_S = 0.2  # How often waiting labellers hear how far the trainer has read.
+_CONFIG_POLL_S = 0.25
+
+
+class _OtherFeatures(Exception):
+    """Rows are to be laid out otherwise: as `features` says, or else as the current model does."""
+
+    def __init__(self, features: FeatureSpec | None = None) -> None:
+        self.features = features
 
 
 class Trainer:
     def __init__(self, client: KafkaClient, live_config: LiveConfig, models: ModelsTopic, telemetry: Telemetry) -> None:
-        self._client, self._live_config, self._models, self._telemetry = client, live_config, models, telemetry
-        self._fits = FitProcess()
-        self._refitting: asyncio.Task[bool] | None = None
+        self._client, self._live_config, self._models = client, live_config, models
+        self._bootstrap, self._refitter = Bootstrap(client, telemetry), Refitter(models, telemetry)
         self._warnings = Throttle(log)
 
     async def run(self) -> None:
-        with closing(self._fits):
-            self._fits.start(self._live_config.current.model)
+        features = None
+        with closing(self._refitter.fits):
+            self._refitter.fits.start(self._live_config.current.model)
             while True:
                 try:
-                    while not self._models.current:
-                        await self._found()
-                    await self._keep_up()
+                    features = features or await self._features()
+                    parts = self._client, self._live_config, self._models, self._bootstrap, self._refitter
+                    async with aclosing(_Run(*parts, features)) as run:
+                        await run.follow()
+                except _OtherFeatures as change:
+                    features = change.features
                 except (StartOver, CorruptBatch) as error:
                     self._warnings.log(logging.WARNING, "sampling", f"{error}; the trainer will rebuild its window")
+                    features = None
                     await asyncio.sleep(_RETRY_S)
 
-    async def _found(self) -> None:
-        gathering = Bootstrap(self._client, self._live_config, self._telemetry).gather()
-        policy = await first_of(gathering, self._models.until(lambda: self._models.current))
-        if policy is None:
-            return  # A model was imported meanwhile.
-        log.info("fitting the first model", extra={"rows": policy.rows})
-        if not await self._refit(policy, "first", self._live_config.current, []):
-            await asyncio.sleep(_RETRY_S)
+    async def _features(self) -> FeatureSpec:
+        async def of_model() -> FeatureSpec:
+            await self._models.until(lambda: self._models.current)
+            assert self._models.current
+            return stream_features(self._live_config.current, self._models.current)
 
-    async def _keep_up(self) -> None:
-        """Follow the labellers, until a model arrives whose rows are laid out otherwise than the window's."""
-        config, current = self._live_config.current, self._models.current
-        assert current
-        features = stream_features(config, current)
-        policy = RefitPolicy(config, features)
-        policy.adopt(current, time.time())
-        async with aclosing(Feeder(self._client, config, features)) as feeder:
-            await feeder.rebuild(policy, config)
-            try:
-                while True:
-                    if (saved := self._live_config.current) is not config:
-                        if (saved.seed, saved.model) != (config.seed, config.model):
-                            await self._abandon_refit()
-                        policy.reconfigure(config := saved)
-                    await feeder.follow(policy, config)
-                    if self._models.current and self._models.current is not current:
-                        if stream_features(config, current := self._models.current) != features:
-                            return
-                        policy.adopt(current, time.time())
-                    self._refit_if_due(policy, config)
-                    await asyncio.sleep(_TICK_S)
-            finally:
-                await self._abandon_refit()
+        if self._models.current:
+            return await of_model()
+        return await first_of(of_model(), self._bootstrap.features(self._live_config.current))
 
-    def _refit_if_due(self, policy: RefitPolicy, config: Config) -> None:
-        if self._refitting:
-            if not self._refitting.done():
-                return
-            finished, self._refitting = self._refitting, None
-            finished.result()
+
+class _Run:
+    """One policy, fed rows of one layout. As in `replay`, no row is read while a refit runs."""
+
+    def __init__(
+        self,
+        client: KafkaClient,
+        live_config: LiveConfig,
+        models: ModelsTopic,
+        bootstrap: Bootstrap,
+        refitter: Refitter,
+        features: FeatureSpec,
+    ) -> None:
+        self._live_config, self._models, self._bootstrap, self._refitter = live_config, models, bootstrap, refitter
+        self._config, self._features = live_config.current, features
+        self._policy, self._feeder = RefitPolicy(self._config, features), Feeder(client, self._config, features)
+        self._pace = Pace(features.dimensions, self._policy.rows_needed)
+        self._block = block_records(self._config, features)
+        self._adopted: Model | None = None
+        is_outdated = models.current and stream_features(self._config, models.current) != features
+        self._outdated = models.current if is_outdated else None
+        self._missing = 0  # Rows that the first model still waits for.
+        self._is_ahead = False  # Labellers may not have come this far.
+        self._reported_at = self._checked_at = -math.inf
+        self._checked_counts = 0.0, 0
+
+    async def aclose(self) -> None:
+        await self._feeder.aclose()
+
+    @property
+    def _has_model(self) -> bool:
+        return self._models.current is not self._outdated
+
+    @property
+    def _step_rows(self) -> int:
+        return self._block if self._adopted and self._adopted.pinned else self._policy.step
+
+    async def follow(self) -> None:
+        feeder = self._feeder
+        stretch = await feeder.sampler.backlog()
+        if self._models.current:
+            await self._rebuild(stretch)
+        while True:
+            await self._begin(stretch)
+            await self._step()
+            while not feeder.is_done:
+                await self._step()
+            await self._pause()
+            stretch = await feeder.sampler.after(feeder.positions)
+
+    async def _rebuild(self, backlog: Stretch) -> None:
+        """Fill the window from what was labelled before now."""
+        feeder, policy, refit = self._feeder, self._policy, self._config.refit
+        window = await feeder.sampler.window(backlog, refit.window, policy.rows_needed)
+        await feeder.begin(window)
+        while not feeder.is_done:
+            self._observe(await feeder.take(self._block, max(size_of(window) / refit.sample, 1)), history=True)
+        if policy.rows:
+            log.info("rebuilt the window", extra={"rows": policy.rows, "events": size_of(window)})
+
+    async def _begin(self, stretch: Stretch) -> None:
+        if not self._has_model and size_of(stretch):
+            self._missing = await self._bootstrap.first_rows(self._config, self._features, stretch) - self._policy.rows
+        self._pace.arrivals.note(sum(span.stop for span in stretch.values()), time.monotonic())
+        self._pace.begin(size_of(stretch), time.monotonic())
+        self._is_ahead = size_of(stretch) > FEW_EVENTS
+        await self._feeder.begin(stretch)
+
+    async def _step(self) -> None:
+        feeder, policy = self._feeder, self._policy
+        if self._live_config.current is not self._config:
+            self._config = self._live_config.current
+            policy.reconfigure(self._config)
+        if self._has_model:
+            stride = self._pace.stride(time.monotonic())
+            # Live, the policy would be asked each second. A sparse sample skips more, or each row would bring a refit.
+            rows = await feeder.take(self._step_rows, stride, within_s=stride**2)
+        else:
+            rows = await feeder.take(min(max(self._missing, policy.rows_needed - policy.rows, 1), self._block), 1)
+            self._missing -= rows.size
+        self._observe(rows)
+        await self._check_length()
+        if self._has_model or self._missing <= 0 or feeder.is_done:
+            await self._refit_if_due()
+        await self._report()
+        await asyncio.sleep(0)
+
+    def _now(self) -> float:
+        return now if (now := self._feeder.clock.now) > -math.inf else time.time()
+
+    def _observe(self, rows: Rows, *, history: bool = False) -> None:
+        if rows.size:
+            self._adopt()
+            self._policy.observe(rows.values, rows.times, rows.weights, rows.event_ids, history=history)
+            self._pace.passed(float(rows.weights.sum()))
+
+    def _adopt(self) -> None:
+        if (current := self._models.current) and self._has_model and current is not self._adopted:
+            if stream_features(self._config, current) != self._features:
+                raise _OtherFeatures
+            if self._feeder.clock.now > -math.inf:  # The first row starts the clock.
+                self._policy.adopt(current, self._now())
+                self._adopted = current
+
+    async def _check_length(self) -> None:
+        """Where most of the latest events have the wrong length, see whether the mistake is the model's."""
+        counts = self._feeder.decoded, self._feeder.rejected["wrong_length"]
+        decoded, wrong = (now - then for now, then in zip(counts, self._checked_counts, strict=True))
+        if wrong <= decoded:
+            self._checked_counts = counts
+        elif time.monotonic() - self._checked_at > _RETRY_S:
+            self._checked_counts, self._checked_at = counts, time.monotonic()
+            model = self._models.current
+            other = await self._bootstrap.other_length(self._config, self._features, model)
+            if other and model is self._models.current:
+                lengths = other.numeric, self._features.numeric
+                log.warning("most events have %d numbers and not %d, so the clusters are found anew", *lengths)
+                raise _OtherFeatures(other)
+
+    async def _refit_if_due(self) -> None:
+        self._adopt()
         requests = self._models.log.open_requests(time.time())
-        reason: Reason | None = "request" if requests else policy.due(time.time())
-        if reason:
-            self._refitting = asyncio.create_task(self._refit(policy, reason, config, requests))
+        reason: Reason | None = "request" if requests and self._has_model else self._policy.due(self._now())
+        if not reason:
+            return
+        job = self._policy.job(reason, self._now())
+        if not (outcome := await first_of(self._refitter.fit(job, self._config), self._options_changed())):
+            return
+        is_awaited = self._has_model and (self._is_ahead or self._models.log.schedule.is_awaited)
+        outcome = await self._refitter.publish(
+            outcome, Progress(self._feeder.positions) if is_awaited else None, requests
+        )
+        self._policy.finished(outcome, self._now())
+        if outcome.model and job.current:
+            self._pace.changed()
+            self._reported_at = time.monotonic()
+        self._adopt()
 
-    async def _abandon_refit(self) -> None:
-        refitting, self._refitting = self._refitting, None
-        await cancel(refitting)
+    async def _options_changed(self) -> None:
+        """Return once the running fit is for options that no longer hold."""
+        while ((saved := self._live_config.current).seed, saved.model) == (self._config.seed, self._config.model):
+            await asyncio.sleep(_CONFIG_POLL_S)
 
-    async def _refit(self, policy: RefitPolicy, reason: Reason, config: Config, requests: list[RefitRequest]) -> bool:
-        """Fit, publish if that gave a model, answer the requests, and say whether all went well."""
-        outcome = await self._fit(policy, reason, config)
-        if outcome.model and not await self._models.publish(outcome.model):
-            outcome = replace(outcome, model=None, verdict="another model was published while this one was fitted")
-        policy.finished(outcome, time.time())
-        self._telemetry.refit_finished(outcome)
-        _log_outcome(outcome)
-        for request in requests:
-            version = outcome.model.version if outcome.model else None
-            await self._models.notify(RefitAnswer(request.id, version, outcome.verdict, outcome.has_failed))
-        await self._models.trim()
-        return not outcome.has_failed
+    async def _report(self) -> None:
+        feeder, policy, schedule = self._feeder, self._policy, self._models.log.schedule
+        if not self._models.current and feeder.is_done:
+            self._bootstrap.report(policy.rows_needed, policy.rows, feeder.rejected.total(), feeder.last_rejection)
+        if not (feeder.is_done or time.monotonic() - self._reported_at > _REPORT_S):
+            return
+        self._reported_at = time.monotonic()
+        if not feeder.is_done:
+            self._pace.arrivals.note(sum((await feeder.sampler.ends(feeder.positions)).values()), time.monotonic())
+        if self._has_model and schedule.is_awaited and feeder.positions != schedule.read_to:
+            await self._models.notify(Progress(feeder.positions))
 
-    async def _fit(self, policy: RefitPolicy, reason: Reason, config: Config) -> RefitOutcome:
-        job = policy.job(reason, time.time())
-        try:
-            outcome = await self._fits.run(job, config.model)
-        except StreamClusterError as error:
-            return RefitOutcome.failed(reason, str(error))
-        if outcome.has_failed and not job.current:
-            raise UsageError(outcome.verdict)  # With these options there will never be a model.
-        if outcome.model and not job.current:
-            return replace(outcome, model=operator_actions.founded(outcome.model, uuid.uuid4().hex))
-        return outcome
-
-
-def _log_outcome(outcome: RefitOutcome) -> None:
-    facts = {"reason": outcome.reason, "rows": outcome.rows, "seconds": round(outcome.seconds, 3)}
-    if outcome.has_failed:
-        log.error("a refit failed: %s", outcome.verdict, extra={"reason": outcome.reason})
-    elif not outcome.model:
-        log.info("a refit kept the model: %s", outcome.verdict, extra=facts)
-    else:
-        changes = [change.summary() for change in outcome.model.identity.changes if outcome.model.version > 1]
-        log.info("published model %d: %s", outcome.model.version, outcome.verdict, extra=facts | {"changes": changes})
-        for warning in outcome.model.warnings:
-            log.warning("%s", warning, extra={"version": outcome.model.version})
+    async def _pause(self) -> None:
+        """Rest until a step's worth of events may have come, or some labeller waits."""
+        schedule = self._models.log.schedule
+        was_awaited = schedule.is_awaited and not self._is_ahead  # For events that the trainer can't see yet.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._pace.pause_s(self._step_rows)):
+                await self._models.until(lambda: schedule.is_awaited and not was_awaited)
