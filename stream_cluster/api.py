@@ -5,33 +5,42 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import ValidationError
 
+from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.fit import Step, fit_model
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.clustering.rows import as_rows, column_names
-from stream_cluster.config import ModelConfig
+from stream_cluster.clustering.rows import as_rows, as_weights
+from stream_cluster.config import InputConfig, ModelConfig
+from stream_cluster.config.messages import explain
 from stream_cluster.errors import UsageError
-from stream_cluster.features.featurizer import column_order
 from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.features.tables import columns_of, is_categorical, read_columns, read_table, vector_length
+from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.ids.lineage import Clock, inherit
 from stream_cluster.training.ids.overlap import Overlap
 
+_INPUT_OPTIONS = ("categorical", "hash_buckets", "missing", "missing_values")
+
 
 def fit(
-    rows: ArrayLike,
+    rows: Any,
     *,
     k: int | Literal["auto"] | None = None,
     seed: int = 0,
     previous: Model | None = None,
-    **model_options: Any,
+    sample_weight: ArrayLike | None = None,
+    **options: Any,
 ) -> Model:
-    """Cluster a table of numbers, with a row for each event. Any `[model]` option can be given by name.
+    """Cluster an array, a data frame or a list of dicts, with a row for each event.
 
         model = fit(rows, k=8, scale="none")
         model = fit(newer_rows, previous=model)
+
+    Any `[model]` option can be given by name, and so can `categorical`, `hash_buckets`, `missing` and `missing_values`
+    of `[input]`. Unless `categorical` is given, the columns of text are categories.
 
     With `previous`, the fit starts from that model, takes its options where none are given, and keeps the ids of the
     clusters that are still there. The same arguments give the same model. Raises `UsageError`, which is a `ValueError`.
@@ -40,19 +49,54 @@ def fit(
         raise UsageError(f"seed should be a whole number from 0 to 2**63 - 1, not {seed!r}")
     if previous is not None and not isinstance(previous, Model):
         raise UsageError(f"previous should be a Model, not {type(previous).__name__}; Model.load reads one from a file")
-    given = model_options if k is None else {"k": k, **model_options}
-    options = ModelConfig.of(**_inherited_options(previous, given) | given)
-    table = as_rows(rows)
-    names = column_names(rows)
-    if previous is None:
-        features = FeatureSpec(table.shape[1], names)
+    reading = {key: options.pop(key) for key in _INPUT_OPTIONS if key in options}
+    chosen = options_for(previous, options if k is None else {"k": k, **options})
+    table, features = rows_for_fit(rows, previous and previous.features, reading)
+    return fit_with(table, chosen, seed=int(seed), features=features, previous=previous, weights=sample_weight)
+
+
+def options_for(previous: Model | None, given: dict[str, Any]) -> ModelConfig:
+    return ModelConfig.of(**_inherited_options(previous, given) | given)
+
+
+def rows_for_fit(table: Any, fitted: FeatureSpec | None, reading: dict[str, Any]) -> tuple[Floats, FeatureSpec]:
+    """The table's rows and what their columns are: as in `fitted`, if given. `reading` has options of `[input]`."""
+    try:
+        source = InputConfig(**reading)
+    except ValidationError as error:
+        raise UsageError(explain(error, InputConfig, {})) from None
+    given = {key: getattr(source, key) for key in reading if key in ("missing", "missing_values")}
+    columns = columns_of(table, fitted.root if fitted else None)
+    if fitted:
+        if "categorical" in reading and sorted(source.categorical) != sorted(fitted.categorical):
+            raise UsageError(f"categorical should be {list(fitted.categorical)}, as in the previous model")
+        features = fitted
+    elif columns:
+        features = _features_of(columns, source.categorical if "categorical" in reading else None)
+    elif source.categorical:
+        raise UsageError("categorical names columns, so the rows should be a data frame or a list of dicts")
     else:
-        features = previous.features
-        as_rows(table, features.dimensions)
-        if names is not None and not features.hash_buckets:
-            order = column_order(FeatureSpec(len(names), names), features)
-            table = table if order == sorted(order) else table[:, order]
-    return fit_with(table, options, seed=int(seed), features=features, previous=previous)
+        table = as_rows(table)
+        features = FeatureSpec(table.shape[1])
+    if "hash_buckets" in reading and features.categorical:
+        given["hash_buckets"] = source.hash_buckets or 0
+    features = replace(features, vocabulary=Vocabulary(), **given)
+    if columns and (features.names is not None or features.vector_field in columns):
+        return read_columns(columns, features, features.vocabulary), features
+    if features.categorical:
+        raise UsageError("the previous model has categories, so the rows should be a data frame or a list of dicts")
+    return as_rows(read_table(table, features), features.dimensions), features
+
+
+def _features_of(columns: dict[str, Any], categorical: tuple[str, ...] | None) -> FeatureSpec:
+    if categorical is None:
+        categorical = tuple(name for name, column in columns.items() if is_categorical(column))
+    if lacking := [name for name in categorical if name not in columns]:
+        raise UsageError(f"the rows have no column {lacking[0]!r}, which categorical names")
+    names = tuple(name for name in columns if name not in categorical)
+    if len(names) == 1 and (length := vector_length(columns[names[0]])):
+        return FeatureSpec(length, None, categorical, vector_field=names[0])
+    return FeatureSpec(len(names), names, categorical)
 
 
 def fit_with(
@@ -62,17 +106,25 @@ def fit_with(
     seed: int,
     features: FeatureSpec,
     previous: Model | None = None,
+    weights: ArrayLike | None = None,
     event_ids: Sequence[Any] | NDArray[Any] | None = None,
     on_step: Callable[[Step], None] | None = None,
 ) -> Model:
     """As `fit`, with options and features that are already worked out. Columns are in the order of `previous`."""
     table = as_rows(rows, features.dimensions)
     model = fit_model(
-        table, options, seed=seed, features=features, start=previous, event_ids=event_ids, on_step=on_step
+        table,
+        options,
+        seed=seed,
+        features=features,
+        weights=weights,
+        start=previous,
+        event_ids=event_ids,
+        on_step=on_step,
     )
     if previous is None:
         return model
-    overlap = Overlap.of(Assignment.of(previous, table), Assignment.of(model, table), np.ones(len(table)))
+    overlap = Overlap.of(Assignment.of(previous, table), Assignment.of(model, table), as_weights(weights, len(table)))
     identity = inherit(previous, model, overlap, Clock(previous.created)).identity
     if identity.lineage and identity.forked_at is None:
         identity = replace(identity, forked_at=previous.identity.next_id)

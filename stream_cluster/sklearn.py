@@ -9,10 +9,13 @@ from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
-from stream_cluster.api import fit
+from stream_cluster.api import fit_with, options_for, rows_for_fit
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.rows import as_rows, as_weights
 from stream_cluster.errors import UsageError
+from stream_cluster.features.tables import columns_of, read_columns
+from stream_cluster.features.vocabulary import Vocabulary
 
 
 class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -60,18 +63,19 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         self.window = window
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Fit on all of X, forgetting any earlier fit."""
-        rows = self._rows(X, reset=True)
-        return self._learn(rows, len(rows), None)
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on all of X, forgetting any earlier fit. A data frame may have categories and dates."""
+        rows, self._features = rows_for_fit(self._checked(X, reset=True), None, {})
+        return self._learn(rows, _weights(sample_weight, rows), len(rows), None)
 
-    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Refit, from the current model, on X and on as many of the rows before it as `window` has room for."""
         if not hasattr(self, "model_"):
-            return self.fit(X)
-        rows = self._rows(X, reset=False)
-        recent = np.concatenate([self._recent, rows])[-max(self.window, len(rows)) :]
-        return self._learn(recent, len(rows), self.model_)
+            return self.fit(X, sample_weight=sample_weight)
+        rows = self._rows(X, self._features.vocabulary)
+        kept = slice(-max(self.window, len(rows)), None)
+        weights = np.concatenate([self._recent_weights, _weights(sample_weight, rows)])[kept]
+        return self._learn(np.concatenate([self._recent, rows])[kept], weights, len(rows), self.model_)
 
     def predict(self, X: ArrayLike) -> Integers:
         return self._labels(self._fitted_rows(X))
@@ -94,15 +98,25 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         rows = self._fitted_rows(X)
         return -float(np.square(self.model_.predict(rows).distance).sum())
 
-    def _rows(self, X: ArrayLike, *, reset: bool) -> Floats:
-        rows: Floats = validate_data(self, X, reset=reset, dtype=np.float64, order="C")
-        return rows
+    def _checked(self, X: ArrayLike, *, reset: bool) -> Any:
+        """A data frame with names stays one, since its columns need not be numbers."""
+        if hasattr(X, "columns") and columns_of(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, dtype=np.float64, order="C")
+
+    def _rows(self, X: ArrayLike, vocabulary: Vocabulary | None = None) -> Floats:
+        table = self._checked(X, reset=False)
+        if (self._features.names is not None or self._features.vector_field) and (columns := columns_of(table)):
+            return read_columns(columns, self._features, vocabulary)
+        if self._features.categorical:
+            raise UsageError("the fit had categories, so X should be a data frame")
+        return as_rows(table)
 
     def _fitted_rows(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "model_")
-        return self._rows(X, reset=False)
+        return self._rows(X)
 
-    def _learn(self, rows: Floats, newest: int, previous: Model | None) -> Self:
+    def _learn(self, rows: Floats, weights: Floats, newest: int, previous: Model | None) -> Self:
         options: dict[str, Any] = {name: value for name, value in self.get_params().items() if value is not None}
         k, window, chance = (options.pop(name, None) for name in ("n_clusters", "window", "random_state"))
         if not isinstance(window, Integral) or int(window) < 1:
@@ -111,7 +125,10 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
             raise UsageError(f'algorithm should be "minibatch-kmeans" or "kmeans", not {self.algorithm!r}')
         seed = int(chance if isinstance(chance, Integral) else check_random_state(chance).randint(2**31))
 
-        self.model_: Model = fit(rows, k=k, seed=seed, previous=previous, **options)
+        chosen = options_for(previous, {"k": k, **options})
+        self.model_: Model = fit_with(
+            rows, chosen, seed=seed, features=self._features, previous=previous, weights=weights
+        )
         ids = self.model_.ids.tolist()
         self.cluster_ids_: Integers = np.array(_in_their_places(self.cluster_ids_.tolist(), ids) if previous else ids)
         self.cluster_centers_ = self.model_.centroids[self._positions(self.cluster_ids_)]
@@ -119,6 +136,7 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         self.inertia_, self.n_iter_ = self.model_.sse, self.model_.iterations
         self._n_features_out = len(ids)
         self._recent: Floats = rows[-self.window :].copy()
+        self._recent_weights: Floats = weights[-self.window :].copy()
         return self
 
     def _positions(self, ids: Integers) -> Integers:
@@ -126,6 +144,12 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
 
     def _labels(self, rows: Floats) -> Integers:
         return _find(self.model_.predict(rows).cluster, self.cluster_ids_)
+
+
+def _weights(given: ArrayLike | None, rows: Floats) -> Floats:
+    """Checked, and on their own scale, so that those of several batches compare."""
+    as_weights(given, len(rows))
+    return np.ones(len(rows)) if given is None else np.asarray(given, np.float64)
 
 
 def _find(ids: Integers, among: Integers) -> Integers:

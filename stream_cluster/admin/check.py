@@ -189,6 +189,8 @@ class Checker:
         if not found.features:
             return "failed", f"none of the newest {total} decodes: {found.diagnosis}"
         detail = f"{found.decoded} of the newest {total} decode, to {found.features.dimensions} features"
+        if found.never_seen:
+            return "warning", f"{detail}, but none has the field {found.never_seen[0]!r}: is that its name?"
         if found.rejections:
             return "warning", f"{detail}; one that does not: {next(iter(found.rejections.values())).message}"
         return "ok", detail

@@ -154,7 +154,9 @@ def _say_columns(reader: "Reader", *, with_advice: bool) -> None:
     elif chosen.numeric:
         say(f"Features ({len(chosen.numeric):,}): {listed(chosen.numeric)}")
     if chosen.categorical:
-        say(f"Hashed into {counted(chosen.features.hash_buckets, 'feature')}: {listed(chosen.categorical)}")
+        buckets = chosen.features.hash_buckets
+        kind = f"Hashed into {counted(buckets, 'feature')}" if buckets else f"Categories ({len(chosen.categorical):,})"
+        say(f"{kind}: {listed(chosen.categorical)}")
     by_reason: dict[str, list[str]] = {}
     for column, reason in chosen.left_out.items():
         by_reason.setdefault(reason, []).append(column)

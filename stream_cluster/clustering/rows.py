@@ -1,6 +1,6 @@
 """Checks on the rows that callers hand in. Kernels trust what passes."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,22 +33,6 @@ def _converted(rows: ArrayLike) -> Floats:
         return np.require(rows, np.float64, ["C", "A", "W", "E"])
     except (TypeError, ValueError, OverflowError) as error:
         raise UsageError(f"the rows should be real numbers, equally many in each: {error}") from None
-
-
-def column_names(rows: object) -> tuple[str, ...] | None:
-    """A data frame's column names, if each is a text of its own."""
-    names = tuple(getattr(rows, "columns", ()))
-    return names if names and all(type(name) is str for name in names) and len(set(names)) == len(names) else None
-
-
-def named_columns(rows: Any, names: tuple[str, ...]) -> Any:
-    """A data frame's columns of those names, in that order. Rows that name no columns go by position."""
-    given = column_names(rows)
-    if given is None or given == names:
-        return rows
-    if lacking := sorted(set(names) - set(given)):
-        raise UsageError(f"the rows have no column {lacking[0]!r}, which the model names; an array goes by position")
-    return rows[list(names)]
 
 
 def refuse_non_finite(rows: Floats, *, nan_is_filled: bool) -> NoReturn:

@@ -1,13 +1,19 @@
 """The `[input]` table."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from stream_cluster.config.formats import FORMATS
 from stream_cluster.config.values import AnyCase, Contradiction, Names, Section, TopicName, Whole, split_list
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MAX_FEATURES
+
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[*FORMATS]
 
 
 class RegistryConfig(Section):
@@ -57,24 +63,26 @@ class InputConfig(Section):
 
     topic: TopicName | None = None
     """The topic to label. Required. The worker waits for it if it does not exist yet."""
-    format: Annotated[Literal["msgpack", "json", "avro", "protobuf"], AnyCase] = "msgpack"
+    format: Annotated[FormatName, AnyCase] = "msgpack"
     """How events are encoded. Avro and Protobuf need `input.schema_registry.url`."""
     root: str | None = Field(None, min_length=1)
     """Where in the event the fields are, such as Debezium's `payload.after`. Null there counts as a tombstone."""
     features: str | tuple[str, ...] = "features"
-    """The field that holds the vector, or a list of fields that hold a number each. Dots reach into nested maps."""
+    """The field that holds the vector, or a list of fields that hold a number or a date each. Dots reach inside."""
     id: str = Field("id", min_length=1)
     """The field that is copied to the label as its `id`."""
     dimensions: Whole | None = Field(None, ge=1, le=MAX_FEATURES)
     """The vector's length. Default: the commonest length in the first window."""
     dtype: Annotated[Literal["float16", "float32", "float64"] | None, AnyCase] = None
-    """Set when the vector is little-endian bytes, as from `ndarray.tobytes()`."""
+    """Set when the vector is little-endian bytes, as from `ndarray.tobytes()`, or their base64."""
     categorical: Names = ()
-    """Text fields, hashed into `hash_buckets` extra features."""
-    hash_buckets: Whole = Field(32, ge=1, le=MAX_FEATURES)
-    """How many features the categorical fields share."""
+    """Fields of categories. Each common value is a feature under its own name, and a field's rare values share one."""
+    hash_buckets: Whole | None = Field(None, ge=1, le=MAX_FEATURES)
+    """Hash the categories into this many features, which have no names. Default: no hashing."""
     missing: Annotated[Literal["reject", "mean"], AnyCase] = "reject"
     """What a null, absent or NaN feature does: make the event a dead letter, or take the feature's mean."""
+    missing_values: tuple[int | float | str, ...] = ()
+    """Numbers or texts that mean "missing", such as `[-200, "n/a"]`."""
     start: Annotated[Literal["earliest", "latest"], AnyCase] = "earliest"
     """Where a new consumer group starts."""
     schema_registry: RegistryConfig = RegistryConfig()
@@ -90,6 +98,14 @@ class InputConfig(Section):
             return tuple(value)
         raise ValueError("should be a field's name, or a list of names")
 
+    @field_validator("missing_values", mode="before")
+    @classmethod
+    def _are_numbers_or_texts(cls, value: Any) -> tuple[float | str, ...]:
+        values = split_list(value) if isinstance(value, str | list | tuple) else [value]
+        if all(isinstance(each, int | float | str) and not isinstance(each, bool) for each in values):
+            return tuple(str(each) if isinstance(each, int) and abs(each) > 2**53 else each for each in values)
+        raise ValueError("should be a list of numbers or texts")
+
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
         named = () if isinstance(self.features, str) else self.features
@@ -97,7 +113,9 @@ class InputConfig(Section):
         if len(set(fields)) < len(fields):
             twice = next(name for name in fields if fields.count(name) > 1)
             raise Contradiction("categorical" if twice in self.categorical else "features", f"repeats {twice!r}")
-        total = (len(named) or self.dimensions or 0) + (self.hash_buckets if self.categorical else 0)
+        total = (len(named) or self.dimensions or 0) + (
+            self.hash_buckets or len(self.categorical) if self.categorical else 0
+        )
         if total > MAX_FEATURES:
             raise Contradiction("features", f"makes {total:,} features, past the limit of {MAX_FEATURES:,}")
         if not self.features and not self.categorical:
@@ -107,9 +125,7 @@ class InputConfig(Section):
                 raise Contradiction("dtype", "is for a vector of bytes, but input.features is a list of fields")
             if self.dimensions not in (None, len(named)):
                 raise Contradiction("dimensions", f"is {self.dimensions}, but input.features names {len(named)}")
-        if self.dtype and self.format == "json":
-            raise Contradiction("dtype", "is for a vector of bytes, which JSON can't hold")
-        if self.format in ("avro", "protobuf") and not self.schema_registry.url:
+        if FORMATS[self.format].needs_registry and not self.schema_registry.url:
             raise Contradiction("format", f"{self.format} needs input.schema_registry.url")
         return self
 

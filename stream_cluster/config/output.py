@@ -1,8 +1,14 @@
 """The `[output]` table."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
+from stream_cluster.config.formats import LABEL_FORMATS
 from stream_cluster.config.values import AnyCase, Section, TopicName
+
+if TYPE_CHECKING:
+    FormatName = str
+else:
+    FormatName = Literal[*LABEL_FORMATS]
 
 
 class OutputConfig(Section):
@@ -10,7 +16,7 @@ class OutputConfig(Section):
 
     topic: TopicName | None = None
     """Where labels go. Default: `<name>.labels`."""
-    format: Annotated[Literal["msgpack", "json", "avro"] | None, AnyCase] = None
+    format: Annotated[FormatName | None, AnyCase] = None
     """How labels are encoded. Default: `json` for JSON input, else `msgpack`. Avro uses the input's registry."""
     include_event: bool = False
     """Add the whole event to its label, under `event`."""

@@ -9,6 +9,7 @@ from pydantic import Field, PrivateAttr, SecretStr, ValidationError, model_valid
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from stream_cluster.config import sources
+from stream_cluster.config.formats import FORMATS
 from stream_cluster.config.input import InputConfig
 from stream_cluster.config.kafka import KafkaConfig
 from stream_cluster.config.messages import explain, settings_of
@@ -89,8 +90,8 @@ class Config(BaseSettings):
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
-        if self.output.format == "avro" and not self.input.schema_registry.url:
-            raise Contradiction("output.format", "avro needs input.schema_registry.url")
+        if FORMATS[self.labels_format].needs_registry and not self.input.schema_registry.url:
+            raise Contradiction("output.format", f"{self.labels_format} needs input.schema_registry.url")
         if self.refit.min_events and self.refit.min_events > self.refit.sample:
             raise Contradiction("refit.min_events", f"is above refit.sample ({self.refit.sample:,})")
         if isinstance(self.model.k, int) and self.model.k > self.refit.sample:
@@ -132,5 +133,5 @@ class Config(BaseSettings):
         return self.kafka.models_topic or f"{self.group}.models"
 
     @property
-    def labels_format(self) -> Literal["msgpack", "json", "avro"]:
+    def labels_format(self) -> str:
         return self.output.format or ("json" if self.input.format == "json" else "msgpack")

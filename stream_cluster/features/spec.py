@@ -1,27 +1,37 @@
 """What the columns of a row are. A model carries this, so that it never labels rows that mean something else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal, Self
 
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
+from stream_cluster.features.values import Markers
+from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.limits import MAX_FEATURES
+
+_markers_of = cache(Markers.of)
 
 
 @dataclass(frozen=True, slots=True)
 class FeatureSpec:
-    """A row holds `numeric` numbers and then `hash_buckets` counts of hashed `categorical` values."""
+    """A row holds `numeric` numbers, and then a code for each `categorical` field. NaN is a missing value."""
 
     numeric: int
     names: tuple[str, ...] | None = None  # Fields or a file's columns; None for a vector.
     categorical: tuple[str, ...] = ()
-    hash_buckets: int = 0
+    hash_buckets: int = 0  # What a fit hashes the categories into; 0 to learn them by name.
     missing: Literal["reject", "mean"] = "reject"
-    vector_field: str | None = None  # Where a stream's vector was read; None for named fields, a file or an array.
+    vector_field: str | None = None  # Where a stream's vector is read; None for named fields, a file or an array.
+    missing_values: tuple[float | str, ...] = ()
+    root: str | None = None
+    dtype: str | None = None
+    # It goes with the rows to their fit, and is no part of a model.
+    vocabulary: Vocabulary = field(default_factory=Vocabulary, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.dimensions > MAX_FEATURES:
-            raise UsageError(f"{self.dimensions:,} features are past the limit of {MAX_FEATURES:,}")
+        if (least := self.numeric + (self.hash_buckets or len(self.categorical))) > MAX_FEATURES:
+            raise UsageError(f"{least:,} features are past the limit of {MAX_FEATURES:,}")
         if self.dimensions < 1 or min(self.numeric, self.hash_buckets) < 0:
             raise UsageError("there are no features to cluster on")
         if self.names is not None and len(self.names) != self.numeric:
@@ -30,23 +40,42 @@ class FeatureSpec:
     @classmethod
     def of_input(cls, source: InputConfig, vector_length: int | None = None) -> Self | None:
         """The features that `source` describes, or None while its vector's length is unknown."""
-        buckets = source.hash_buckets if source.categorical else 0
-        if not isinstance(source.features, str):
-            return cls(len(source.features), source.features, source.categorical, buckets, source.missing)
-        length = source.dimensions or vector_length
-        if length is None:
-            return None
-        return cls(length, None, source.categorical, buckets, source.missing, source.features)
+        length = (source.dimensions or vector_length) if isinstance(source.features, str) else len(source.features)
+        return None if length is None else cls(length, None, source.categorical).under(source)
+
+    def under(self, source: InputConfig) -> Self:
+        """The same columns in the same order, read as `source` says, with an empty vocabulary."""
+        given = source.features
+        return replace(
+            self,
+            names=self.names if isinstance(given, str) else self.names or given,
+            vector_field=given if isinstance(given, str) else None,
+            hash_buckets=(source.hash_buckets or 0) if self.categorical else 0,
+            missing=source.missing,
+            missing_values=source.missing_values,
+            root=source.root,
+            dtype=source.dtype,
+            vocabulary=Vocabulary(),
+        )
 
     @property
     def dimensions(self) -> int:
-        return self.numeric + self.hash_buckets
+        """The width of a row. The model's own is its featurizer's."""
+        return self.numeric + len(self.categorical)
+
+    @property
+    def markers(self) -> Markers:
+        return _markers_of(self.missing_values)
 
     @property
     def column_names(self) -> list[str]:
-        """A name for each column, for people to read."""
+        """A name for each column of a row, for people to read."""
         numeric = self.names or [f"{self.vector_field or 'features'}[{index}]" for index in range(self.numeric)]
-        return [*numeric, *(f"{'+'.join(self.categorical)}#{bucket}" for bucket in range(self.hash_buckets))]
+        return [*numeric, *self.categorical]
+
+    def path_of(self, name: str) -> str:
+        """A field's path from the top of the event."""
+        return f"{self.root}.{name}" if self.root else name
 
     def mismatch(self, source: InputConfig) -> str | None:
         """Say why a model with these features can't label the events that `source` describes, if it can't."""
@@ -61,7 +90,6 @@ class FeatureSpec:
         elif sorted(self.names) != sorted(source.features):
             return f"the model reads the fields {list(self.names)}, but input.features is {list(source.features)}"
         if sorted(self.categorical) != sorted(source.categorical):
-            return f"the model hashes {list(self.categorical)}, but input.categorical is {list(source.categorical)}"
-        if self.categorical and self.hash_buckets != source.hash_buckets:
-            return f"the model has {self.hash_buckets} hash buckets, but input.hash_buckets is {source.hash_buckets}"
+            given = list(source.categorical)
+            return f"the model has the categories {list(self.categorical)}, but input.categorical is {given}"
         return None

@@ -15,7 +15,7 @@ import polars as pl
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.files.columns.extraction import Rows, extract
+from stream_cluster.files.columns.extraction import Rows, extract, note_names
 from stream_cluster.files.columns.selection import select
 from stream_cluster.files.readers.open_table import explained, open_table
 from stream_cluster.files.readers.table import Block, Piece, ReadOptions
@@ -96,6 +96,7 @@ class Reader:
             rows, result = running.popleft().result()
             if rows.block.progress and len(rows):
                 self._expected_rows = (self.tally.rows + len(rows)) / rows.block.progress
+            note_names(rows, self.selection.features)
             yield rows, result
             self.tally.add(rows)
             self.on_progress(self.tally.rows, self.share_of(self.tally.rows))

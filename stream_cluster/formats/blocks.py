@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 import numpy as np
 
-from stream_cluster.formats.msgpack.scanner import ARRAY32, BIN32
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.decorators import entry
 from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, store_u8, store_u32_be
 
-HEADER_SIZE = 5  # Of msgpack's array32 and bin32.
+ARRAY32, BIN32, HEADER_SIZE = 0xDD, 0xC6, 5  # Two of msgpack's tags, and the size of their headers.
 
 _unpack_values: Callable[[memoryview], list[bytes]] = msgspec.msgpack.Decoder(list[bytes]).decode
 

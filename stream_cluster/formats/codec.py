@@ -1,25 +1,28 @@
 """A worker's way from a block of values to rows, and from their labels back to values."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from msgspec import UNSET
 from numpy.typing import NDArray
 
 from stream_cluster.config import Config
+from stream_cluster.features.decimals import Undecoded
+from stream_cluster.features.events import find_id, find_root, read_row
+from stream_cluster.features.paths import find
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.formats import fields
+from stream_cluster.features.tables import note_names
 from stream_cluster.formats.blocks import join_present
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Events, Parsed, Rejected
-from stream_cluster.formats.layout import Graph, Layout
-from stream_cluster.formats.msgpack.decoder import PASSED_ON, decode_block
+from stream_cluster.formats.msgpack.decoder import decode_block
 from stream_cluster.formats.msgpack.encoder import LARGEST_DISTANCE, encode_block
 from stream_cluster.formats.paths import wanted_paths
+from stream_cluster.formats.rows.cells import PASSED_ON
+from stream_cluster.formats.rows.plan import plan_for
 from stream_cluster.formats.serializer import Label
 from stream_cluster.formats.table import deserializer_for, serializer_for
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.memory import Bytes, Integers
-from stream_cluster.limits import MAX_NESTING
 
 _NO_PROBABILITY = np.empty(0)
 
@@ -48,14 +51,10 @@ class Codec:
         paths = None if self._include_event else wanted_paths(config.input)
         self._source = deserializer_for(config.input, paths)
         self._serializer = serializer_for(config)
-        self._layout = layout = Layout.of(config.input, features)
-        graph = Graph(layout)
-        field_count = (len(layout.names) if layout.vector is None else 1) + len(features.categorical)
-        self._plan = (
-            *(graph.nodes, graph.edges, graph.keys),
-            *(features.numeric, field_count, layout.item_size, layout.may_lack),
-            np.empty(MAX_NESTING, np.int64),
-        )
+        self._features, self._id = features.under(config.input), config.input.id
+        self._vocabulary = features.vocabulary
+        self._plan = plan_for(self._features, self._id)
+        self._undecoded = Undecoded(self._features.names or ())
         self._out = Buffer()
         self._make_room(0)
 
@@ -79,7 +78,15 @@ class Codec:
         events, passed_on = self._decode_known(data, values)
         if passed_on:
             self._read_passed_on(data.data, values, events)
+        self._reject_undecoded(data.data, values, events)
         return events
+
+    def note_names(self, data: Bytes, values: Integers, events: Events) -> None:
+        """Add the categories of the block that was just decoded to the vocabulary of the features, for a fit."""
+        good = np.flatnonzero(events.status == OK)
+        note_names(
+            self._vocabulary, self._features, events.rows[good], lambda row: self._holder(data.data, values[good[row]])
+        )
 
     def encode(
         self, events: Events, labels: Labels, version: int, partitions: Integers, offsets: Integers
@@ -97,7 +104,7 @@ class Codec:
         return out, spans
 
     def _make_room(self, count: int) -> None:
-        self._rows = np.empty((count, self._layout.features.dimensions))
+        self._rows = np.empty((count, self._features.dimensions))
         self._status = np.empty(count, np.uint8)
         self._id_spans, self._label_spans = np.empty((2, count, 2), np.int64)
 
@@ -107,26 +114,39 @@ class Codec:
             self._make_room(count + count // 2)
         packed, spans = self._source.as_msgpack(data, np.ascontiguousarray(values))
         events = Events(self._rows[:count], self._status[:count], {}, packed, spans, self._id_spans[:count], {})
-        return events, decode_block(packed, spans, *self._plan, events.rows, events.id_spans, events.status)
+        return events, decode_block(packed, spans, self._plan, events.rows, events.id_spans, events.status)
 
     def _read_passed_on(self, data: memoryview, values: Integers, events: Events) -> None:
-        layout, parse = self._layout, self._source.parse
+        features, parse = self._features, self._source.parse
         indexes = np.flatnonzero(events.status == PASSED_ON)
         for index, (start, end) in zip(indexes.tolist(), values[indexes].tolist(), strict=True):
             try:
                 event = parse(data[start:end].tobytes())
-                holder = fields.find_root(event, layout.root)
-                if holder is None:
-                    events.status[index] = TOMBSTONE
-                    continue
-                events.rows[index] = fields.read_row(holder, layout)
+                row = read_row(event, features)
             except Rejected as rejected:
                 events.rejections[index] = rejected.rejection
+                continue
+            if row is None:
+                events.status[index] = TOMBSTONE
             else:
-                events.status[index] = OK
-                events.parsed[index] = Parsed(
-                    fields.find_id(holder, layout.id), event if self._include_event else UNSET
-                )
+                events.rows[index], events.status[index] = row, OK
+                holder = event if features.root is None else find(event, features.root)
+                events.parsed[index] = Parsed(find_id(holder, self._id), event if self._include_event else UNSET)
+
+    def _reject_undecoded(self, data: memoryview, values: Integers, events: Events) -> None:
+        if not self._undecoded.count(events.rejections.values(), len(events)):
+            return
+        for index in np.flatnonzero(events.status == OK).tolist():
+            if rejection := self._undecoded.rejection(self._holder(data, values[index])):
+                events.reject(index, rejection)
+                events.rows[index] = 0
+
+    def _holder(self, data: memoryview, span: Integers) -> Any:
+        """Where the fields of an event that decoded are. None if only the kernel can read it, as it is so large."""
+        try:
+            return find_root(self._source.parse(data[span[0] : span[1]].tobytes()), self._features.root)
+        except Rejected:
+            return None
 
     def _pack_labels(
         self,

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from stream_cluster.formats.blocks import Splitter, each_or_empty, join_present
-from stream_cluster.formats.events import TOO_DEEP, Rejected, unpack
+from stream_cluster.formats.events import TOO_DEEP, Rejected
 from stream_cluster.kernels.memory import Bytes, Integers
 from stream_cluster.limits import MIB
 
@@ -18,9 +18,6 @@ PREFIX_SIZE = 5  # Confluent's: a zero, and the schema's id in four bytes.
 # Parsed, a byte can become an object of 70, so this bounds the memory that one event takes.
 MAX_PARSED_BYTES = 4 * MIB
 
-# The library sets room aside for an array before it has seen the items, so a long value is first checked to be whole.
-_TRUSTED_SIZE = 1024
-_step_over = msgspec.msgpack.Decoder(msgspec.Raw).decode
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -50,30 +47,6 @@ class Deserializer(ABC):
     @abstractmethod
     def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
         """The same events, in the same order. One that has to go through `parse` may be left empty."""
-
-
-class MsgpackDeserializer(Deserializer):
-    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
-        return data, values
-
-    def _parse(self, value: bytes) -> Any:
-        try:
-            if len(value) > _TRUSTED_SIZE:
-                _step_over(value)
-            return unpack(value)
-        except msgpack.StackError:
-            raise
-        except msgpack.ExtraData as error:
-            cause = f"it has {len(error.extra)} trailing bytes"
-        except UnicodeDecodeError:
-            cause = "a string is not UTF-8"
-        except TypeError:
-            cause = "a map's key is an array or a map"
-        except (ValueError, msgspec.DecodeError) as error:
-            cause = str(error) or "it holds a byte that the format does not use"
-            if "incomplete" in cause or "truncated" in cause or "exceeds" in cause:
-                cause = "it is cut short, or a length in it is wrong"
-        raise Rejected("malformed", f"the event is not valid msgpack: {cause}")
 
 
 class TranscodedDeserializer(Deserializer):

@@ -1,19 +1,30 @@
 """The likely cause when no event decodes, as the setting to change."""
 
+import difflib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from stream_cluster.config import InputConfig
-from stream_cluster.formats.deserializer import PREFIX_SIZE, Deserializer, MsgpackDeserializer
+from stream_cluster.features.events import find_root
+from stream_cluster.features.paths import ABSENT, find
+from stream_cluster.formats.deserializer import PREFIX_SIZE, Deserializer
 from stream_cluster.formats.events import Rejected, Rejection
-from stream_cluster.formats.fields import ABSENT, find, find_root
 from stream_cluster.formats.json.serde import JsonDeserializer
+from stream_cluster.formats.msgpack.serde import MsgpackDeserializer
 from stream_cluster.formats.registry.wire import GLUE_ADVICE, is_glue
 
 _LOOKED_AT = 50
 _SUGGESTED_FIELDS = 8
+_MOST_PATHS = 10_000
+# What change feeds and APIs put around their data. It often has the data's own field names.
+_METADATA = re.compile(
+    r"before|old|schema|source|transaction|(my)?sqltypes?|usage|_?meta(data)?|headers?", re.IGNORECASE
+)
+_NO_MEASURE = re.compile(r"(^|[._])(id|key|index|offset|partition|version|ts|es|time(stamp)?|ts_.s|at)$|[a-z]I[dD]$")
 
 
 def diagnose(
@@ -35,14 +46,14 @@ def _hint(settings: InputConfig, source: Deserializer, value: bytes) -> str | No
 
 
 def _format_hint(source: InputConfig, value: bytes) -> str | None:
-    if source.format != "json" and _parses(JsonDeserializer(has_registry=False), value):
+    if source.format != "json" and _parses(JsonDeserializer(InputConfig()), value):
         return 'these look like JSON: set input.format = "json"'
-    if source.format != "msgpack" and _parses(MsgpackDeserializer(), value):
+    if source.format != "msgpack" and _parses(MsgpackDeserializer(source), value):
         return 'these look like msgpack: set input.format = "msgpack"'
     if source.format in ("msgpack", "json") and is_glue(value):
         return GLUE_ADVICE
     if len(value) > PREFIX_SIZE and value[0] == 0:
-        if _parses(JsonDeserializer(has_registry=True), value):
+        if _parses(JsonDeserializer(InputConfig()), value[PREFIX_SIZE:]):
             return 'these look like JSON from a registry: set input.format = "json" and input.schema_registry.url'
         if source.format in ("msgpack", "json"):
             return (
@@ -59,35 +70,66 @@ def _parses(source: Deserializer, value: bytes) -> bool:
         return False
 
 
+def wanted_fields(source: InputConfig) -> tuple[str, ...]:
+    return (*((source.features,) if isinstance(source.features, str) else source.features), *source.categorical)
+
+
+def spelling_hint(source: InputConfig, holder: Any, absent: Sequence[str]) -> str | None:
+    """The field that one of the `absent` names seems to be a slip for."""
+    wanted = wanted_fields(source)
+    others = {path.lower(): path for path in _paths(holder) if path not in wanted}
+    for name in absent:
+        siblings = [path for path in others if path.count(".") == name.count(".")]
+        if near := difflib.get_close_matches(name.lower(), siblings, n=1, cutoff=0.75):
+            setting = "categorical" if name in source.categorical else "features"
+            return f"input.{setting} names {name!r}, which the events lack: did you mean {others[near[0]]}?"
+    return None
+
+
 def _field_hint(source: InputConfig, holder: Any) -> str | None:
-    wanted = (source.features,) if isinstance(source.features, str) else source.features
-    if not isinstance(holder, dict) or any(find(holder, name) is not ABSENT for name in wanted):
+    wanted = wanted_fields(source)
+    absent = [name for name in wanted if find(holder, name) is ABSENT]
+    if not isinstance(holder, dict) or not absent:
         return None
-    above = f"{source.root}." if source.root else ""
-    # A change event holds the row twice, and it is the newer one that counts.
-    paths = sorted(_leaves(holder), key=lambda leaf: "before" in leaf[0].split("."))
-    for path, _ in paths:
-        for name in wanted:
-            if path.endswith(f".{name}"):
-                root = above + path.removesuffix(f".{name}")
-                return f"the fields seem to be further in: set input.root = {json.dumps(root)}"
+    above, paths = f"{source.root}." if source.root else "", _paths(holder)
+    roots = [path for path, inner in paths.items() if all(find(inner, name) not in (None, ABSENT) for name in wanted)]
+    if roots:
+        choices = " or ".join(json.dumps(above + root) for root in roots[:_SUGGESTED_FIELDS])
+        return f"the fields seem to be further in: set input.root = {choices}{_first_item_note(roots[0])}"
+    if hint := spelling_hint(source, holder, absent):
+        return hint
+    if len(absent) < len(wanted):
+        return None
     for envelope in ("after", "payload.after"):
         if isinstance(find(holder, envelope), dict):
             return f'these look like Debezium\'s events: set input.root = "{above}{envelope}", and input.features'
-    for path, value in paths:
-        if isinstance(value, list) and value and all(type(item) in (int, float) for item in value):
-            return f"there is a vector in another field: set input.features = {json.dumps(path)}"
-    numbers = [path for path, value in paths if type(value) in (int, float) and path != source.id]
-    return (
-        f"name the fields to use, such as input.features = {json.dumps(numbers[:_SUGGESTED_FIELDS])}"
-        if numbers
-        else None
-    )
+    if isinstance(source.features, str):
+        for path, value in paths.items():
+            if isinstance(value, list) and value and all(type(item) in (int, float) for item in value):
+                advice = f"set input.features = {json.dumps(path)}{_first_item_note(path)}"
+                return f"there is a vector in another field: {advice}"
+    for path, value in paths.items():
+        if isinstance(value, dict) and path.endswith(".0"):
+            return f'the data may be in an array: set input.root = "{above}{path}"{_first_item_note(path)}'
+    numbers = [path for path, value in paths.items() if type(value) in (int, float) and path != source.id]
+    if measures := [path for path in numbers if not _NO_MEASURE.search(path)]:
+        return f"name the fields to use, such as input.features = {json.dumps(measures[:_SUGGESTED_FIELDS])}"
+    return None
 
 
-def _leaves(holder: dict[Any, Any], above: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in holder.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{above}{key}.")
-        else:
-            yield f"{above}{key}", value
+def _first_item_note(path: str) -> str:
+    return ", if each event holds one item there" if "0" in path.split(".") else ""
+
+
+def _paths(holder: Any) -> dict[str, Any]:
+    """What an event holds besides metadata, by path. Of an array of maps, only the first is looked into."""
+
+    def below(value: Any, above: str) -> Iterator[tuple[str, Any]]:
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            value = {"0": value[0]}
+        for key, inner in value.items() if isinstance(value, dict) else ():
+            if not (isinstance(inner, dict | list) and _METADATA.fullmatch(str(key))):
+                yield f"{above}{key}", inner
+                yield from below(inner, f"{above}{key}.")
+
+    return dict(islice(below(holder, ""), _MOST_PATHS))

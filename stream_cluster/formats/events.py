@@ -2,38 +2,18 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_cluster.features.rejection import TOO_DEEP, Rejected, Rejection
 from stream_cluster.kernels.memory import Bytes, Integers
-from stream_cluster.limits import MAX_NESTING
+
+__all__ = ["OK", "REJECTED", "TOMBSTONE", "TOO_DEEP", "Events", "Parsed", "Rejected", "Rejection", "pack", "unpack"]
 
 OK, TOMBSTONE, REJECTED = range(3)
-
-Kind = Literal[
-    "malformed", "too_deep", "too_large", "schema", "missing", "wrong_type", "wrong_length", "not_finite", "unwritable"
-]
-
-
-class Rejection(NamedTuple):
-    """Why an event has no label. `kind` is for counting, and `message` for people."""
-
-    kind: Kind
-    message: str
-
-
-class Rejected(Exception):
-    """Raised with a `Rejection` by the code that reads or writes one event."""
-
-    @property
-    def rejection(self) -> Rejection:
-        return Rejection(*self.args)
-
-
-TOO_DEEP = Rejection("too_deep", f"the event is nested past the limit of {MAX_NESTING} levels")
 
 
 class Parsed(NamedTuple):

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 from msgspec import UNSET
 
+from stream_cluster.config import Config
 from stream_cluster.formats.blocks import join_present
 from stream_cluster.formats.events import Events, Rejected, Rejection, pack
 from stream_cluster.kernels.memory import Bytes, Integers
@@ -35,6 +36,10 @@ _unpack_labels = msgspec.msgpack.Decoder(list[Label]).decode
 class Serializer(ABC):
     name: str
 
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls()
+
     async def prepare(self) -> None:  # noqa: B027
         """Do whatever must be done before a label is written."""
 
@@ -59,18 +64,8 @@ class Serializer(ABC):
         return Rejection("unwritable", f"{self.name} can't hold the label's id or event: {str(error)[:200]}")
 
 
-def _pack_label(label: Label) -> bytes:
+def pack_label(label: Label) -> bytes:
     return pack({key: value for key, value in msgspec.structs.asdict(label).items() if value is not UNSET})
-
-
-class MsgpackSerializer(Serializer):
-    name = "msgpack"
-
-    def from_msgpack(self, packed: Bytes, spans: Integers, events: Events) -> Bytes:
-        return packed
-
-    def _write(self, label: Label) -> bytes:
-        return _pack_label(label)
 
 
 class TranscodedSerializer(Serializer):
@@ -101,5 +96,5 @@ class TranscodedSerializer(Serializer):
     def _write(self, label: Label) -> bytes:
         # By way of msgpack, like the kernel's labels, unless it holds one of JSON's huge integers.
         with suppress(OverflowError):
-            label = _unpack_label(_pack_label(label))
+            label = _unpack_label(pack_label(label))
         return self._write_plain(label)

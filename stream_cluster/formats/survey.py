@@ -7,12 +7,13 @@ from typing import Any
 
 from stream_cluster.config import Config, InputConfig
 from stream_cluster.errors import UsageError
+from stream_cluster.features.decimals import Undecoded
+from stream_cluster.features.events import find_root, find_vector, read_row, wrong_length
+from stream_cluster.features.paths import ABSENT, find
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.formats import fields
 from stream_cluster.formats.blocks import join
-from stream_cluster.formats.diagnosis import diagnose
+from stream_cluster.formats.diagnosis import diagnose, spelling_hint, wanted_fields
 from stream_cluster.formats.events import Rejected, Rejection
-from stream_cluster.formats.layout import Layout
 from stream_cluster.formats.table import deserializer_for
 
 NAMES_FIELD = "feature_names"  # Beside a vector, a name for each of its numbers.
@@ -25,6 +26,7 @@ class Survey:
     tombstones: int
     rejections: dict[int, Rejection]  # By the value's index.
     diagnosis: str | None  # The likely cause, when there are rejections and nothing decoded.
+    never_seen: tuple[str, ...] = ()  # Fields that no event has, so that means would fill them all in.
 
 
 async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
@@ -34,32 +36,49 @@ async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
         await source.prepare(*join(values))
     finally:
         await source.close()
-    layouts: dict[int | None, Layout] = {}
+    specs: dict[int | None, FeatureSpec] = {}
     lengths: dict[int, int | None] = {}
     rejections: dict[int, Rejection] = {}
     namings: set[tuple[str, ...]] = set()
+    # A vector is never filled in, and may be the event itself.
+    never_seen, last = list(wanted_fields(config.input)[isinstance(config.input.features, str) :]), None
     for index, value in enumerate(values):
         try:
-            if value is None or (holder := fields.find_root(source.parse(value), config.input.root)) is None:
+            if value is None or (holder := find_root(event := source.parse(value), config.input.root)) is None:
                 continue
             length = _length(holder, config.input)
-            layout = layouts.get(length) or layouts.setdefault(length, _layout(config.input, length))
-            _require_features(fields.read_row(holder, layout), layout)
-            lengths[index] = length
-            if type(names := fields.find(holder, NAMES_FIELD)) is list and all(type(name) is str for name in names):
+            read_row(event, specs.get(length) or specs.setdefault(length, _spec(config.input, length)))
+            lengths[index], last = length, holder
+            never_seen = [name for name in never_seen if find(holder, name) is ABSENT]
+            if type(names := find(holder, NAMES_FIELD)) is list and all(type(name) is str for name in names):
                 namings.add(tuple(names))
         except Rejected as rejected:
             rejections[index] = rejected.rejection
+    undecoded = Undecoded(() if isinstance(config.input.features, str) else config.input.features)
+    if undecoded.count(rejections.values(), len(lengths) + len(rejections)):
+        for index in list(lengths):
+            if rejection := undecoded.rejection(find_root(source.parse(values[index] or b""), config.input.root)):
+                rejections[index] = rejection
+                del lengths[index]
     tombstones = len(values) - len(lengths) - len(rejections)
     if not lengths:
         diagnosis = diagnose(config.input, source, values, rejections) if rejections else None
         return Survey(None, 0, tombstones, rejections, diagnosis)
+    if never_seen and (slip := spelling_hint(config.input, last, never_seen)):
+        rejections |= dict.fromkeys(lengths, Rejection("missing", f"{never_seen[0]!r} is absent"))
+        return Survey(None, 0, tombstones, rejections, slip)
     commonest, decoded = Counter(lengths.values()).most_common(1)[0]
-    layout = layouts[commonest]
     for index, length in lengths.items():
         if length is not None and length != commonest:
-            rejections[index] = fields.wrong_length(layout, length)
-    return Survey(_named(layout.features, namings), decoded, tombstones, dict(sorted(rejections.items())), None)
+            rejections[index] = wrong_length(specs[commonest], length)
+    return Survey(
+        _named(specs[commonest], namings),
+        decoded,
+        tombstones,
+        dict(sorted(rejections.items())),
+        None,
+        tuple(never_seen),
+    )
 
 
 def _named(features: FeatureSpec, namings: set[tuple[str, ...]]) -> FeatureSpec:
@@ -72,10 +91,10 @@ def _length(holder: Any, source: InputConfig) -> int | None:
     """The vector's length, where the config leaves it open."""
     if not isinstance(source.features, str) or source.dimensions:
         return None
-    return len(fields.find_vector(holder, source.features, source.dtype))
+    return len(find_vector(holder, source.features, source.dtype))
 
 
-def _layout(source: InputConfig, length: int | None) -> Layout:
+def _spec(source: InputConfig, length: int | None) -> FeatureSpec:
     if length == 0:
         raise Rejected("wrong_length", f"{source.features!r} is empty")
     try:
@@ -83,11 +102,4 @@ def _layout(source: InputConfig, length: int | None) -> Layout:
     except UsageError as error:
         raise Rejected("wrong_length", str(error)) from None
     assert features is not None
-    return Layout.of(source, features)
-
-
-def _require_features(row: list[float], layout: Layout) -> None:
-    """Means can fill in a whole event, but nothing is learnt from it, and most likely the config is wrong."""
-    numeric = layout.features.numeric
-    if layout.may_lack and all(value != value for value in row[:numeric]) and not any(row[numeric:]):
-        raise Rejected("missing", "the event has none of the features in input.features")
+    return features

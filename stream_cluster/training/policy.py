@@ -35,7 +35,12 @@ class RefitPolicy:
         self._config, self._features = config, features
         refit = config.refit
         self._window = Window(
-            features.dimensions, refit.window, fewest=self.rows_needed, most=refit.sample, seed=config.seed
+            features.dimensions,
+            refit.window,
+            fewest=self.rows_needed,
+            most=refit.sample,
+            seed=config.seed,
+            codes=len(features.categorical),
         )
         self._current: Model | None = None
         self._watch: DriftWatch | None = None

@@ -50,9 +50,9 @@ def test_a_constant_column_changes_nothing(values):
 
 @pytest.mark.parametrize("scale", ["auto", "standard", "log"])
 def test_hash_buckets_stay_counts(scale):
-    rows = np.column_stack([np.arange(100.0), np.arange(100) == 0, np.arange(100) > 0])
+    rows = np.column_stack([np.arange(100.0), (np.arange(100) > 0) * 2**47])
     model = fitted(rows, k=2, scale=scale, features=FeatureSpec(1, categorical=("city",), hash_buckets=2))
-    np.testing.assert_array_equal(model.scaler.transform(rows)[:, 1:], rows[:, 1:])
+    np.testing.assert_array_equal(model.preprocessor.transform(rows)[:, 1:], [[1, 0]] + [[0, 1]] * 99)
     assert not model.warnings
 
 

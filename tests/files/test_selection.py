@@ -5,7 +5,7 @@ import pytest
 
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
-from stream_cluster.features.hashes import bucket_of
+from stream_cluster.features.codes import code_of
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.files.reader import open_reader
 from stream_cluster.files.readers import table
@@ -119,16 +119,35 @@ def test_columns_that_are_not_there_are_named(arguments, cause, save):
         read(save(CLEAN), **arguments)
 
 
-def test_categories_are_hashed_and_missing_values_follow_the_setting(save):
-    path = save("x,city,vip\n1, Oslo ,True\n,NA,false\n3,,false\n")
-    settings = {"categorical": ["city", "vip"], "hash_buckets": 8}
+def test_categories_become_codes_and_missing_values_follow_the_setting(save):
+    path = save("x,city,vip\n1, Oslo ,True\n,NA,false\n3,,false\n-9,?,?\n")
+    settings = {"categorical": ["city", "vip"], "missing_values": [-9, "?"]}
+    oslo, na, no = code_of("city", "Oslo"), code_of("city", "NA"), code_of("vip", "false")
+    assert read(path, **settings).errors == {1: "x is missing", 2: "city is missing", 3: "x is missing"}
+    filled = read(path, missing="mean", **settings)
+    np.testing.assert_array_equal(filled.values, [[1, oslo, code_of("vip", "true")], [np.nan, na, no], [3, np.nan, no]])
+    assert filled.errors == {3: "it has none of the features"}
 
-    def counts(**values):
-        return np.bincount([bucket_of(name, value, 8) for name, value in values.items()], minlength=8).tolist()
 
-    assert read(path, **settings).errors == {1: "x is missing", 2: "city is missing"}
-    expected = [[1, *counts(city="Oslo", vip=True)], [np.nan, *counts(city="NA", vip=False)], [3, *counts(vip=False)]]
-    np.testing.assert_array_equal(read(path, missing="mean", **settings).values, expected)
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("1970-01-02", "1970-01-31T12:00:00Z"),
+        ("1970/1/2", "1970/1/31 12:00"),
+        ("02/01/1970", "31/01/1970 12:00"),
+        ("1/2/1970 0:00", "1/31/1970 12:00:00"),
+        ("2.1.1970", "31.01.1970 12:00"),
+    ],
+)
+def test_dates_are_days_since_1970(save, cells):
+    found = read(save("x,seen\n1,{}\n2,{}\n3,\n4,soon\n".format(*cells)), features=["seen", "x"])
+    np.testing.assert_array_equal(found.values, [[1, 1], [30.5, 2]])
+    assert found.errors == {2: "seen is missing", 3: "seen is not a number: 'soon'"}
+
+
+def test_dates_that_could_be_read_in_two_ways_are_refused(save):
+    with pytest.raises(UsageError, match="whether the day or the month comes first"):
+        read(save("x,seen\n1,02/01/1970\n2,03/04/1970\n"), features=["seen", "x"])
 
 
 def test_ids_are_the_id_columns_or_else_the_rows_numbers(save):

@@ -1,5 +1,6 @@
 """What an event may look like, and what is said of one that is wrong. Most cases run in msgpack and in JSON."""
 
+import base64
 import json
 import math
 import tracemalloc
@@ -8,7 +9,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from stream_cluster.features.hashes import bucket_of
+from stream_cluster.features.codes import bucket_of, code_of
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
@@ -84,36 +85,98 @@ def test_debezium_creates_and_deletes(read):
     assert "'payload.after' (input.root)" in events.rejections[3].message
 
 
-@pytest.mark.parametrize("price", ["B9A=", "AeJA", {"scale": 2, "value": "B9A="}])
+@pytest.mark.parametrize("price", ["B9A=", "AeJA"])
 def test_a_base64_decimal_names_the_connectors_setting(read, price):
     assert "decimal.handling.mode" in read({"price": price}, features=["price"]).rejections[0].message
 
 
 def test_missing_features_become_nan_when_they_are_to_be_filled(read):
     named = read({"a": None, "b": {"c": 2}}, {"a": NAN}, {"a": "NaN", "b": None}, features=["a", "b.c"], missing="mean")
-    np.testing.assert_array_equal(named.rows, [[NAN, 2], [NAN, NAN], [NAN, NAN]])
+    np.testing.assert_array_equal(named.rows, [[NAN, 2], [0, 0], [0, 0]])
+    assert ["none of the features" in rejection.message for rejection in named.rejections.values()] == [True] * 2
     vector = read([None, 1], [2, NAN], [1, math.inf], {"id": 1}, missing="mean")
     np.testing.assert_array_equal(vector.rows, [[NAN, 1], [2, NAN], [0, 0], [0, 0]])
     assert vector.status.tolist() == [OK, OK, REJECTED, REJECTED]
 
 
-def test_categories_count_in_the_bucket_of_their_text(read):
+def test_a_category_is_the_code_of_its_text(read):
     values, cells = ["red", "é", 7, -12, 7.0, 0.5, True, 2**64 - 1], ["red", "é", "7", "-12", "7", "0.5", "true"]
     events = read(*({"a": 9, "c": value, "d": "x"} for value in values), features=["a"], categorical=["c", "d"])
     for row, cell in zip(events.rows, [*cells, str(2**64 - 1)], strict=True):
-        assert row.tolist() == [9, *np.bincount([bucket_of("c", cell, 32), bucket_of("d", "x", 32)], minlength=32)]
+        assert row.tolist() == [9, code_of("c", cell), code_of("d", "x")]
 
 
-def test_a_missing_category_is_rejected_or_counts_nowhere(read):
+def test_a_missing_category_is_rejected_or_left_to_be_filled(read):
     assert read({"a": 1}, features=["a"], categorical=["c"]).rejections[0].kind == "missing"
-    assert read({"a": 1, "c": None}, features=["a"], categorical=["c"], missing="mean").rows.tolist() == [
-        [1] + [0] * 32
-    ]
+    filled = read({"a": 1, "c": None}, features=["a"], categorical=["c"], missing="mean")
+    np.testing.assert_array_equal(filled.rows, [[1, NAN]])
+
+
+def test_dates_and_times_are_days_since_1970(read):
+    texts = ["1970-01-02", "1969-12-31T18:00Z", "2000-03-01 06:00:00.000-06:00", "2000-03-01T14:00+0200", "2023-02-29"]
+    events = read(*({"a": text} for text in texts), features=["a"])
+    assert events.rows[:4, 0].tolist() == [1, -0.25, 11017.5, 11017.5]
+    assert (list(events.parsed), list(events.rejections)) == ([3], [4])
+
+
+def test_missing_values_are_missing_however_they_are_written(read):
+    events = [{"a": value, "b": 1, "c": value} for value in (-200, -200.0, "-200", "n/a")]
+    source = {"features": ["a", "b"], "categorical": ["c"], "missing_values": [-200, "n/a"]}
+    filled = read(*events, missing="mean", **source)
+    np.testing.assert_array_equal(filled.rows, [[NAN, 1, NAN]] * 4)
+    assert not filled.parsed
+    assert {message for _, message in read(*events, **source).rejections.values()} == {
+        "'a' is one of input.missing_values; input.missing = \"mean\" would fill it in"
+    }
+    np.testing.assert_array_equal(read([-200, 3], missing="mean", missing_values=["-200"]).rows, [[NAN, 3]])
+
+
+def test_a_whole_number_in_a_path_indexes_an_array(read):
+    events = read(
+        {"data": [{"v": [1, 2]}, {"v": [3, 4], "id": "b"}]}, {"data": [0]}, features="data.1.v", id="data.1.id"
+    )
+    assert (events.rows[0].tolist(), events.id(0), events.parsed) == ([3, 4], "b", {})
+    assert events.rejections[1].kind == "missing"
+
+
+def test_a_vector_may_be_text_or_base64(read):
+    encoded = base64.b64encode(np.array([1.5, -2], "<f4").tobytes()).decode()
+    texts = ["[1.5, -2]", "{1.5,-2e0}", encoded, "[ 1.5 -2. ]", "[1.5, x]", "[1.5]"]
+    events = read(*({"features": text} for text in texts), dtype="float32")
+    assert (events.rows[:4].tolist(), list(events.parsed)) == ([[1.5, -2]] * 4, [3])
+    assert [rejection.kind for rejection in events.rejections.values()] == ["wrong_type", "wrong_length"]
+    assert "input.dtype" in read({"features": encoded}).rejections[0].message
+
+
+def test_debeziums_decimals_are_decoded_by_the_schema_in_the_envelope(read):
+    price = {"field": "price", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+    schema = {"fields": [{"field": "after", "fields": [price, {"field": "text", "type": "string"}]}]}
+    prices = ["B9A=", "9012", {"scale": 1, "value": "B9A="}]
+    events = ({"schema": schema, "payload": {"after": {"price": each, "text": "9012"}}} for each in prices)
+    rows = read(*events, root="payload.after", features=["price", "text"]).rows
+    assert rows.tolist() == [[20, 9012], [-5699.94, 9012], [200, 9012]]
+
+
+def test_base64_that_spells_a_number_is_none_among_other_base64():
+    codec = codec_of(features=["price"])
+
+    def statuses(*prices):
+        return decode(codec, *(msgpack.packb({"price": price}) for price in prices)).status.tolist()
+
+    assert statuses("9012", "12.5", "none") == [OK, OK, REJECTED]
+    assert statuses("B9A=", "9012", "AeJA", "B9E=", "AeJB") == [REJECTED] * 5
+    assert statuses("9012") == [REJECTED]
+    assert statuses("1.5", "2.5", "9012") == [OK] * 3
+
+
+def test_json_may_begin_with_a_byte_order_mark():
+    events = decode(codec_of(2, format="json"), b"\xef\xbb\xbf[1,2]", b'\xef\xbb\xbf{"features":[3,4],"x":NaN}')
+    assert (events.rows.tolist(), list(events.parsed)) == ([[1, 2], [3, 4]], [1])
 
 
 def test_buckets_are_fixed_for_good_and_evenly_used():
-    assert [bucket_of("colour", value, 4096) for value in ("red", "green", "")] == [2350, 2655, 1456]
-    counts = np.bincount([bucket_of("user", value, 32) for value in range(6400)])
+    assert [bucket_of(code_of("colour", value), 4096) for value in ("red", "green", "")] == [2350, 2655, 1456]
+    counts = np.bincount([bucket_of(code_of("user", str(value)), 32) for value in range(6400)])
     assert 150 < counts.min() <= counts.max() < 250
 
 

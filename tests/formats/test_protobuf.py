@@ -61,10 +61,10 @@ async def test_a_vector_and_damaged_neighbours(prefix, connect):
 
 
 async def test_a_plain_zero_is_present_and_an_unset_optional_is_missing(prefix, connect):
-    codec = connect("protobuf", features=["visits", "spent", "score"], categorical=["plan"], hash_buckets=1)
+    codec = connect("protobuf", features=["visits", "spent", "score"], categorical=["plan"])
     spent, score = double(4, 0), nested(5, b"")
     events = await fetch_and_decode(codec, *(prefix + FIRST + body for body in (spent + score, spent, score)))
-    assert (events.status.tolist(), events.rows[0].tolist()) == ([OK, REJECTED, REJECTED], [0, 0, 0, 1])
+    assert (events.status.tolist(), events.rows[0, :3].tolist()) == ([OK, REJECTED, REJECTED], [0, 0, 0])
     assert "'score' is null" in events.rejections[1].message
     assert "'spent' is null" in events.rejections[2].message
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from stream_cluster.errors import UsageError
-from stream_cluster.features.hashes import bucket_of
+from stream_cluster.features.codes import code_of
 from stream_cluster.formats.event_writer import encode_events
 from tests.support.codecs import codec_of, config_of, decode
 
@@ -24,11 +24,11 @@ ROWS = np.array([[1.5, -2], [np.nan, 1024]])
     ids=str,
 )
 def test_the_codec_reads_back_what_is_written(source):
-    source = source | {"missing": "mean", "categorical": ["u.kind"], "hash_buckets": 4}
+    source = source | {"missing": "mean", "categorical": ["u.kind"]}
     values = encode_events(config_of(**source).input, ["a", 2], ROWS, {"u.kind": ["red", None]})
     events = decode(codec_of(2, **source), *values)
     np.testing.assert_array_equal(events.rows[:, :2], ROWS)
-    assert events.rows[:, 2:].tolist() == [np.eye(4)[bucket_of("u.kind", "red", 4)].tolist(), [0] * 4]
+    np.testing.assert_array_equal(events.rows[:, 2], [code_of("u.kind", "red"), np.nan])
     assert (events.id(0), events.id(1), events.parsed) == ("a", 2, {})
 
 

@@ -3,21 +3,22 @@
 `python -m tests.support.msgpack_fuzz COUNT` checks that many mutations.
 """
 
+import base64
 import math
 import struct
 import sys
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone
 from random import Random
 from typing import Any
 
 import msgpack
 import numpy as np
 
+from stream_cluster.features.events import find_id, find_root, read_row
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.formats import fields
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, unpack
-from stream_cluster.formats.layout import Layout
 from tests.support.codecs import config_of, decode, encode
 
 NAMES = ["a", "b.c", "b.d.e", "a_name_of_more_than_sixteen_bytes", "größe", "exactly8"]
@@ -32,6 +33,9 @@ SHAPES: list[dict[str, Any]] = [
     {"features": NAMES, "id": "b", "missing": "mean", "root": "payload.after"},
     {"features": ["a", "id"], "categorical": ["kind", "b.c"], "hash_buckets": 7},
     {"features": ["a"], "categorical": ["id", "kind"], "missing": "mean"},
+    {"dimensions": 3, "features": "data.0.embedding", "id": "data.1.id"},
+    {"features": ["0.a", "2", "1.0"], "categorical": ["0.kind"], "root": "rows.1"},
+    {"features": NAMES, "categorical": ["kind"], "missing": "mean", "missing_values": [-7, "x", 1]},
 ]
 _TEXTS = ["", "x", "id", "features", "naïve", "日本語", "\U0001f600", "\u0800\uffff", "long " * 9, "y" * 260]
 _INTEGERS = ["B", "H", "I", "Q", "b", "h", "i", "q"]
@@ -51,30 +55,30 @@ class Maker:
 
     def __post_init__(self) -> None:
         config = config_of({"include_event": True}, **self.shape)
-        features = FeatureSpec.of_input(config.input)
-        self.codec, self.layout = Codec(config, features), Layout.of(config.input, features)
+        self.features, self.id = FeatureSpec.of_input(config.input), config.input.id
+        self.codec, self.may_lack = Codec(config, self.features), config.input.missing == "mean"
 
     def event(self) -> bytes:
         """One that the kernel should accept."""
-        random, layout, holder = self.random, self.layout, {}
-        may_lack = layout.may_lack
-        for name in layout.names:
-            if not (may_lack and random.random() < 0.2):
-                self._place(holder, name, self._named())
-        for name in layout.features.categorical:
-            category = random.choice([*_TEXTS, True, False, 0, -7, 10**15 + 3, *[None] * may_lack])
+        random, features, holder = self.random, self.features, {}
+        may_lack = self.may_lack
+        for at, name in enumerate(features.names or ()):
+            if not (at and may_lack and random.random() < 0.2):
+                self._place(holder, name, self._named() if at else self._date())
+        for name in features.categorical:
+            category = random.choice([*_TEXTS, True, False, 0, -7, 8.0, 10**15 + 3, *[None] * may_lack])
             self._place(holder, name, category)
-        if layout.vector:
-            self._place(holder, layout.vector, self._vector())
-        if layout.id != "b" and layout.id not in (*layout.names, *layout.features.categorical):
-            self._place(holder, layout.id, self._anything(2))
+        if features.vector_field:
+            self._place(holder, features.vector_field, self._vector())
+        if self.id != "b" and self.id not in (*(features.names or ()), *features.categorical):
+            self._place(holder, self.id, self._anything(2))
         for extra in range(random.choice([0, 0, 1, 3, 17])):
             holder[random.choice([f"extra{extra}", f"é{extra}", extra, b"a"])] = self._anything(3)
-        if layout.vector and not layout.features.categorical and random.random() < 0.1:
+        if features.vector_field and not features.categorical and random.random() < 0.1:
             holder = self._vector()
-        if layout.root:
+        if features.root:
             event: dict[Any, Any] = {"op": "u"}
-            self._place(event, layout.root, None if random.random() < 0.1 else holder)
+            self._place(event, features.root, None if random.random() < 0.1 else holder)
             holder = event
         return self._pack(holder)
 
@@ -107,25 +111,25 @@ class Maker:
             elif index not in events.parsed:
                 accepted += 1
                 event = unpack(value)
-                holder = fields.find_root(event, self.layout.root)
+                holder = find_root(event, self.features.root)
                 assert (holder is None) == (events.status[index] == TOMBSTONE), value
                 if holder is not None:
-                    assert repr(events.rows[index].tolist()) == repr(fields.read_row(holder, self.layout)), value
+                    assert repr(events.rows[index].tolist()) == repr(read_row(event, self.features)), value
                     assert written.endswith(value), value
-                    expected = msgpack.packb(fields.find_id(holder, self.layout.id))
+                    expected = msgpack.packb(find_id(holder, self.id))
                     assert msgpack.packb(unpack(written)["id"]) == msgpack.packb(events.id(index)) == expected, value
         return accepted
 
     def _place(self, holder: dict[Any, Any], path: str, value: Any) -> None:
         """Mostly as nested maps, but at times as one key with dots."""
-        *above, key = path.split(".") if self.layout.id == "b" or self.random.random() < 0.8 else [path]
+        *above, key = path.split(".") if self.id == "b" or self.random.random() < 0.8 else [path]
         for step in above:
             holder = holder.setdefault(step, {})
         holder[key] = value
 
     def _number(self, style: str) -> Any:
         random = self.random
-        if self.layout.may_lack and random.random() < 0.05:
+        if self.may_lack and random.random() < 0.05:
             return random.choice([None, math.nan])
         value = random.gauss(0, 1) * 10 ** random.randint(-3, 9)
         if style != "integer":
@@ -138,18 +142,31 @@ class Maker:
     def _named(self) -> Any:
         random = self.random
         style = random.choice(["double", "single", "integer", "boolean", "text"])
+        if self.features.missing_values and random.random() < 0.2:
+            return random.choice([-7, "-7.0", "x"])
         if style == "text":
-            return random.choice(["{:.3f}", "{:+.0f}", "{:.6e}", "{:E}", "{:.0f}."]).format(random.gauss(0, 1000))
+            return random.choice(["{:.3f}", "{:+.1f}", "{:.6e}", "{:E}", "{:.0f}."]).format(random.gauss(0, 1000))
         return random.random() < 0.5 if style == "boolean" else self._number(style)
 
+    def _date(self) -> str:
+        random = self.random
+        zone = random.choice([None, UTC, timezone(timedelta(minutes=random.randint(-1439, 1439)))])
+        moment = datetime(1, 1, 2, tzinfo=zone) + timedelta(days=random.uniform(0, 3_650_000))
+        text = moment.isoformat(random.choice("T "), random.choice(["minutes", "seconds", "milliseconds", "auto"]))
+        return text[:10] if random.random() < 0.3 else text.replace("+00:00", "Z")
+
     def _vector(self) -> Any:
-        random, length = self.random, self.layout.features.numeric
-        if self.layout.dtype and random.random() < 0.9:
-            return np.array(
-                [random.gauss(0, 1) * 10 ** random.randint(-8, 3) for _ in range(length)], self.layout.dtype
+        random, length = self.random, self.features.numeric
+        if random.random() < 0.1:
+            numbers = [round(random.gauss(0, 100), 4) for _ in range(length)]
+            return random.choice([str(numbers), "{" + ",".join(map(str, numbers)) + "}"])
+        if self.features.dtype and random.random() < 0.9:
+            binary = np.array(
+                [random.gauss(0, 1) * 10 ** random.randint(-8, 3) for _ in range(length)], self.features.dtype
             ).tobytes()
+            return binary if random.random() < 0.7 else base64.b64encode(binary).decode()
         styles = random.choice([["double"], ["single"], ["integer"], ["double"] * 9 + ["single", "integer"]])
-        return [self._number(random.choice(styles)) for _ in range(length)]
+        return [random.random(), *(self._number(random.choice(styles)) for _ in range(length - 1))]
 
     def _anything(self, depth: int) -> Any:
         random = self.random
@@ -172,6 +189,13 @@ class Maker:
     def _pack(self, value: Any) -> bytes:
         if type(value) is Packed:
             return value
+        if (
+            type(value) is dict
+            and value.keys() & {"0", "1"}
+            and "." not in str([*value])
+            and self.random.random() < 0.7
+        ):
+            value = [value.get(str(index), "unwanted") for index in range(3)]
         if type(value) is dict:
             pairs = self.random.sample(list(value.items()), len(value))
             return self._header(len(pairs), 0x80, 16, {2: 0xDE, 4: 0xDF}) + b"".join(

@@ -21,13 +21,13 @@ class RowLabels:
         scaler = scaler if self._fills_nan else replace(scaler, fill=None)
         self._write = model.predictor.label_writer(scaler, ids, model.radii)
         self._has_probability = model.options.traits.has_probability
-        self._dimensions = self._featurizer.inputs.dimensions
+        self._shapes = [(self._featurizer.inputs.dimensions,), (self._featurizer.dimensions,)]
         self._row_work = row_work(self._featurizer.dimensions, len(model.predictor.targets))
 
     def __call__(self, rows: ArrayLike) -> Labels:
         # An array of another type is converted a chunk at a time, which keeps it in the cache.
-        is_table = type(rows) is np.ndarray and rows.shape[1:] == (self._dimensions,)
-        table = np.asarray(rows) if is_table else as_rows(rows, self._dimensions)
+        is_table = type(rows) is np.ndarray and rows.shape[1:] in self._shapes
+        table = np.asarray(rows) if is_table else self._featurizer.transform(as_rows(rows))
         count = len(table)
         probability = np.empty(count) if self._has_probability else None
         labels = Labels(np.empty(count, np.int64), np.empty(count), np.empty(count, np.bool_), probability)
@@ -40,7 +40,7 @@ class RowLabels:
 
             all_finite = all(in_chunks(fill_range, count, self._row_work))
         if not all_finite:
-            refuse_non_finite(as_rows(table), nan_is_filled=self._fills_nan)
+            refuse_non_finite(self._featurizer.transform(as_rows(table)), nan_is_filled=self._fills_nan)
         return labels
 
     def _fill(self, rows: Floats, labels: Labels) -> bool:

@@ -16,9 +16,9 @@ from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.model.summary import summary_of
 from stream_cluster.clustering.predictors.predictor import Labels
 from stream_cluster.clustering.preprocessing.scaler import Scaler
-from stream_cluster.clustering.rows import named_columns
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.features.tables import read_table
 from stream_cluster.limits import MAX_MODEL_BYTES
 
 __all__ = ["Labels", "Model"]
@@ -29,7 +29,7 @@ class Model(ModelParts):
     """Clusters under their ids. Arrays and `examples` have an entry for each cluster, in the order of `ids`."""
 
     def __repr__(self) -> str:
-        size = f"{len(self.centres)} clusters, {self.features.dimensions} features"
+        size = f"{len(self.centres)} clusters, {self.centres.shape[1]} features"
         return f"<Model version {self.version}: {self.options.algorithm}, {size}>"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class Model(ModelParts):
         return self.predictor.centres
 
     def reading(self, features: FeatureSpec) -> Self:
-        """The same model, for features that differ only in what a missing value does."""
+        """The same model, for features that differ only in how they are read."""
         return replace(self, preprocessor=self.preprocessor.reading(features))
 
     @cached_property
@@ -69,13 +69,13 @@ class Model(ModelParts):
         share = float(self.shares.max())
         return share if share >= _NEARLY_ALL and self.options.k != 1 else None
 
-    def predict(self, rows: ArrayLike) -> Labels:
-        """Label (n, features) rows. Raises `UsageError` on a wrong shape or a value that is not finite.
+    def predict(self, rows: Any) -> Labels:
+        """Label an array of rows, a data frame, or events in the topic's shape. Raises `UsageError` on a bad one.
 
         A data frame's columns are found by name, if the model's features have names.
         """
-        if type(rows) is not np.ndarray and self.features.names and not self.features.hash_buckets:
-            rows = named_columns(rows, self.features.names)
+        if type(rows) is not np.ndarray or self.features.missing_values:
+            rows = read_table(rows, self.features)
         return self._by_id(rows)
 
     def locate(self, rows: ArrayLike) -> Labels:

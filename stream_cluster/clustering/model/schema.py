@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from stream_cluster.limits import MAX_MODEL_BYTES
+from stream_cluster.limits import MAX_FEATURES, MAX_MODEL_BYTES
 
 FORMAT = 2
 
@@ -30,10 +30,22 @@ class Inputs(Struct):
     hash_buckets: int
     missing: Literal["reject", "mean"]
     vector_field: str | None
+    missing_values: tuple[int | float | str, ...] = ()
+    root: str | None = None
+    dtype: Literal["float16", "float32", "float64"] | None = None
+
+
+class Category(Struct):
+    name: str
+    code: Annotated[int, Meta(ge=0, lt=2**48)]
+    share: Annotated[float, Meta(gt=0, le=1)]
 
 
 class Featurizer(Struct):
     inputs: Inputs
+    categories: tuple[tuple[Category, ...], ...]  # For each categorical field, unless they are hashed.
+    buckets: Annotated[int, Meta(ge=0, le=MAX_FEATURES)]
+    dates: tuple[str, ...]
 
 
 class Tails(Struct):

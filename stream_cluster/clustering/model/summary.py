@@ -52,7 +52,7 @@ def shown_profile(model: ModelParts) -> Profile:
 def feature_kinds(model: ModelParts) -> list[str]:
     """How each feature's mean reads: as a `number`, or as the share of a `category`."""
     featurizer = model.preprocessor.featurizer
-    return ["number"] * featurizer.dimensions
+    return ["number" if value is None or featurizer.buckets else "category" for _, value in featurizer.origins]
 
 
 def distinctive_of(model: ModelParts) -> list[list[dict[str, Any]]]:

@@ -16,7 +16,11 @@ class Preprocessor:
     scaler: Scaler
 
     def transform(self, rows: Floats) -> Floats:
-        return self.scaler.transform(self.featurizer.transform(as_rows(rows, self.featurizer.inputs.dimensions)))
+        return self.scaler.transform(self.featurizer.transform(as_rows(rows)))
+
+    def inverse(self, points: Floats) -> Floats:
+        """Rows that lie near these points."""
+        return self.featurizer.inverse(self.scaler.inverse(points))
 
     def carry(self, points: Floats, source: "Preprocessor") -> Floats:
         """The points of another model's space, in this one."""
@@ -25,5 +29,5 @@ class Preprocessor:
         return self.scaler.transform(self.featurizer.translate(source.scaler.inverse(points), source.featurizer))
 
     def reading(self, inputs: FeatureSpec) -> Self:
-        """The same, for inputs that differ only in what a missing value does."""
+        """The same, for inputs that differ only in how they are read."""
         return replace(self, featurizer=replace(self.featurizer, inputs=inputs))

@@ -8,13 +8,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_cluster.features.hashes import bucket_of
+from stream_cluster.features.codes import code_of
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.features.tables import without_markers
+from stream_cluster.features.values import Markers, to_category
 from stream_cluster.files.columns.kinds import quoted
 from stream_cluster.files.columns.selection import Selection
+from stream_cluster.files.dates import days_of
 from stream_cluster.files.numbers import is_number, to_lists, to_numbers
 from stream_cluster.files.readers.table import Block
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))\.0+$"  # As pandas saves whole numbers beside an empty cell.
 
 
 @dataclass(slots=True)
@@ -26,7 +31,7 @@ class Rows:
     usable: NDArray[np.bool_]
     # A rejected row's cause, as a kind for counting and with its cell for the `error` column.
     rejections: dict[int, tuple[str, str]] = field(default_factory=dict)
-    categories: dict[str, pl.Series] = field(default_factory=dict)  # By field, as hashed; null where missing.
+    categories: dict[str, pl.Series] = field(default_factory=dict)  # By field, as text; null where missing.
     plain: set[str] = field(default_factory=set)  # The columns in which every cell is a finite number.
 
     def __len__(self) -> int:
@@ -49,30 +54,52 @@ def extract(block: Block, selection: Selection) -> Rows:
         rows.rejections[row], rows.usable[row] = (fault.partition(":")[0], fault), False
     may_lack = features.missing == "mean"
     if selection.vector:
-        _read_vectors(rows, block.cells[selection.vector], features.numeric, may_lack)
+        _read_vectors(rows, block.cells[selection.vector], features, may_lack)
     else:
         _read_columns(rows, selection, may_lack)
-    for name, column in zip(features.categorical, selection.categorical, strict=True):
-        rows.categories[name] = cells = _categories(block.cells[column], selection.from_csv)
+    for position, (name, column) in enumerate(zip(features.categorical, selection.categorical, strict=True)):
+        rows.categories[name] = texts = _categories(block.cells[column], selection.from_csv, features.markers)
         if not may_lack:
-            rows.reject(cells.is_null().to_numpy(), f"{column} is missing")
-        _count_categories(rows.values[:, features.numeric :], name, cells)
+            rows.reject(texts.is_null().to_numpy(), f"{column} is missing")
+        distinct = texts.drop_nulls().unique()
+        codes = pl.Series([code_of(name, text) for text in distinct], dtype=pl.Float64)
+        rows.values[:, features.numeric + position] = _mapped(texts, distinct, codes).to_numpy()
+    if may_lack:
+        rows.reject(np.logical_and.reduce(np.isnan(rows.values), axis=1), "it has none of the features")
     return rows
+
+
+def note_names(rows: Rows, features: FeatureSpec) -> None:
+    """Add the block's categories to the vocabulary of the features, for a fit."""
+    for column, name in enumerate(features.categorical, features.numeric):
+        codes = np.where(rows.usable, rows.values[:, column], np.nan)
+        features.vocabulary.note(name, codes, rows.categories[name].item)
 
 
 def _read_columns(rows: Rows, selection: Selection, may_lack: bool) -> None:
     """Columns of one kind are converted end to end in one call, which is what keeps a wide table quick."""
     count, by_name = len(rows), rows.block.cells.to_dict()
     kinds: dict[tuple[pl.DataType, str | None], dict[int, pl.Series]] = {}
+    markers, dated = selection.features.markers, {}
     for position, name in enumerate(selection.numeric):
-        cells = by_name[name]
+        cells = _without_marked(by_name[name], markers)
+        if name in selection.dates:
+            dated[position] = cells
+            continue
         cells = cells if (dtype := cells.dtype).is_numeric() or dtype in (pl.String, pl.Boolean) else as_text(cells)
         kinds.setdefault((cells.dtype, selection.decimals[name]), {})[position] = cells
     flawed = {}
+    for position, cells in dated.items():
+        numbers = days_of(cells, selection.dates[cells.name])
+        if numbers.has_nulls():
+            numbers = numbers.fill_null(to_numbers(as_text(cells).set(numbers.is_not_null(), None), "."))
+        rows.values[:, position], flawed[position] = numbers.to_numpy(), (cells, numbers)
     for (_, decimal), columns in kinds.items():
         numbers = to_numbers(pl.concat(columns.values(), rechunk=False), decimal)
+        if markers.numbers:
+            numbers = numbers.set(numbers.is_in(list(markers.numbers)).fill_null(False), np.nan)
         values = numbers.to_numpy().reshape(len(columns), count)
-        rows.values[:, list(columns) if len(kinds) > 1 else slice(len(columns))] = values.T
+        rows.values[:, list(columns) if len(kinds) > 1 or dated else slice(len(columns))] = values.T
         for index, (position, cells) in enumerate(columns.items()):
             if np.isfinite(values[index]).all():
                 rows.plain.add(cells.name)
@@ -99,8 +126,8 @@ def _reject_unusable(rows: Rows, values: NDArray[np.float64], name: str, lack: s
         rows.reject(np.logical_or.reduce(np.isnan(values), axis=1), f"{name} {lack}")
 
 
-def _read_vectors(rows: Rows, cells: pl.Series, length: int, may_lack: bool) -> None:
-    name, lists = cells.name, to_lists(cells)
+def _read_vectors(rows: Rows, cells: pl.Series, features: FeatureSpec, may_lack: bool) -> None:
+    name, lists, length = cells.name, to_lists(cells), features.numeric
     lengths = lists.list.len()
     rows.reject(cells.is_null().to_numpy(), f"{name} is missing")
     rows.reject(lists.is_null().to_numpy(), f"{name} is not a list", lambda row: quoted(cells[row]))
@@ -121,26 +148,30 @@ def _read_vectors(rows: Rows, cells: pl.Series, length: int, may_lack: bool) -> 
     if numbers.has_nulls():
         unread[whole] = numbers.is_null().to_numpy().reshape(-1, length).any(axis=1)
     rows.reject(unread, f"{name} holds something that is not a number", lambda row: quoted(cells[row]))
-    _reject_unusable(rows, rows.values[:, :length], name, "has a missing number", may_lack)
+    _reject_unusable(rows, without_markers(rows.values, features)[:, :length], name, "has a missing number", may_lack)
 
 
-def _categories(cells: pl.Series, from_csv: bool) -> pl.Series:
+def _without_marked(cells: pl.Series, markers: Markers) -> pl.Series:
+    if cells.dtype != pl.String or not markers.texts:
+        return cells
+    return cells.set(cells.str.strip_chars().is_in(list(markers.texts)).fill_null(False), None)
+
+
+def _categories(cells: pl.Series, from_csv: bool, markers: Markers) -> pl.Series:
+    """Each cell's text, as a topic's event with that value would have it."""
     if from_csv:
-        text = cells.str.strip_chars().replace(_BOOLEANS)
-        return text.set(text == "", None)
-    if cells.dtype.is_float():
-        return cells.fill_nan(None)
-    return cells if cells.dtype.is_integer() or cells.dtype == pl.Boolean else as_text(cells)
+        text = cells.str.strip_chars().replace(_BOOLEANS).str.replace(_WHOLE_WITH_POINT, "${1}")
+        return _without_marked(text.set(text == "", None), markers)
+    if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime)):
+        return _without_marked(as_text(cells), markers)
+    distinct = cells.drop_nulls().unique()
+    return _mapped(cells, distinct, pl.Series([to_category(cell, "", markers) for cell in distinct], dtype=pl.String))
 
 
-def _count_categories(buckets: NDArray[np.float64], name: str, cells: pl.Series) -> None:
-    present = cells.drop_nulls()
-    if present.is_empty():
-        return
-    distinct = present.unique()
-    hashed = [bucket_of(name, value, buckets.shape[1]) for value in distinct]
-    chosen = present.replace_strict(distinct, hashed, return_dtype=pl.Int64)
-    buckets[cells.is_not_null().to_numpy(), chosen.to_numpy()] += 1
+def _mapped(cells: pl.Series, distinct: pl.Series, results: pl.Series) -> pl.Series:
+    if distinct.is_empty():
+        return results.extend_constant(None, len(cells))
+    return cells.replace_strict(distinct, results, default=None, return_dtype=results.dtype)
 
 
 def as_text(cells: pl.Series) -> pl.Series:

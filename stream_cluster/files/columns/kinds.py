@@ -90,6 +90,10 @@ def why_not_numeric(cells: pl.Series) -> str | None:
     return f"text, such as {quoted(words[0])}" if looks_numeric else "text"
 
 
+def has_dates(cells: pl.Series) -> bool:
+    return cells.dtype.is_temporal() or (cells.dtype == pl.String and bool(cells.str.contains(_DATE).any()))
+
+
 def vector_length(cells: pl.Series) -> int | None:
     """The commonest length, if the column holds lists of numbers."""
     if cells.dtype != pl.String and not is_list(cells.dtype):

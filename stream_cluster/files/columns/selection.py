@@ -10,8 +10,10 @@ import polars as pl
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.files.columns import kinds
 from stream_cluster.files.columns.kinds import Names, listed
+from stream_cluster.files.dates import Order, date_order
 from stream_cluster.files.numbers import is_number, to_lists
 from stream_cluster.files.readers.table import ReadOptions, Table
 from stream_cluster.limits import MAX_FEATURES
@@ -31,6 +33,7 @@ class Selection:
     id: str | None
     left_out: dict[str, str]  # Each other column, with the reason.
     decimals: dict[str, str | None]  # The decimal mark of each of `numeric`.
+    dates: dict[str, Order]  # Those of `numeric` that hold dates, and have no decimal mark.
     from_csv: bool  # Every cell is text, whatever it was before the file was saved.
     notes: tuple[str, ...]
 
@@ -52,9 +55,9 @@ class _Selector:
         self.repeats = Counter(table.header or ())
         self.notes = list(table.notes)
         self.left_out = dict.fromkeys(self._ignored(), "--ignore")
-        self.hashed = fitted.categorical if fitted else source.categorical
+        self.category_fields = fitted.categorical if fitted else source.categorical
         wanted_by = "the model" if fitted else "input.categorical"
-        self.categorical = tuple(self._require(name, wanted_by) for name in self.hashed)
+        self.categorical = tuple(self._require(name, wanted_by) for name in self.category_fields)
 
     def _ignored(self) -> list[str]:
         parts = [[name] if self.names.find(name) else name.split(",") for name in self.options.ignore]
@@ -89,14 +92,13 @@ class _Selector:
 
         count = self._vector_length(vector) if vector else len(numeric)
         self._check_count(count, wanted, vector or listed(numeric))
-        if self.fitted:
-            # The file's own setting wins where it is given, as a worker's does.
-            missing = self.source.missing if "missing" in self.source.model_fields_set else self.fitted.missing
-            features = replace(self.fitted, missing=missing)
-        else:
-            names = wanted if wanted is not None else tuple(numeric) if self.table.header and not vector else None
-            buckets = self.source.hash_buckets if self.hashed else 0
-            features = FeatureSpec(count, names, self.hashed, buckets, self.source.missing)
+        names = wanted if wanted is not None else tuple(numeric) if self.table.header and not vector else None
+        features = self._features(count, names)
+        dates = {
+            name: order for name in numeric if self._holds_dates(name) and (order := date_order(self.sample[name]))
+        }
+        named = zip(features.names or (), numeric, strict=False)
+        features.vocabulary.dates = frozenset(field for field, name in named if name in dates)
         left_out = {name: self.left_out[name] for name in self.sample.columns if name in self.left_out}
         return Selection(
             features,
@@ -105,10 +107,25 @@ class _Selector:
             self.categorical,
             self._id_column(),
             left_out,
-            self._decimals(numeric),
+            self._decimals([name for name in numeric if name not in dates]),
+            dates,
             self.table.separator is not None,
             tuple(self.notes),
         )
+
+    def _features(self, count: int, names: tuple[str, ...] | None) -> FeatureSpec:
+        source, fitted = self.source, self.fitted
+        if fitted:
+            # The file's own settings win where they are given, as a worker's do.
+            given = {key: getattr(source, key) for key in {"missing", "missing_values"} & source.model_fields_set}
+            return replace(fitted, vocabulary=Vocabulary(), **given)
+        buckets = (source.hash_buckets or 0) if self.category_fields else 0
+        return FeatureSpec(count, names, self.category_fields, buckets, source.missing, None, source.missing_values)
+
+    def _holds_dates(self, name: str) -> bool:
+        """Only a column that was asked for can, so the others are spared the search."""
+        is_named = self.fitted or "features" in self.source.model_fields_set
+        return bool(is_named) and not self.sample[name].dtype.is_numeric() and kinds.has_dates(self.sample[name])
 
     def _named_column(self) -> str | None:
         """The column that `input.features` names, where that is no vector. No other column may stand in for it."""

@@ -4,7 +4,7 @@ import json
 from decimal import Decimal
 from io import BytesIO
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import fastavro
 import msgspec
@@ -12,7 +12,7 @@ from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException
 from msgspec import UNSET
 
-from stream_cluster.config import RegistryConfig
+from stream_cluster.config import Config, RegistryConfig
 from stream_cluster.formats.registry.client import Registry, Schema
 from stream_cluster.formats.registry.decimals import scaled
 from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer
@@ -132,6 +132,10 @@ class AvroSerializer(TranscodedSerializer):
     def __init__(self, settings: RegistryConfig, subject: str) -> None:
         self._registry = Registry(settings, subject)
         self._prefix = b""
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls(config.input.schema_registry, f"{config.labels_topic}-value")
 
     async def prepare(self) -> None:
         if not self._prefix:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -9,17 +10,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from stream_cluster.config import InputConfig
 from stream_cluster.formats.deserializer import PREFIX_SIZE, TranscodedDeserializer, prefixed
 from stream_cluster.formats.events import Rejected
-from stream_cluster.formats.msgpack.scanner import text_end
 from stream_cluster.formats.paths import Paths, by_key
 from stream_cluster.formats.serializer import Label, TranscodedSerializer
 from stream_cluster.kernels.decorators import entry, helper
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8
+from stream_cluster.kernels.text import text_end, word_at
 from stream_cluster.limits import MAX_NESTING
 
 _QUOTE, _BACKSLASH, _OPENER, _CLOSER, _NEWLINE = b'"\\{}\n'
 _TO_BRACE = 0x20  # The bit by which a square bracket differs from a curly one.
+_MARK, _MARK_SIZE = int.from_bytes(BOM_UTF8, "little"), len(BOM_UTF8)
 _ESCAPED_IN_JSON = re.compile(r'["\\\x00-\x1f]')
 
 _parse = msgspec.json.Decoder().decode
@@ -30,9 +33,9 @@ _encoder = msgspec.json.Encoder()
 class JsonDeserializer(TranscodedDeserializer):
     """With a registry a value may carry its prefix. JSON describes itself, so the schema is never fetched."""
 
-    def __init__(self, has_registry: bool, paths: Paths = None) -> None:
+    def __init__(self, source: InputConfig, paths: Paths = None) -> None:
         super().__init__()
-        self._has_registry = has_registry
+        self._has_registry = source.schema_registry.url is not None
         self._parse_wanted = msgspec.json.Decoder(_type_for(paths)).decode
 
     def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
@@ -48,6 +51,7 @@ class JsonDeserializer(TranscodedDeserializer):
     def _parse(self, value: bytes) -> Any:
         if self._has_registry and value[0] == 0:
             value = value[PREFIX_SIZE:]
+        value = value.removeprefix(BOM_UTF8)
         try:
             try:
                 return _parse(value)
@@ -90,11 +94,16 @@ def _is_too_deep(data: Bytes, at: int, end: int) -> bool:
 
 @entry
 def _empty_the_unsound(data: Bytes, spans: Integers) -> None:
-    """Empty the span of a value that is not UTF-8 or is too deep: msgspec checks neither in what it steps over."""
+    """Empty the span of a value that is not UTF-8 or is too deep: msgspec checks neither in what it steps over.
+
+    A byte order mark is left out.
+    """
     for value in range(len(spans)):
         start, end = spans[value, 0], spans[value, 1]
         if not 0 <= start <= end <= len(data):
             continue
+        if word_at(data, start, min(end, start + _MARK_SIZE)) == _MARK:
+            spans[value, 0] = start = start + _MARK_SIZE
         openers = 0
         for at in range(start, end):
             openers += load_u8(data, at) | _TO_BRACE == _OPENER

@@ -6,10 +6,9 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.formats.blocks import HEADER_SIZE
+from stream_cluster.formats.blocks import ARRAY32, HEADER_SIZE
 from stream_cluster.formats.events import OK
 from stream_cluster.formats.msgpack.scanner import (
-    ARRAY32,
     FALSE,
     FIXMAP,
     FLOAT64,

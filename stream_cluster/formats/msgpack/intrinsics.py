@@ -4,16 +4,14 @@ import sys
 from collections.abc import Callable
 from typing import Any, cast
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 from stream_cluster.formats.msgpack.scanner import FLOAT32, FLOAT64
+from stream_cluster.formats.rows.vectors import Row
 from stream_cluster.kernels.memory import Bytes, address_of
 
-Row = NDArray[np.float64]
 _ReadRun = Callable[[Bytes, int, Row, int], bool]
 
 FLOAT32_RUN, FLOAT64_RUN = 8, 4  # How many floats are read at once.
@@ -55,15 +53,5 @@ def _run_reader(tag: int, element: Any, width: int, lanes: int) -> _ReadRun:
     return cast("_ReadRun", intrinsic(typer))
 
 
-def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fma(*arguments)
-
-    return types.float64(types.float64, types.float64, types.float64), generate
-
-
 read_float32_run = _run_reader(FLOAT32, ir.FloatType(), 4, FLOAT32_RUN)
 read_float64_run = _run_reader(FLOAT64, ir.DoubleType(), 8, FLOAT64_RUN)
-
-# a * b + c, rounded once.
-multiply_add = cast("Callable[[float, float, float], float]", intrinsic(_multiply_add))

@@ -5,19 +5,17 @@ negative means that the value was not recognised. The caller checks that `end` i
 """
 
 from stream_cluster.kernels.decorators import helper, inlined
-from stream_cluster.kernels.memory import Bytes, Integers, load_i64_be, load_i64_le, load_u8, load_u16_be, load_u32_be
+from stream_cluster.kernels.memory import Bytes, Integers, load_i64_be, load_u8, load_u16_be, load_u32_be
+from stream_cluster.kernels.text import UNRECOGNISED, text_end
 from stream_cluster.limits import MAX_NESTING
 
 FIXMAP, FIXARRAY, FIXSTR, NIL, FALSE, TRUE = 0x80, 0x90, 0xA0, 0xC0, 0xC2, 0xC3
 BIN8, BIN32, EXT8, EXT32, FLOAT32, FLOAT64 = 0xC4, 0xC6, 0xC7, 0xC9, 0xCA, 0xCB
 UINT8, UINT16, UINT32, UINT64, INT8, INT16, INT32, INT64 = range(0xCC, 0xD4)
 FIXEXT1, FIXEXT16, STR8, STR32 = 0xD4, 0xD8, 0xD9, 0xDB
-ARRAY16, ARRAY32, MAP16, MAP32, NEGATIVE_FIXINT = range(0xDC, 0xE1)
-
-UNRECOGNISED = -1
+ARRAY16, MAP16, NEGATIVE_FIXINT = 0xDC, 0xDE, 0xE0
 
 _TIMESTAMP = 0xFF
-_HIGH_BITS = 0x8080808080808080 - 2**64
 
 
 @inlined
@@ -63,57 +61,6 @@ def open_text(data: Bytes, at: int, end: int, tag: int) -> tuple[int, int]:
         length = tag & 0x1F
         return length, at + 1 if length < end - at else UNRECOGNISED
     return read_length(data, at, end, 1 << (tag - STR8))
-
-
-@inlined
-def word_at(data: Bytes, at: int, end: int) -> int:
-    """The first eight bytes between `at` and `end`, little-endian, with zeros for those that are lacking."""
-    size = end - at
-    if size >= 8:
-        return load_i64_le(data, at)
-    if end >= 8 and size > 0:
-        return (load_i64_le(data, end - 8) >> (64 - 8 * size)) & ((1 << (8 * size)) - 1)
-    word = 0
-    while end > at:
-        end -= 1
-        word = word << 8 | load_u8(data, end)
-    return word
-
-
-@helper
-def _is_utf8(data: Bytes, at: int, end: int) -> bool:
-    while at < end:
-        lead = load_u8(data, at)
-        at += 1
-        if lead < 0x80:
-            continue
-        more = 1 + (lead >= 0xE0) + (lead >= 0xF0)
-        if lead < 0xC2 or lead > 0xF4 or more > end - at:
-            return False
-        point = lead & (0x3F >> more)
-        for _ in range(more):
-            byte = load_u8(data, at)
-            if byte & 0xC0 != 0x80:
-                return False
-            point = point << 6 | byte & 0x3F
-            at += 1
-        is_overlong = more > 1 and point < 1 << (5 * more + 1)
-        if is_overlong or point > 0x10FFFF or point >> 11 == 0xD800 >> 11:
-            return False
-    return True
-
-
-@inlined
-def text_end(data: Bytes, start: int, length: int) -> int:
-    """Where an opened string ends, if it is UTF-8."""
-    if start < 0:
-        return UNRECOGNISED
-    at, end = start, start + length
-    while end - at > 8 and load_i64_le(data, at) & _HIGH_BITS == 0:
-        at += 8
-    if end - at <= 8 and word_at(data, at, end) & _HIGH_BITS == 0:
-        return end
-    return end if _is_utf8(data, at, end) else UNRECOGNISED
 
 
 @helper

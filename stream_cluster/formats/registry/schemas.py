@@ -12,6 +12,7 @@ import numpy as np
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.deserializer import PREFIX_SIZE, TranscodedDeserializer
 from stream_cluster.formats.events import Rejected, Rejection
+from stream_cluster.formats.paths import Paths
 from stream_cluster.formats.registry import wire
 from stream_cluster.formats.registry.client import Registry, Schema
 from stream_cluster.formats.registry.connection import Denied
@@ -30,7 +31,7 @@ class SchemaDeserializer(TranscodedDeserializer):
     name: str
     _serialized = False
 
-    def __init__(self, source: InputConfig) -> None:
+    def __init__(self, source: InputConfig, paths: Paths = None) -> None:
         super().__init__()
         subject = source.schema_registry.subject or f"{source.topic}-value"
         self._registry = Registry(source.schema_registry, subject, serialized=self._serialized)

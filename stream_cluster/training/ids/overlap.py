@@ -112,7 +112,7 @@ def _hungarian(claims: dict[Pair, float]) -> list[Pair]:
 
 def landmarks(model: Model, position: int) -> Floats:
     """A few rows, in the input's units, by which a cluster can be known again."""
-    return model.scaler.inverse(model.predictor.landmarks(position))
+    return model.preprocessor.inverse(model.predictor.landmarks(position))
 
 
 def recognise(clusters: Sequence[Floats], model: Model) -> dict[Pair, float]:

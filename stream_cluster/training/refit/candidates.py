@@ -47,7 +47,7 @@ class Challenge:
         resting = len(self._current.ids) - len(active)
         self._fewest = max(job.options.k - resting if isinstance(job.options.k, int) else len(active), 1)
         self._start = only(self._current, active) if 0 < len(active) < len(self._current.ids) else self._current
-        points = self._current.scaler.transform(rows)
+        points = self._current.preprocessor.transform(rows)
         self._structure = Structure(points, weights)
         # The alarm has already shown that the stream changed, and there are too few rows to show it again.
         self._is_drift = job.reason == "drift"

@@ -45,8 +45,8 @@ def bygones(placed: Assignment, rows: Floats) -> Flags:
     model, is_bygone = placed.model, np.zeros(len(rows), np.bool_)
     if model.identity.remembered and placed.outlier.any():
         places = np.concatenate([gone.rows(rows.shape[1]) for gone in model.identity.remembered])
-        anchors = np.concatenate([model.predictor.targets, model.scaler.transform(places)])
-        closest = nearest(model.scaler.transform(rows[placed.outlier]), anchors, model.options.metric)[0]
+        anchors = np.concatenate([model.predictor.targets, model.preprocessor.transform(places)])
+        closest = nearest(model.preprocessor.transform(rows[placed.outlier]), anchors, model.options.metric)[0]
         is_bygone[placed.outlier] = closest >= len(model.predictor.targets)
     return is_bygone
 

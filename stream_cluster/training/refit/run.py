@@ -11,6 +11,7 @@ from stream_cluster.clustering.fit import fit_model
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
 from stream_cluster.errors import UsageError
+from stream_cluster.features.featurizer import Featurizer
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.ids.lineage import inherit
 from stream_cluster.training.ids.overlap import Overlap
@@ -38,6 +39,8 @@ def run_refit(job: RefitJob) -> RefitOutcome:
     try:
         if current is None or current.seed != job.seed or not current.options.clusters_like(job.options):
             outcome = _fit_as_configured(job)
+        elif _has_new_categories(job, current):
+            outcome = replace(_fit_as_configured(job), verdict="the common categories have changed")
         elif current.options != job.options:
             same = with_examples(current, job.options.examples, job.sample.rows(), job.sample.event_ids)
             same = replace(same, identity=replace(same.identity, changes=()))
@@ -66,6 +69,13 @@ def _outcome(job: RefitJob, fit: Model, verdict: str, *, publish: bool) -> Refit
         silhouette=fit.silhouette,
         rows=len(job.sample),
     )
+
+
+def _has_new_categories(job: RefitJob, current: Model) -> bool:
+    if job.is_trial or not job.features.categorical:
+        return False
+    fresh = Featurizer.fit(job.features, job.sample.rows(), job.sample.weights)
+    return current.preprocessor.featurizer.lacks_features_of(fresh)
 
 
 def _fit_as_configured(job: RefitJob) -> RefitOutcome:
@@ -195,7 +205,7 @@ class _Refit:
             return None
         if job.is_settling:
             return rescaled
-        structure = Structure(fit.scaler.transform(self._rows), self._weights)
+        structure = Structure(fit.preprocessor.transform(self._rows), self._weights)
         if structure.blurs(Assignment.of(fit, self._rows), Assignment.of(rescaled, self._rows)):
             return None
         return self._fit(fit, rescaled.preprocessor)

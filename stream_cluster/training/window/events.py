@@ -51,10 +51,10 @@ def has_ceased(numbers: Integers, end: int) -> bool:
 class Window:
     """Rows are numbered as they arrive; `arrived` is the next number."""
 
-    def __init__(self, dimensions: int, span: Span, *, fewest: int, most: int, seed: int) -> None:
+    def __init__(self, dimensions: int, span: Span, *, fewest: int, most: int, seed: int, codes: int = 0) -> None:
         self.arrived = 0
         self._rng = np.random.default_rng(seed)
-        self._storage = storage_for(dimensions)
+        self._storage = storage_for(dimensions, codes)
         self._changed_at = 0
         self._count = 0
         self._clear_at = 0

@@ -102,6 +102,30 @@ class CompactRows(PlainRows):
         self._calibrate_at = max(FIRST_CALIBRATION, 2 * len(self._whole))
 
 
+class SplitRows(PlainRows):
+    """Compact rows that end in category codes, which no rounding may touch."""
+
+    def __init__(self, dimensions: int, codes: int) -> None:
+        super().__init__(codes)
+        self._numeric, self._numbers = dimensions - codes, CompactRows(dimensions - codes)
+
+    def resize(self, slots: int) -> None:
+        super().resize(slots)
+        self._numbers.resize(slots)
+
+    def write(self, slots: Integers, rows: Floats) -> None:
+        super().write(slots, rows[:, self._numeric :])
+        self._numbers.write(slots, rows[:, : self._numeric])
+
+    def read(self, slots: Integers) -> Floats:
+        return np.hstack([self._numbers.read(slots), super().read(slots)])
+
+    def subset(self, slots: Integers) -> Self:
+        part = super().subset(slots)
+        part._numbers = self._numbers.subset(slots)
+        return part
+
+
 def _quantiles(rows: Floats, share: float, default: float) -> Floats:
     """Of each column's values but NaN. It takes one of them, where an interpolation could overflow."""
     ranks = (share * np.count_nonzero(~np.isnan(rows), axis=0)).astype(np.int64)
@@ -109,5 +133,8 @@ def _quantiles(rows: Floats, share: float, default: float) -> Floats:
     return np.where(np.isfinite(values), values, default)
 
 
-def storage_for(dimensions: int) -> PlainRows:
-    return CompactRows(dimensions) if dimensions > WIDE else PlainRows(dimensions)
+def storage_for(dimensions: int, codes: int = 0) -> PlainRows:
+    """For rows whose last `codes` columns are category codes."""
+    if dimensions - codes <= WIDE:
+        return PlainRows(dimensions)
+    return SplitRows(dimensions, codes) if codes else CompactRows(dimensions)

@@ -1,7 +1,7 @@
 """The hot path: a block of records in, its labels into a batch builder."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +37,7 @@ def stream_features(config: Config, model: Model) -> FeatureSpec:
         raise UsageError(
             f"the features don't match model {model.version}: {mismatch}. Other features need another `name`"
         )
-    return replace(model.features, missing=config.input.missing)
+    return model.features.under(config.input)
 
 
 @dataclass(frozen=True, slots=True)

@@ -138,6 +138,7 @@ class Feeder:
         async for values, times, partitions, offsets in self.sampler.draw(part, count):
             await self._client.retry(lambda: self._codec.prepare(*values, for_labels=False))  # noqa: B023
             events = self._codec.decode(*values)
+            self._codec.note_names(*values, events)
             good = np.flatnonzero(events.status == OK)
             ids = np.fromiter(map(events.id, good.tolist()), np.object_, len(good))
             weights = np.full(len(good), weight)

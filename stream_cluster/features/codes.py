@@ -1,9 +1,14 @@
-"""The bucket of a categorical value: FNV-1a over the field's name and the value's text, the same in every process."""
+"""A category's code: a hash (FNV-1a) of its field's name and its text, which a float64 holds exactly.
+
+Models store codes and buckets, so neither may ever change.
+"""
 
 import numpy as np
 
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import Bytes, load_u8
+
+CODE_BITS = 48
 
 _FNV_BASIS = 0xCBF29CE484222325 - 2**64
 _FNV_PRIME = 0x100000001B3
@@ -37,23 +42,23 @@ def hash_integer(state: int, value: int) -> int:
 
 
 @entry
-def bucket_from(state: int, buckets: int) -> int:
-    stirred = (state ^ (state >> 32)) * GOLDEN
-    return ((stirred >> 32) & 0xFFFFFFFF) * buckets >> 32
+def code_from(state: int) -> int:
+    return (state ^ (state >> 32)) * GOLDEN >> (64 - CODE_BITS) & (1 << CODE_BITS) - 1
+
+
+@entry
+def bucket_of(code: int, buckets: int) -> int:
+    """Where a hashed category counts."""
+    return (code >> (CODE_BITS - 32)) * buckets >> 32
+
+
+def code_of(field: str, text: str) -> int:
+    return code_from(_hash(field_state(field), text))
 
 
 def field_state(field: str) -> int:
     """The hash of a field's name, from which its values go on."""
     return _hash(_FNV_BASIS, f"{field}\0")
-
-
-def bucket_of(field: str, value: object, buckets: int) -> int:
-    """The bucket that gets +1. A number or a boolean counts as its text, so the cell `7` meets the integer 7."""
-    if isinstance(value, bool):
-        value = "true" if value else "false"
-    elif isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return bucket_from(_hash(field_state(field), str(value)), buckets)
 
 
 def _hash(state: int, text: str) -> int:

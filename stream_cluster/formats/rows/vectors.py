@@ -1,0 +1,96 @@
+"""Kernels that read a vector of exactly `length` numbers into the start of a row, and say whether they could."""
+
+import base64
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cluster.features.parsers import parse_decimal
+from stream_cluster.kernels.decorators import helper, inlined
+from stream_cluster.kernels.memory import Bytes, load_f32_le, load_f64_le, load_u8, load_u16_le, store_u8
+
+Row = NDArray[np.float64]
+
+_SQUARE, _CURLY, _COMMA, _SPACE, _PADDING = b"[{, ="
+_TO_CLOSER = 2  # From an opening bracket's code to its closing one's.
+_SEXTETS = np.full(256, -1)
+_SEXTETS[[base64.b64encode(bytes([sextet << 2]))[0] for sextet in range(64)]] = range(64)
+
+
+@inlined
+def is_usable(value: float, may_lack: bool) -> bool:
+    return (abs(value) < math.inf) | (may_lack & math.isnan(value))
+
+
+@inlined
+def _from_half(bits: int) -> float:
+    exponent, fraction = bits >> 10 & 0x1F, bits & 0x3FF
+    magnitude = ((fraction | 0x400) << exponent if exponent else fraction << 1) * 2.0**-25
+    if exponent == 0x1F:
+        magnitude = math.nan if fraction else math.inf
+    return -magnitude if bits & 0x8000 else magnitude
+
+
+@helper
+def read_binary(data: Bytes, at: int, end: int, row: Row, length: int, item_size: int, may_lack: bool) -> bool:
+    """Little-endian floats of `item_size` bytes."""
+    if end - at != length * item_size or item_size == 0:
+        return False
+    if item_size == 2:
+        for column in range(length):
+            row[column] = _from_half(load_u16_le(data, at + 2 * column))
+    elif item_size == 4:
+        for column in range(length):
+            row[column] = load_f32_le(data, at + 4 * column)
+    else:
+        for column in range(length):
+            row[column] = load_f64_le(data, at + 8 * column)
+    usable = 0
+    for column in range(length):
+        usable += is_usable(row[column], may_lack)
+    return usable == length
+
+
+@helper
+def decode_base64(data: Bytes, at: int, end: int, out: Bytes) -> int:
+    """Write the bytes of padded base64 to `out`, and return their number; -1 if it is none, or they don't fit."""
+    if (end - at) % 4 or not 0 < (end - at) // 4 * 3 <= len(out):
+        return -1
+    padding = 1 + (load_u8(data, end - 2) == _PADDING) if load_u8(data, end - 1) == _PADDING else 0
+    size = faults = 0
+    while at < end:
+        spare = padding if at + 4 == end else 0
+        word = _SEXTETS[load_u8(data, at)] << 18 | _SEXTETS[load_u8(data, at + 1)] << 12
+        word |= _SEXTETS[load_u8(data, at + 2)] << 6 if spare < 2 else 0
+        word |= _SEXTETS[load_u8(data, at + 3)] if spare < 1 else 0
+        store_u8(out, size, word >> 16)
+        store_u8(out, size + 1, word >> 8)
+        store_u8(out, size + 2, word)
+        at, size, faults = at + 4, size + 3, faults | word
+    return -1 if faults < 0 else size - padding
+
+
+@inlined
+def is_bracketed(data: Bytes, at: int, end: int) -> bool:
+    if end - at < 2:
+        return False
+    first = load_u8(data, at)
+    return ((first == _SQUARE) | (first == _CURLY)) & (load_u8(data, end - 1) == first + _TO_CLOSER)
+
+
+@helper
+def read_bracketed(data: Bytes, at: int, end: int, row: Row, length: int) -> bool:
+    """Text that `is_bracketed`, with a comma and any spaces after each number but the last."""
+    end -= 1
+    for column in range(length):
+        at += 1
+        while at < end and load_u8(data, at) == _SPACE:
+            at += 1
+        start = at
+        while at < end and load_u8(data, at) != _COMMA:
+            at += 1
+        row[column] = parse_decimal(data, start, at)
+        if not is_usable(row[column], False):
+            return False
+    return at == end

@@ -1,0 +1,59 @@
+"""Kernels over text in a block of bytes. The caller checks that the positions are within `data`."""
+
+from stream_cluster.kernels.decorators import helper, inlined
+from stream_cluster.kernels.memory import Bytes, load_i64_le, load_u8
+
+UNRECOGNISED = -1  # In place of a position.
+
+_HIGH_BITS = 0x8080808080808080 - 2**64
+
+
+@inlined
+def word_at(data: Bytes, at: int, end: int) -> int:
+    """The first eight bytes between `at` and `end`, little-endian, with zeros for those that are lacking."""
+    size = end - at
+    if size >= 8:
+        return load_i64_le(data, at)
+    if end >= 8 and size > 0:
+        return (load_i64_le(data, end - 8) >> (64 - 8 * size)) & ((1 << (8 * size)) - 1)
+    word = 0
+    while end > at:
+        end -= 1
+        word = word << 8 | load_u8(data, end)
+    return word
+
+
+@helper
+def _is_utf8(data: Bytes, at: int, end: int) -> bool:
+    while at < end:
+        lead = load_u8(data, at)
+        at += 1
+        if lead < 0x80:
+            continue
+        more = 1 + (lead >= 0xE0) + (lead >= 0xF0)
+        if lead < 0xC2 or lead > 0xF4 or more > end - at:
+            return False
+        point = lead & (0x3F >> more)
+        for _ in range(more):
+            byte = load_u8(data, at)
+            if byte & 0xC0 != 0x80:
+                return False
+            point = point << 6 | byte & 0x3F
+            at += 1
+        is_overlong = more > 1 and point < 1 << (5 * more + 1)
+        if is_overlong or point > 0x10FFFF or point >> 11 == 0xD800 >> 11:
+            return False
+    return True
+
+
+@inlined
+def text_end(data: Bytes, start: int, length: int) -> int:
+    """Where the text ends, if it is UTF-8."""
+    if start < 0:
+        return UNRECOGNISED
+    at, end = start, start + length
+    while end - at > 8 and load_i64_le(data, at) & _HIGH_BITS == 0:
+        at += 8
+    if end - at <= 8 and word_at(data, at, end) & _HIGH_BITS == 0:
+        return end
+    return end if _is_utf8(data, at, end) else UNRECOGNISED
