@@ -1,4 +1,4 @@
-"""Kafka Connect's decimals, as Debezium writes them by default: a whole number's bytes, in JSON as base64."""
+"""Decimals as Avro, Protobuf and Debezium store them: a whole number's bytes, in JSON as base64, and a scale."""
 
 import base64
 import re
@@ -17,7 +17,7 @@ _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:==|[A-Za-z0-9+/]=|[A-Za-z0-9+/]{2})")
 _SCALE = re.compile(r"-?[0-9]{1,5}")
 _MOST_LEAD = 100  # So few events after the connector is put right, all its numbers are believed again.
-LONGEST_TEXT = 684  # The base64 of 512 bytes. Longer ones take long to convert, and are past a float64.
+MAX_BYTES = 512  # A megabyte of digits would take minutes to convert.
 
 
 def undecoded(name: str, value: Any) -> Rejection:
@@ -54,7 +54,7 @@ def is_base64(text: str) -> bool:
 
 
 def may_be_encoded(value: Any) -> bool:
-    return type(value) in (str, bytes) and len(value) <= LONGEST_TEXT and (type(value) is bytes or is_base64(value))
+    return type(value) in (str, bytes) and len(value) <= MAX_BYTES and (type(value) is bytes or is_base64(value))
 
 
 def decoded(value: Any, event: Any, path: str) -> Any:
@@ -67,8 +67,14 @@ def decoded(value: Any, event: Any, path: str) -> Any:
         return value
     if type(scale) not in (int, str) or not _SCALE.fullmatch(str(scale)) or not may_be_encoded(encoded):
         return value
-    unscaled = int.from_bytes(base64.b64decode(encoded) if type(encoded) is str else encoded, signed=True)
-    return Decimal(f"{unscaled}E{-int(scale)}")
+    return scaled(base64.b64decode(encoded) if type(encoded) is str else encoded, int(scale))
+
+
+def scaled(unscaled: bytes, scale: int) -> Decimal:
+    """From a big-endian integer in two's complement."""
+    if len(unscaled) > MAX_BYTES:
+        raise ValueError(f"a decimal is past the limit of {MAX_BYTES} bytes")
+    return Decimal(f"{int.from_bytes(unscaled, signed=True)}E{-scale}")
 
 
 def _scale_at(schema: Any, path: str) -> Any:

@@ -11,7 +11,9 @@ CENTRES = np.array([[0, 0], [12, 0], [0, 12]])
 
 
 def test_scikit_learns_own_checks():
-    check_estimator(StreamKMeans(), on_skip=None)
+    # As for scikit-learn's own KMeans: the random seeds depend on the order and number of the rows.
+    expected = {"check_sample_weight_equivalence_on_dense_data": "the seeds differ"}
+    check_estimator(StreamKMeans(), on_skip=None, expected_failed_checks=expected)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])

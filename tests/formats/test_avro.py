@@ -60,7 +60,7 @@ async def test_debezium_with_decimals_times_and_deletes(registry, connect):
     events = await fetch_and_decode(connect("avro", root="after", features=["price", "at"]), *values)
     assert (events.status.tolist(), events.rows[0].tolist(), events.id(0)) == ([OK, TOMBSTONE], [-12.34, 2**62], UUID)
     events = await fetch_and_decode(connect("avro", root="after", features=["weight"]), *values)
-    assert "decimal.handling.mode" in events.rejections[0].message
+    assert events.rows[0].tolist() == [0.5]
 
 
 async def test_references_and_a_union_of_event_types(registry, connect):

@@ -73,7 +73,7 @@ class Maker:
         if self.id != "b" and self.id not in (*(features.names or ()), *features.categorical):
             self._place(holder, self.id, self._anything(2))
         for extra in range(random.choice([0, 0, 1, 3, 17])):
-            holder[random.choice([f"extra{extra}", f"é{extra}", extra, b"a"])] = self._anything(3)
+            holder[random.choice([f"extra{extra}", f"é{extra}", extra + 3, b"a"])] = self._anything(3)
         if features.vector_field and not features.categorical and random.random() < 0.1:
             holder = self._vector()
         if features.root:
@@ -195,7 +195,7 @@ class Maker:
             and "." not in str([*value])
             and self.random.random() < 0.7
         ):
-            value = [value.get(str(index), "unwanted") for index in range(3)]
+            value = [value.get(str(index)) for index in range(3)]
         if type(value) is dict:
             pairs = self.random.sample(list(value.items()), len(value))
             return self._header(len(pairs), 0x80, 16, {2: 0xDE, 4: 0xDF}) + b"".join(

@@ -10,9 +10,7 @@ from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.featurizer import Featurizer
 
-_LEAST_VARIANCE = (
-    0.1  # About that of a 95 to 5 split. Else a field that hardly varies would outweigh all where it does.
-)
+_LEAST_VARIANCE = 0.1  # About that of a 95 to 5 split. Else the odd event in a steady field would outweigh all.
 
 
 @dataclass(frozen=True, slots=True)

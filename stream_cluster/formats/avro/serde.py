@@ -13,8 +13,8 @@ from fastavro.schema import SchemaParseException
 from msgspec import UNSET
 
 from stream_cluster.config import Config, RegistryConfig
+from stream_cluster.features.decimals import scaled
 from stream_cluster.formats.registry.client import Registry, Schema
-from stream_cluster.formats.registry.decimals import scaled
 from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer
 from stream_cluster.formats.registry.wire import prefix_of
 from stream_cluster.formats.serializer import Label, TranscodedSerializer

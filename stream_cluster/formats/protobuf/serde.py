@@ -11,11 +11,11 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
 
 from stream_cluster.config import InputConfig
+from stream_cluster.features.decimals import scaled
 from stream_cluster.formats.paths import Paths, by_key
 from stream_cluster.formats.protobuf.descriptors import file_descriptor
 from stream_cluster.formats.protobuf.nulls import WRAPPERS, refusing_unsure_zeros
 from stream_cluster.formats.registry.client import Schema
-from stream_cluster.formats.registry.decimals import scaled
 from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer
 from stream_cluster.limits import MAX_NESTING
 

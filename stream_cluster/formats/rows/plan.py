@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.features.codes import GOLDEN, code_of, field_state
-from stream_cluster.features.decimals import LONGEST_TEXT, PAYLOAD
+from stream_cluster.features.decimals import MAX_BYTES, PAYLOAD
 from stream_cluster.features.events import may_be_bare
 from stream_cluster.features.paths import index_of
 from stream_cluster.features.spec import FeatureSpec
@@ -137,7 +137,7 @@ def plan_for(features: FeatureSpec, id: str) -> Plan:
         np.array(list(markers.numbers), np.float64),
         np.array([code_of(name, text) for name in ("", *features.categorical) for text in markers.texts], np.int64),
         np.empty(2 * MAX_NESTING, np.int64),
-        np.empty(features.numeric * item_size + LONGEST_TEXT, np.uint8),
+        np.empty(features.numeric * item_size + MAX_BYTES, np.uint8),
     )
 
 
