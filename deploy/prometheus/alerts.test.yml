@@ -232,6 +232,19 @@ tests:
             exp_annotations:
               summary: A worker labels with an older model than the others.
 
+  - name: a later release publishes a model
+    interval: 1m
+    input_series:
+      - {series: 'stream_cluster_must_upgrade{job="stream-cluster", instance="a"}', values: 0x10 1x30}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: StreamClusterMustUpgrade, exp_alerts: []}
+      - eval_time: 30m
+        alertname: StreamClusterMustUpgrade
+        exp_alerts:
+          - exp_labels: {job: stream-cluster, instance: a, severity: warning}
+            exp_annotations:
+              summary: A worker can't read the newest model.
+
   - name: one bad edit
     interval: 1m
     input_series:

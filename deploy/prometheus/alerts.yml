@@ -107,6 +107,13 @@ groups:
         annotations:
           summary: A worker labels with an older model than the others.
 
+      - alert: StreamClusterMustUpgrade
+        expr: stream_cluster_must_upgrade == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker can't read the newest model.
+
       - alert: StreamClusterConfigRejected
         expr: increase(stream_cluster_config_errors_total[30m]) > 0
         labels: {severity: warning}
