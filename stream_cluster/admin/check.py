@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from stream_cluster.admin.models import read_models
+from stream_cluster.clustering.algorithms import require_room
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
 from stream_cluster.errors import StreamClusterError, Unavailable
@@ -188,6 +189,7 @@ class Checker:
             return "warning", "there are none yet"
         if not found.features:
             return "failed", f"none of the newest {total} decodes: {found.diagnosis}"
+        require_room(config.model, found.features.dimensions)
         detail = f"{found.decoded} of the newest {total} decode, to {found.features.dimensions} features"
         if found.never_seen:
             return "warning", f"{detail}, but none has the field {found.never_seen[0]!r}: is that its name?"

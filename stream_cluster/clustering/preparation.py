@@ -77,8 +77,7 @@ def preprocess(
     problem = Problem(points, weights, options.k if isinstance(options.k, int) else 0, options, rng, search=search)
     if start is not None:
         problem = _started(problem, start, preprocessor, rows, kept)
-    # Beside its centre, a cluster takes the room of about 8 numbers, and so does a feature.
-    problem.require_room((problem.k + 8) * (featurizer.dimensions + 8), "use fewer clusters or features")
+    problem.require_room_for_centres()
     return Preprocessed(problem, preprocessor, rows, kept, len(wild))
 
 

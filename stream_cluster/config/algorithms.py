@@ -8,7 +8,7 @@ _ITERATIVE = (*_K, "init", "n_init", "max_iter", "tol")
 
 @dataclass(frozen=True, slots=True)
 class Algorithm:
-    module: str  # Under `clustering.algorithms`. It has `fit(problem)`, and may have `choose_k(problem, suggestion)`.
+    module: str  # Under `clustering.algorithms`. It has `fit(problem)`, and may have `choose_k` and `require_room`.
     options: tuple[str, ...]  # Those of `[model]` that it takes, besides the ones that all do.
     warm_starts: bool = True  # It can take local steps from the current model.
     metrics: tuple[str, ...] = ("euclidean", "cosine", "manhattan")

@@ -201,3 +201,10 @@ async def test_topics_are_created_within_a_managed_services_limit_on_size(deploy
     deployment.kafka.create(deployment.topic, max_message_bytes=8 * MIB)
     assert not await failures(deployment)
     assert [each.max_batch_bytes for each in await deployment.call(blueprints.provide_outputs)] == [8 * MIB] * 2
+
+
+async def test_check_refuses_a_model_past_the_size_limit_from_one_event(deployment):
+    deployment.kafka.create(deployment.topic)
+    deployment.send(events(np.ones((1, 1536))))
+    assert not await failures(deployment, "model.k=4096")
+    assert "past the limit of 64 MiB" in await failures(deployment, "model.k=8", "model.algorithm=gmm")

@@ -77,10 +77,14 @@ def choose_k(problem: Problem, suggestion: int) -> int:
     return max(sorted(k for k in near if options.k_min <= k <= options.k_max), key=rating)
 
 
-def _best_run(problem: Problem) -> _Run:
+def require_room(problem: Problem) -> None:
     dimensions = problem.points.shape[1]
     advice = 'lower model.k, or set model.covariance = "diag"' if _is_full(problem) else "lower model.k"
     problem.require_room(min(problem.k, len(problem.points)) * _parameters(problem, dimensions), advice)
+
+
+def _best_run(problem: Problem) -> _Run:
+    require_room(problem)
     sample = None
     runs: list[_Run] = []
     for centres, cluster in _starts(problem):

@@ -28,9 +28,13 @@ HYSTERESIS = 2.0  # How much larger another jump must be to displace the k of th
 HEIGHT, SIZE = 2, 3  # Columns of a linkage matrix, after the two children.
 
 
+def require_room(problem: Problem) -> None:
+    problem.require_room(2 * min(problem.k, len(problem.points)) * problem.points.shape[1], "lower model.k")
+
+
 def fit(problem: Problem) -> Solution:
     metric = problem.options.metric
-    problem.require_room(2 * min(problem.k, len(problem.points)) * problem.points.shape[1], "lower model.k")
+    require_room(problem)
     points, weights = _sample(problem, problem.k)
     tree = _grow(points, problem)
     splits = _splits(tree, _smallest_branch(problem, len(points)))

@@ -27,6 +27,10 @@ class Problem:
     search: bool = True  # False: only take local steps from `start`.
     report: Callable[[Floats, float], None] | None = None  # Takes each iteration's centres and SSE.
 
+    def require_room_for_centres(self) -> None:
+        # Beside its centre, a cluster takes the room of about 8 numbers, and so does a feature.
+        self.require_room((self.k + 8) * (self.points.shape[1] + 8), "use fewer clusters or features")
+
     def require_room(self, floats: int, advice: str) -> None:
         """Refuse, before the work is done, a model that would have to store this many numbers."""
         if 8 * floats > MAX_MODEL_BYTES:
