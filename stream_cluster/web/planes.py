@@ -16,6 +16,7 @@ _SEARCH_DIRECTIONS = 8
 _SEARCH_ROUNDS = 6
 _NEIGHBOURS = 6
 _REACH = 0.6  # How far a cluster's points may lie from its centre, in gaps to the next centre on the plane.
+_MAGNIFIED = 1.5  # A plane shows only part of a cluster's spread.
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Components(Plane):
 class Islands(Plane):
     """For clusters that no one plane parts: each has a place among its neighbours, and a small plane of its own there.
 
-    That plane faces the neighbours and keeps the proportion of the cluster's spread to the gap to the nearest.
+    That plane faces the neighbours, and the cluster's size on it follows its spread against the gap to the nearest.
     """
 
     places: Floats  # (k, 2)
@@ -117,7 +118,7 @@ class Islands(Plane):
         for own in np.unique(cluster):
             offsets[cluster == own] = (points[cluster == own] - self.model.centres[own]) @ self.bases[own]
         lengths = np.maximum(np.hypot(*offsets.T), 1e-12)
-        shrunk = self.room[cluster] * _REACH * np.tanh(lengths / _REACH) / lengths
+        shrunk = self.room[cluster] * _REACH * np.tanh(_MAGNIFIED * lengths / _REACH) / lengths
         places: Floats = self.places[cluster] + offsets * shrunk[:, None]
         return places
 

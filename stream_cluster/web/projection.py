@@ -36,7 +36,7 @@ def plane_for(model: Model, rows: Floats, previous: Plane | None = None) -> Plan
 
 
 def _space_of(model: Model) -> tuple[object, ...]:
-    return model.features, model.preprocessor.featurizer.names, model.options.scale, model.options.metric
+    return model.features, model.options.scale, model.options.metric
 
 
 def _candidates(model: Model, rows: Floats, previous: Plane | None, number: int) -> Iterator[Plane]:

@@ -8,6 +8,7 @@ from playwright.async_api import Page, async_playwright, expect
 from tests.support.programs import require_program
 
 MARKUP = "<img src=x onerror=alert(1)></script><!--"
+PHONE = {"width": 360, "height": 740}
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 

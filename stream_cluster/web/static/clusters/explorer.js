@@ -23,12 +23,13 @@ export class Explorer {
   #selected = null;
   #page = 0;
   #showsAllTables;
+  #meansNote;
 
   /** `panels` has `map`, `clusters`, `means` and `profile`, for the page to put where it likes. */
-  constructor({ title, showsAllTables = false, ...mapOptions }) {
+  constructor({ title, meansNote = "", showsAllTables = false, ...mapOptions }) {
     const mapElement = html("div", { class: "map" });
     const legend = ["member", "outlier", "centre"].map((kind) => html("li", { class: kind }, kind));
-    this.#showsAllTables = showsAllTables;
+    [this.#showsAllTables, this.#meansNote] = [showsAllTables, meansNote];
     this.map = new ClusterMap(mapElement, { ...mapOptions, onSelect: (id) => this.#toggle(id) });
     const aside = html("ul", { class: "legend", "aria-hidden": true }, legend);
     this.panels = {
@@ -47,7 +48,7 @@ export class Explorer {
     show(this.#notes.clusters, `${whole(clusters.length)}, with their shares`);
     show(
       this.#notes.means,
-      has_means ? "Means" : "Centres, which can differ from means (the next refit keeps those)",
+      has_means ? `Means${this.#meansNote}` : "Centres, which can differ from means (the next refit keeps those)",
       ": orange is high and blue is low.",
       tables[0]?.rows.length < plane.dimensions && ` The most telling of ${plural(plane.dimensions, "feature")}.`,
       tabled < clusters.length && ` The ${whole(tabled)} largest clusters.`,

@@ -1,6 +1,6 @@
 // A table of clusters by features: each cell is a mean, tinted by how far it is from the whole.
 
-import { html } from "../common/dom.js";
+import { breakable, html } from "../common/dom.js";
 import { extentOf } from "../common/scales.js";
 import { badge, meaningOf, meanText, nameOf, shareOf } from "./profiles.js";
 
@@ -23,9 +23,7 @@ export function meansTable({ ids, rows }, clusterOf, { selected, onSelect }) {
       const classes = `${z[at] > 0 ? "high" : "low"} ${ids[at] === selected ? "chosen" : ""}`;
       return html("td", { class: classes, "--tint": tint, title: meaningOf(z[at]) }, text(value));
     };
-    // Long names may break after a separator.
-    const name = feature.split(/(?<=[_.=])/).map((part) => [part, html("wbr")]);
-    return html("tr", {}, html("th", { scope: "row" }, name), html("td", {}, text(overall)), values.map(cell));
+    return html("tr", {}, html("th", { scope: "row" }, breakable(feature)), html("td", {}, text(overall)), values.map(cell));
   };
   const first = ["Feature", "Overall"].map((text) => html("th", { scope: "col" }, text));
   const head = html("thead", {}, html("tr", {}, first, ids.map(heading)));

@@ -1,7 +1,7 @@
 // One cluster, in words and bars.
 
 import { colourOf, inkOn } from "../common/colours.js";
-import { html } from "../common/dom.js";
+import { breakable, html } from "../common/dom.js";
 import { day, moment, percent, resolved, score } from "../common/format.js";
 
 const FULL_BAR_DEVIATIONS = 2.5;
@@ -45,7 +45,7 @@ function traitRow({ feature, kind, value, overall, z }, fullBar) {
   return html(
     "li",
     {},
-    html("span", {}, feature),
+    html("span", {}, breakable(feature)),
     html("span", { class: "diverging", role: "img", "aria-label": meaningOf(z), title: meaningOf(z), ...bar }),
     html("span", { class: "number" }, meanText(kind, value, value - overall)),
     html("small", { class: "number" }, meanText(kind, overall, value - overall)),

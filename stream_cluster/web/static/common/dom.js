@@ -56,6 +56,11 @@ export function onWidth(element, draw) {
   addEventListener("beforeprint", () => element.clientWidth && drawAt(element.clientWidth));
 }
 
+/** A name such as `days_since_signup`, which may wrap after each separator. */
+export function breakable(name) {
+  return name.split(/(?<=[_.=])/).map((part) => [part, html("wbr")]);
+}
+
 export function notice(tone, text) {
   return html("p", { class: "notice", "data-tone": tone }, text);
 }

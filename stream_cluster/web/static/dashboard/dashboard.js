@@ -11,7 +11,7 @@ import { vitalsOf } from "./vitals.js";
 const POLL_MS = 1000;
 const OVERDUE_MS = 5000;
 const PATIENCE_MS = 20_000;
-const LONGEST_PRESS_MS = 2000;
+const LONGEST_PRESS_MS = 4000;
 const MOST_POINTS = 1500;
 
 let scene = null;
@@ -20,7 +20,7 @@ let heard = null;
 let isPaused = false;
 let pressEnded = Promise.resolve();
 
-const explorer = new Explorer({ title: "Recent events", fadesOldPoints: true });
+const explorer = new Explorer({ title: "Recent events", meansNote: ", with recent events counting most", fadesOldPoints: true });
 
 const showHealth = onChange(({ label, tone, notices }) => {
   byId("state").dataset.tone = tone;

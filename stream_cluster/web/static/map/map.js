@@ -16,7 +16,7 @@ const FADE_IN_MS = 250;
 /** How to read the plane, in words. */
 export function describePlane({ kind, dimensions, explained }) {
   if (kind === "axes") return "In the input's units";
-  if (kind === "islands") return "Like clusters are neighbours. They are spread apart, so gaps are not to scale";
+  if (kind === "islands") return "Similar clusters are neighbours; gaps are not to scale";
   const holds = explained === null ? "" : ` that holds ${percent(explained)} of their spread`;
   return `${plural(dimensions, "feature")} seen on a plane${holds}`;
 }
@@ -159,7 +159,7 @@ export class ClusterMap {
       Math.min((now - appearsAt) / FADE_IN_MS, 1) * (this.#fadesOldPoints ? 0.85 - (newest - index) / 2400 : 0.65);
     paintAxes(context, this.#view, this.#plane);
     paintPoints(context, this.#view, this.#points, opacityOf);
-    context.font = `550 11.5px ${this.#view.theme.font}`;
+    context.font = `500 11px ${this.#view.theme.font}`;
     const markers = this.#markers.arrange(this.#view, this.#centres, this.#points, (text) => context.measureText(text).width);
     paintCentres(context, this.#view, this.#centres, markers);
     this.#canvas.classList.toggle("zoomed", this.#view.isZoomed);

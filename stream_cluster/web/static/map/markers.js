@@ -8,8 +8,10 @@ import { isInView, pixelOf } from "./painting.js";
 
 const MARKER = 22;
 const AREA_FOR_A_MARKER = 1500;
-const AREA_FOR_A_CAPTION = 14_000;
-const LONGEST_CAPTION = 34;
+const AREA_FOR_A_CAPTION = 13_000;
+const CAPTION_LINE = /\S.{0,17}(?:$|[_=]|(?= ))|\S.{0,17}/gu;
+const CAPTION_LINES = 3;
+const LINE_HEIGHT = 13;
 const TIGHT = 13; // A marker would hide a cluster whose points lie this near its centre, on average.
 const SPOTS = [0, 1, 2].flatMap((ring) =>
   Array.from({ length: 6 * ring || 1 }, (_, step) => {
@@ -21,6 +23,11 @@ const SPOTS = [0, 1, 2].flatMap((ring) =>
 const overlap = (one, other) =>
   Math.abs(one.x - other.x) < (one.width + other.width) / 2 + 1 &&
   Math.abs(one.y - other.y) < (one.height + other.height) / 2 + 1;
+
+function linesOf(words) {
+  const lines = words.match(CAPTION_LINE) ?? [];
+  return lines.length > CAPTION_LINES ? [...lines.slice(0, CAPTION_LINES - 1), `${lines[CAPTION_LINES - 1]}…`] : lines;
+}
 
 function tightClusters(view, points, centres) {
   const tallies = new Map(centres.map(({ id, shown }) => [id, { at: pixelOf(view, shown), excess: 0 }]));
@@ -72,12 +79,12 @@ export class Markers {
       const { centre, x, y } = marker;
       const words = centre.name ?? (centre.examples && (isRoomy || centre.id === view.selected) && gistOf(centre)[0]?.words);
       if (!words) continue;
-      const text = words.length > LONGEST_CAPTION ? `${words.slice(0, LONGEST_CAPTION - 1)}…` : words;
-      const width = widthOf(text) + 10;
-      const aside = (width + marker.width) / 2 + 2;
-      const spots = [[0, 22], [0, -22], [aside, 0], [-aside, 0]];
-      const box = take(spots.map(([dx, dy]) => ({ x: x + dx, y: y + dy, width, height: 18 })));
-      marker.caption = box && { text, ...box };
+      const lines = linesOf(words);
+      const [width, height] = [Math.max(...lines.map(widthOf)) + 6, lines.length * LINE_HEIGHT];
+      const [aside, below] = [(width + marker.width) / 2 + 2, (height + MARKER) / 2 + 2];
+      const spots = [[0, below], [0, -below], [aside, 0], [-aside, 0]];
+      const box = take(spots.map(([dx, dy]) => ({ x: x + dx, y: y + dy, width, height })));
+      marker.caption = box && { text: lines.join("\n"), ...box };
     }
     this.#show(view, placed);
     return placed;

@@ -1,32 +1,30 @@
-"""The reports, and the dashboard's states that a live worker does not readily reach, in Chromium."""
+"""The reports, in a browser."""
 
+import json
 import re
-from dataclasses import replace
+from io import BytesIO
 
 import numpy as np
 import pytest
 from playwright.async_api import expect
+from pypdf import PdfReader
 
+from stream_cluster.clustering.algorithms.problem import Step
 from stream_cluster.clustering.fit import fit_model, survey_k
-from stream_cluster.clustering.model.identity import Change
 from stream_cluster.config import ModelConfig
-from stream_cluster.config.root import HttpConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.web.report import write_choose_k_report, write_fit_report
-from stream_cluster.web.server import serving
-from tests.support.browser import MARKUP, browser_page, overflows, picture_of
-from tests.support.watching import blobs, new_telemetry, running, successor
-
-PHONE = {"width": 360, "height": 740}
+from tests.support.browser import MARKUP, PHONE, browser_page, overflows, picture_of
+from tests.support.watching import blobs
 
 
-def report_on(rows, path, *, features=None, event_ids=None, survey=None, **options):
+def report_on(rows, path, *, features=None, event_ids=None, survey=None, file=None, **options):
     steps = []
     model = fit_model(
         rows, ModelConfig.of(**options), seed=0, features=features, event_ids=event_ids, on_step=steps.append
     )
-    write_fit_report(path, title=MARKUP, model=model, rows=rows, steps=steps, survey=survey)
+    write_fit_report(path, title=MARKUP, model=model, rows=rows, steps=steps, survey=survey, file=file)
     return model, steps
 
 
@@ -96,28 +94,63 @@ def test_a_report_that_cannot_be_written_says_why(tmp_path):
         report_on(blobs(), tmp_path / "missing" / "fit.html", k=3)
 
 
-async def test_the_dashboard_follows_a_worker_through_waiting_an_outage_and_a_restart():
-    waiting = new_telemetry()
-    waiting.connected, waiting.waiting_for = True, "30 events"
-    async with browser_page(tolerated="Failed to load resource", viewport=PHONE, reduced_motion="reduce") as page:
-        async with serving(waiting, HttpConfig(port=0)) as url:
-            await page.goto(url)
-            await expect(page.locator("#wait")).to_contain_text("Waiting for 30 events.")
-        await expect(page.locator("#state")).to_have_text("Offline")
+async def test_a_report_accounts_for_noise_rows_and_columns(tmp_path):
+    path = tmp_path / "fit.html"
+    rows = np.vstack([np.zeros((20, 2)), np.arange(160).reshape(80, 2) + 10])
+    file = {
+        "rows": 1003,
+        "rejected": 3,
+        "empty_rows": 2,
+        "sampled": 100,
+        "used": ["x", "y"],
+        "left_out": {MARKUP: "text"},
+        "id": None,
+        "rejections": [{"cause": "x is missing", "count": 3, "first_rows": [4, 9]}],
+    }
+    report_on(rows, path, file=file, algorithm="dbscan", eps=0.5, min_samples=5, scale="none")
+    async with browser_page(viewport=PHONE) as page:
+        await page.goto(path.as_uri())
+        await expect(page.locator(".tile").last).to_contain_text("Noise80%")
+        await expect(page.locator(".roster button").first).to_contain_text("Noise80%")
+        await expect(page.locator(".account p")).to_have_text(
+            [
+                "1,003 read, and 1,000 usable",
+                "A uniform sample of 100 was learnt from",
+                "3 rows rejected: x is missing (first at 4, 9)",
+                "2 empty rows skipped",
+                "x, y",
+                f"{MARKUP} (text)",
+            ]
+        )
+        assert not await overflows(page)
 
-        telemetry = running(blobs(clusters=100, dimensions=8), k=100)
-        changes = (Change("split", (0,), (0, 100)), Change("merged", (1, 99), (1,)))
-        model = successor(telemetry.model, ids=(*range(99), 100), next_id=101, changes=changes, names=((7, "x" * 200),))
-        telemetry.model_seen(replace(model, pinned=True), replayed=False)
-        async with serving(telemetry, HttpConfig(port=int(url.rpartition(":")[2]))):
-            await expect(page.locator("#state")).to_have_text("Labelling")
-            await expect(page.locator("#facts")).to_contain_text("pinned")
-            await expect(page.locator("#changes p")).to_contain_text(["0split into0100", "199merged into1"])
-            await expect(page.locator("#timeline .link")).to_have_count(2)
 
-            await page.get_by_role("searchbox").fill("xxx")
-            await page.keyboard.press("Tab")
-            await page.keyboard.press("Enter")
-            await expect(page.locator(".roster button:focus")).to_have_attribute("aria-pressed", "true")
-            await expect(page.locator(".detail h3")).to_have_text("x" * 200)
-            assert not await overflows(page)
+def test_centres_that_only_change_places_in_the_list_have_not_moved(tmp_path):
+    rows, path = blobs(), tmp_path / "fit.html"
+    model = fit_model(rows, ModelConfig.of(k=3, scale="none"), seed=0)
+    centres = [model.centroids + np.array([0, 2]), model.centroids, model.centroids[::-1]]
+    steps = [Step(centres=each, sse=1, movement=99, seconds=1) for each in centres]
+    write_fit_report(path, title="", model=model, rows=rows, steps=steps)
+    data = json.loads(re.search('application/json">(.*?)</script>', path.read_text())[1])
+    assert [step["movement"] for step in data["fit"]["steps"]] == [None, pytest.approx(2), 0]
+
+
+async def test_a_report_prints_whole(tmp_path):
+    rows, path = blobs(clusters=60, dimensions=3), tmp_path / "fit.html"
+    survey = survey_k(rows, ModelConfig.of(k="auto", k_max=4), seed=0)
+    report_on(rows, path, survey=survey, k=60, algorithm="hierarchical")
+    async with browser_page(reduced_motion="reduce", color_scheme="dark") as page:
+        await page.goto(path.as_uri())
+        await expect(page.locator("text.leaf")).to_have_count(60)
+        pdf = await page.pdf(format="A4")
+
+        await page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        await page.emulate_media(media="print")
+        figures = "svg, canvas, table, .marker, .profile"
+        assert await page.locator(figures).evaluate_all(
+            "all => all.every(each => each.getBoundingClientRect().right <= (innerWidth + 700) / 2)"
+        )
+        await expect(page.locator(".means thead .badge")).to_have_count(60)
+    text = " ".join(sheet.extract_text() for sheet in PdfReader(BytesIO(pdf)).pages)
+    assert set(re.findall(r"Cluster\s+(\d+)", text)) == set(map(str, range(60)))
+    assert text.count("clusters (k)") == 2
