@@ -26,6 +26,7 @@ class FeatureSpec:
     missing_values: tuple[float | str, ...] = ()
     root: str | None = None
     dtype: str | None = None
+    titles: tuple[str, ...] | None = None  # For people, where columns go by position: nothing is matched by them.
     # It goes with the rows to their fit, and is no part of a model.
     vocabulary: Vocabulary = field(default_factory=Vocabulary, compare=False, repr=False)
 
@@ -34,8 +35,9 @@ class FeatureSpec:
             raise UsageError(f"{least:,} features are past the limit of {MAX_FEATURES:,}")
         if self.dimensions < 1 or min(self.numeric, self.hash_buckets) < 0:
             raise UsageError("there are no features to cluster on")
-        if self.names is not None and len(self.names) != self.numeric:
-            raise UsageError(f"{len(self.names)} names were given for {self.numeric} features")
+        for names in (self.names, self.titles):
+            if names is not None and len(names) != self.numeric:
+                raise UsageError(f"{len(names)} names were given for {self.numeric} features")
 
     @classmethod
     def of_input(cls, source: InputConfig, vector_length: int | None = None) -> Self | None:
@@ -70,8 +72,8 @@ class FeatureSpec:
     @property
     def column_names(self) -> list[str]:
         """A name for each column of a row, for people to read."""
-        numeric = self.names or [f"{self.vector_field or 'features'}[{index}]" for index in range(self.numeric)]
-        return [*numeric, *self.categorical]
+        positions = (f"{self.vector_field or 'features'}[{index}]" for index in range(self.numeric))
+        return [*(self.names or self.titles or positions), *self.categorical]
 
     def path_of(self, name: str) -> str:
         """A field's path from the top of the event."""

@@ -40,11 +40,17 @@ def days_of(cells: pl.Series, order: Order) -> pl.Series:
     """Days since 1970, and null where a cell is no date."""
     if cells.dtype in (pl.Date, pl.Datetime):
         return pl.Series(cells.dt.epoch("us").to_numpy().astype(np.float64) / MICROSECONDS_PER_DAY, nan_to_null=True)
-    text = cells.cast(pl.String).str.strip_chars().str.replace(_YEAR_FIRST, "${1}-${2}-${3}")
+    text = as_iso(cells.cast(pl.String), order)
+    distinct = text.unique()
+    days = pl.Series(list(map(to_days, distinct.to_list())), dtype=pl.Float64)
+    return text.replace_strict(distinct, days, default=None, return_dtype=pl.Float64)
+
+
+def as_iso(cells: pl.Series, order: Order) -> pl.Series:
+    """Text whose dates are written as a topic's events must have them."""
+    text = cells.str.strip_chars().str.replace(_YEAR_FIRST, "${1}-${2}-${3}")
     if order != "ymd":
         text = text.str.replace(_LOCAL, "${3}-${2}-${1}" if order == "dmy" else "${3}-${1}-${2}")
     for unpadded in (r"^([0-9]{4}-)([0-9]-)", r"^([0-9-]{8})([0-9](?: |$))", r"^([0-9-]{10} )([0-9]:)"):
         text = text.str.replace(unpadded, "${1}0${2}")
-    distinct = text.unique()
-    days = pl.Series(list(map(to_days, distinct.to_list())), dtype=pl.Float64)
-    return text.replace_strict(distinct, days, default=None, return_dtype=pl.Float64)
+    return text

@@ -80,6 +80,13 @@ def test_fit_says_what_it_used_and_describes_the_clusters():
     assert "income" in described
 
 
+def test_columns_without_a_header_keep_the_names_that_they_were_given():
+    Path("bare.csv").write_text(as_csv([row[1:] for row in ROWS]))
+    assert "Features (3): column_2, column_3, column_4" in run("fit", "bare.csv", "-k3", "-o", "m.model").stderr
+    assert Model.load("m.model").summary()["features"] == ["column_2", "column_3", "column_4"]
+    assert_finds_the_groups(records(run(*PREDICT).stdout))
+
+
 def test_the_same_rows_give_the_same_model_in_any_format(fitted):
     frame = pl.read_csv("in.csv")
     frame.write_parquet("in.parquet")

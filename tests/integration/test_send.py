@@ -56,6 +56,13 @@ def test_other_columns_are_passed_on_unless_ignored(send, kafka, topic):
     ]
 
 
+def test_dates_are_sent_as_a_topic_needs_them(send, kafka, topic):
+    rows = [["x", "Joined", "left", "unsure"], [1, "21/8/2013", "12/31/2014", "01/02/2015"]]
+    send(rows, "--set=input.features=x,joined")
+    (event,) = (msgpack.unpackb(record.value()) for record in kafka.read(topic))
+    assert event == {"id": 1, "x": 1, "joined": "2013-08-21", "left": "2014-12-31", "unsure": "01/02/2015"}
+
+
 def test_columns_make_up_the_vector_that_the_config_names(send, kafka, topic):
     send([["x", "y"], [4, 2.5]], "--set=input.features=embedding")
     assert msgpack.unpackb(kafka.read(topic)[0].value())["embedding"] == [4, 2.5]

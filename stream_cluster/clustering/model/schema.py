@@ -33,6 +33,7 @@ class Inputs(Struct):
     missing_values: tuple[int | float | str, ...] = ()
     root: str | None = None
     dtype: Literal["float16", "float32", "float64"] | None = None
+    titles: tuple[str, ...] | None = None
 
 
 class Category(Struct):

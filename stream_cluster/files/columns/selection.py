@@ -94,6 +94,8 @@ class _Selector:
         self._check_count(count, wanted, vector or listed(numeric))
         names = wanted if wanted is not None else tuple(numeric) if self.table.header and not vector else None
         features = self._features(count, names)
+        if numeric and names is None and not self.fitted:
+            features = replace(features, titles=tuple(numeric))
         dates = {
             name: order for name in numeric if self._holds_dates(name) and (order := date_order(self.sample[name]))
         }
