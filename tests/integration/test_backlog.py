@@ -1,8 +1,10 @@
 """Backlogs, wrong clocks and a producer's mistake at the first start, with default settings."""
 
+import signal
 import time
 
 import numpy as np
+import psutil
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
@@ -97,3 +99,30 @@ def test_events_that_do_not_decode_are_counted_aloud_and_end_nothing(deployment)
     deployment.send(events(blobs(65)[0], 25))
     deployment.until_caught_up()
     assert len(deployment.labels()) == 90 and deployment.kafka.size(deployment.dead_letter_topic) == 150
+
+
+def test_every_worker_of_a_fleet_waits_for_the_trainer_but_not_for_one_that_hangs(deployment):
+    rows, truth = orbit(9000)
+    deployment.kafka.create(deployment.topic, 2)
+    workers = [deployment.start(), deployment.start()]
+    deployment.until(lambda: all(len([{}, *w.logged("joined")][-1].get("partitions", [])) == 1 for w in workers))
+    times, partitions = time.time() - HOUR + np.arange(len(rows)) / RATE, np.arange(len(rows)) % 2
+    deployment.until(lambda: len(deployment.kafka.committed(deployment.group, deployment.topic)) == 2)
+    for worker in workers:  # So that they find all of it waiting.
+        worker.process.send_signal(signal.SIGSTOP)
+    send(deployment, rows, partitions, times)
+    for worker in workers:
+        worker.process.send_signal(signal.SIGCONT)
+    deployment.until_caught_up()
+    assert adjusted_rand_score(truth, clusters(deployment)) > 0.95
+
+    for worker in workers:
+        for fitter in psutil.Process(worker.process.pid).children():
+            fitter.suspend()
+    deployment.configure(model__k=4)
+    deployment.until(lambda: all(worker.logged("applied a change") for worker in workers))
+    deployment.send(events(rows[:4000]), linger_ms=1000)
+    deployment.until_caught_up()
+    assert all(worker.logged("has not read the backlog in time") for worker in workers)
+    for worker in workers:
+        assert worker.stop() == 0
