@@ -18,10 +18,12 @@ from stream_cluster.kafka.admin import topics
 from stream_cluster.kafka.consumer import offsets
 from stream_cluster.kafka.consumer.offsets import Assignment, Commit, Member
 from stream_cluster.limits import MIB
+from stream_cluster.local.brokers import local_brokers
 from stream_cluster.training.ids.operator_actions import with_name, with_pin
 from stream_cluster.worker import blueprints, lifecycle
 from stream_cluster.worker.models import log
-from tests.support.workers import PATIENCE_S, blobs, events
+from tests.support.broker import Judge
+from tests.support.workers import PATIENCE_S, Deployment, blobs, events
 
 RELEASED = Path(__file__).parents[1] / "stored/format1/models-topic.msgpack"
 
@@ -88,11 +90,11 @@ async def test_a_worker_that_meets_a_newer_format_labels_on_and_publishes_nothin
         await worker.until(lambda: worker.telemetry.must_upgrade)
     size = stream.kafka.size(stream.models_topic)
     await stream.call(commit, 30, json.dumps({"model": 3, "lineage": "unread", "next_id": 9}))
-    stream.send(events(blobs(90)[0]))
+    stream.send(events(blobs(2000)[0]))
     async with stream.embed("model.k=4") as worker:
         await worker.until(stream.is_caught_up)
         assert worker.telemetry.must_upgrade and not worker.telemetry.is_trainer
-    assert [label["model"] for label in stream.labels()] == [2] * 120
+    assert [label["model"] for label in stream.labels()] == [2] * 2030
     assert "upgrade stream-cluster" in caplog.text and "lost" not in caplog.text
     assert "upgrade stream-cluster" in await failures(stream)
     readable = await stream.call(admin.find_model, 2)
@@ -208,3 +210,16 @@ async def test_check_refuses_a_model_past_the_size_limit_from_one_event(deployme
     deployment.send(events(np.ones((1, 1536))))
     assert not await failures(deployment, "model.k=4096")
     assert "past the limit of 64 MiB" in await failures(deployment, "model.k=8", "model.algorithm=gmm")
+
+
+async def test_what_cannot_be_rebuilt_is_replicated_though_the_brokers_default_is_one(tmp_path, model):
+    with local_brokers(2, properties={"default.replication.factor": 1}) as brokers:
+        deployment = Deployment(Judge(brokers.bootstrap), "events", tmp_path)
+        deployment.kafka.create("events")
+        await deployment.call(admin.import_model, model)
+        await deployment.call(blueprints.provide_outputs)
+        names = deployment.models_topic, deployment.dead_letter_topic, deployment.labels_topic
+        replicas = [
+            await deployment.call(lambda client, _, name: topics.replica_count(client, name), each) for each in names
+        ]
+    assert replicas == [2, 2, 1]

@@ -60,7 +60,7 @@ class Gate:
         is_live, self._most_live = waiting <= max(self._most_live, self._arrivals.rate), _BURST_EVENTS
         if is_live:
             self._has_given_up = False
-        elif not (self._has_given_up or self._is_pinned()):
+        elif not (self._has_given_up or self._is_frozen()):
             self._backlog = {each: end for each, end in ends.items() if end > self._positions[each]}
             self._patience_s = min(_SILENCE_S + _SILENCE_S_PER_EVENT * waiting, _LONGEST_SILENCE_S)
             if not self._models.log.schedule.has_read(self._backlog):
@@ -68,15 +68,16 @@ class Gate:
 
     async def _wait(self, offsets: Mapping[int, int]) -> None:
         schedule, deadline = self._models.log.schedule, time.monotonic() + _LONGEST_WAIT_S
-        while not (schedule.has_read(offsets) or self._is_pinned()):
+        while not (schedule.has_read(offsets) or self._is_frozen()):
             heard = schedule.read_to
             try:
                 async with asyncio.timeout(min(self._patience_s, deadline - time.monotonic())):
-                    await self._models.until(lambda: schedule.read_to is not heard or self._is_pinned())  # noqa: B023
+                    await self._models.until(lambda: schedule.read_to is not heard or self._is_frozen())  # noqa: B023
             except TimeoutError:
                 log.warning("the trainer has not read the backlog in time, so it is labelled with the newest model")
                 self._backlog, self._has_given_up = {}, True
                 return
 
-    def _is_pinned(self) -> bool:
-        return bool(self._models.current and self._models.current.pinned)
+    def _is_frozen(self) -> bool:
+        """Whether the trainer has no model to offer that this worker could use."""
+        return bool(self._models.log.newer_format or (self._models.current and self._models.current.pinned))
