@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from contextlib import suppress
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,6 +12,7 @@ if TYPE_CHECKING:
     from stream_cluster.clustering.model.model import Model
     from stream_cluster.clustering.selection.survey import KSurvey
 
+_CATEGORIES_SHOWN = 3
 _BAR_WIDTH = 20
 
 
@@ -57,6 +60,10 @@ def _print_cluster(cluster: dict[str, Any]) -> None:
         )
     if not traits:
         _line("  near the overall mean in every feature")
+    for field, values in cluster["categories"].items():
+        shares = [f"{each['value']} {each['share']:.0%} (overall {each['overall']:.0%})" for each in values]
+        if shares:
+            _line(f"  {field}: {', '.join(shares[:_CATEGORIES_SHOWN])}")
     examples = list(map(str, cluster["examples"]))
     if any(" " in example or "," in example for example in examples):  # Titles or texts, which would run together.
         for position, example in enumerate(examples):
@@ -124,6 +131,9 @@ def _line(text: str, **style: Any) -> None:
 
 
 def _mean(value: float, kind: str) -> str:
+    if kind == "date":
+        with suppress(OverflowError):
+            return (date(1970, 1, 1) + timedelta(days=value)).isoformat()
     return _share(value) if kind == "category" else _number(value)
 
 

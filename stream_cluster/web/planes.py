@@ -16,7 +16,7 @@ _SEARCH_DIRECTIONS = 8
 _SEARCH_ROUNDS = 6
 _NEIGHBOURS = 6
 _REACH = 0.6  # How far a cluster's points may lie from its centre, in gaps to the next centre on the plane.
-_MAGNIFIED = 1.5  # A plane shows only part of a cluster's spread.
+_MAGNIFIED = 1.25  # A plane shows only part of a cluster's spread.
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from stream_cluster.web.planes import Plane
 _EXAMPLES = 10
 _CLUSTERS_IN_A_TABLE = 10
 _MOST_TABLES = 30
-_FEATURES_IN_A_TABLE = 24
+_FEATURES_IN_A_TABLE = 40
 
 
 def scene_of(model: Model, plane: Plane) -> dict[str, Any]:

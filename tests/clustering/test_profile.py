@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stream_cluster import Model
+from stream_cluster import Model, fit
 from stream_cluster.cli.descriptions import print_model
 from stream_cluster.clustering.model.profile import MOST_MEANS
 from stream_cluster.features.spec import FeatureSpec
@@ -52,3 +52,17 @@ def test_a_cluster_above_most_rows_and_below_their_mean_is_neither_high_nor_low(
 def test_a_model_without_means_says_that_it_shows_centres(capsys):
     print_model(replace(fitted(skewed(4), k=3, scale="log"), profile=None))
     assert "The figures are centres" in capsys.readouterr().out
+
+
+def test_categories_read_as_shares_and_dates_as_dates(capsys):
+    free = [
+        {"joined": "2020-01-10", "visits": 1, "plan": "free"},
+        {"joined": "2020-01-20", "visits": 1, "plan": "free"},
+    ]
+    paying = [{"joined": "2024-06-01", "visits": 50, "plan": plan} for plan in ("pro", "pro")]
+    print_model(fit(free * 30 + paying * 10, k=2, categorical=["plan"]))
+    text = " ".join(capsys.readouterr().out.split())
+    assert "low joined 2020-01-15 (overall 2021-02-17," in text
+    assert "high plan=pro 100.0% (overall 25.0%," in text
+    assert "plan: free 100% (overall 75%)" in text
+    assert "low plan" not in text

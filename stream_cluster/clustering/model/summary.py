@@ -24,6 +24,7 @@ def summary_of(model: ModelParts) -> dict[str, Any]:
             "name": names.get(cluster),
             "examples": list(model.examples[position]),
             "radius": float(model.radii[position]),
+            "categories": _categories(model, position),
             "distinctive": distinctive,
         }
         for position, (cluster, distinctive) in enumerate(zip(model.identity.ids, distinctive_of(model), strict=True))
@@ -50,27 +51,50 @@ def shown_profile(model: ModelParts) -> Profile:
 
 
 def feature_kinds(model: ModelParts) -> list[str]:
-    """How each feature's mean reads: as a `number`, or as the share of a `category`."""
+    """How each feature's mean reads: as a `number`, a `date` in days since 1970, or the share of a `category`."""
     featurizer = model.preprocessor.featurizer
-    return ["number" if value is None or featurizer.buckets else "category" for _, value in featurizer.origins]
+    return [
+        "date" if field in featurizer.dates else "number" if value is None or featurizer.buckets else "category"
+        for field, value in featurizer.origins
+    ]
 
 
 def distinctive_of(model: ModelParts) -> list[list[dict[str, Any]]]:
     """For each cluster, the features that set it apart, the most telling first."""
     names, kinds, profile = model.preprocessor.featurizer.names, feature_kinds(model), shown_profile(model)
-    overall, found = profile.overall.tolist(), []
+    origins, overall, found = model.preprocessor.featurizer.origins, profile.overall.tolist(), []
     for position, deviations in enumerate(model.deviations):
         features = profile.features_of(position)
         traits: list[dict[str, Any]] = []
+        # That a cluster has one value of a field says already that it lacks the others.
+        telling = {origins[at].field for at in features[deviations[features] >= _NOTABLE_Z] if kinds[at] == "category"}
         for at in np.argsort(-np.abs(deviations[features]), kind="stable"):
             feature, value = features[at], float(profile.means[position, at])
             z = float(deviations[feature])
             if abs(z) < _NOTABLE_Z or len(traits) == _MOST_DISTINCTIVE:
                 break
+            if z < 0 and origins[feature].field in telling:
+                continue
             trait = {"feature": names[feature], "kind": kinds[feature], "level": _level(z, value, overall[feature])}
             traits.append(trait | {"z": z, "value": value, "overall": overall[feature]})
         found.append(traits)
     return found
+
+
+def _categories(model: ModelParts, position: int) -> dict[str, list[dict[str, Any]]]:
+    """For each categorical field, the values that a cluster has, the commonest first."""
+    featurizer, profile = model.preprocessor.featurizer, model.profile
+    if profile is None or not featurizer.groups:
+        return {}
+    fields: dict[str, list[dict[str, Any]]] = {field: [] for field in featurizer.groups}
+    means, features = profile.means[position], profile.features_of(position)
+    for at in np.argsort(-means, kind="stable"):
+        field, value = featurizer.origins[features[at]]
+        if value is not None and means[at] > 0:
+            fields[field].append(
+                {"value": value, "share": means.item(at), "overall": profile.overall.item(features[at])}
+            )
+    return fields
 
 
 def _level(z: float, value: float, overall: float) -> str:
