@@ -38,7 +38,6 @@ def test_the_events_that_replace_a_lost_end_are_labelled_once(tmp_path):
             for segment, size in kept_bytes.items():
                 os.truncate(segment, size)
             node.start()
-            kafka = frozen.kafka = stopped.kafka = Judge(brokers.bootstrap)  # librdkafka can hang after a restart.
             for deployment in (frozen, stopped):
                 deployment.send(events(blobs(60)[0], first_id=90))
                 assert kafka.size(deployment.topic) == 120
@@ -46,7 +45,8 @@ def test_the_events_that_replace_a_lost_end_are_labelled_once(tmp_path):
             frozen.workers[0].process.send_signal(signal.SIGCONT)
             stopped.start()
             for deployment in (frozen, stopped):
-                deployment.until_caught_up()
+                # Not by its commits: librdkafka's admin client hangs or crashes while a coordinator is loading.
+                deployment.until(lambda each=deployment: each.labels()[-1]["id"] == 149)
                 assert [label["id"] for label in deployment.labels()] == list(range(150))
                 [entry] = deployment.workers[-1].logged("the input was truncated")
                 assert (entry["offset"], entry["new_offset"]) == (90, 60)
