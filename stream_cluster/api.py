@@ -18,9 +18,7 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import columns_of, is_categorical, read_columns, read_table, vector_length
 from stream_cluster.features.vocabulary import Vocabulary
-from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.ids.lineage import Clock, inherit
-from stream_cluster.training.ids.overlap import Overlap
 
 _INPUT_OPTIONS = ("categorical", "hash_buckets", "missing", "missing_values")
 
@@ -124,8 +122,7 @@ def fit_with(
     )
     if previous is None:
         return model
-    overlap = Overlap.of(Assignment.of(previous, table), Assignment.of(model, table), as_weights(weights, len(table)))
-    identity = inherit(previous, model, overlap, Clock(previous.created)).identity
+    identity = inherit(previous, model, table, as_weights(weights, len(table)), Clock(previous.created)).identity
     if identity.lineage and identity.forked_at is None:
         identity = replace(identity, forked_at=previous.identity.next_id)
     return replace(model, identity=identity, version=previous.version + 1, created=previous.created)

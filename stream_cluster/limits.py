@@ -5,6 +5,7 @@ MIB = 1 << 20
 MAX_FEATURES = 4096
 MAX_CLUSTERS = 4096
 MAX_MODEL_BYTES = 64 * MIB
+MAX_MEMORY_BYTES = MIB  # Of a model, for its remembered clusters, and again for its anchors.
 MAX_NESTING = 32
 MAX_EXPANDED_BATCH_BYTES = 64 * MIB
 MAX_RETRIED_BATCH_BYTES = 1024 * MIB  # `dead-letters retry` holds nothing else, so it can open a larger one.

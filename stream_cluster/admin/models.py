@@ -92,13 +92,7 @@ def _after_loss(model: Model, stamps: list[Stamp]) -> Model:
     if not stamps:
         return operator_actions.founded(model, uuid.uuid4().hex)
     last = max(stamps, key=lambda stamp: stamp.model)
-    next_id, identity = max(stamp.next_id for stamp in stamps), model.identity
-    if identity.lineage != last.lineage:
-        # Its ids are another history's, and may have meant something else in this one.
-        new_id = {old: next_id + position for position, old in enumerate(identity.ids)}
-        names = tuple((new_id[old], name) for old, name in identity.names if old in new_id)
-        identity = type(identity)(tuple(new_id.values()), next_id + len(new_id), last.lineage, names)
-    return replace(model, version=last.model + 1, identity=replace(identity, next_id=max(next_id, identity.next_id)))
+    return operator_actions.recovered(model, last.lineage, last.model, max(stamp.next_id for stamp in stamps))
 
 
 async def start_afresh(client: KafkaClient, config: Config) -> None:

@@ -1,4 +1,4 @@
-"""Where a model puts rows, and which of them it counts as its clusters' members."""
+"""Where a model puts scaled points, and the one loss by which two models are compared."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +8,11 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.predictors.mixture import Mixture
+from stream_cluster.training.constants import FAR, ID_PRICE, LEAST_GAIN, RECENT_ROWS
+from stream_cluster.training.statistics import autocorrelation
 
 NOBODY = -1
-FEWEST_FOR_ECHO = 20
-STRETCHES = 8
 
 
 @dataclass(frozen=True)
@@ -19,58 +20,76 @@ class Assignment:
     """`cluster` holds positions in the model, not ids."""
 
     model: Model
+    points: Floats
     cluster: Integers
     distance: Floats
-    outlier: Flags
 
     @classmethod
-    def of(cls, model: Model, rows: Floats) -> Self:
-        labels = model.locate(rows)
-        return cls(model, labels.cluster, labels.distance, labels.outlier)
+    def of(cls, model: Model, points: Floats) -> Self:
+        return cls(model, points, *model.predictor.assign(points))
 
-    def at(self, chosen: Flags | slice) -> Self:
-        return type(self)(self.model, self.cluster[chosen], self.distance[chosen], self.outlier[chosen])
+    @classmethod
+    def of_rows(cls, model: Model, rows: Floats) -> Self:
+        return cls.of(model, model.preprocessor.transform(rows))
 
-    def beyond(self, radii: float) -> Flags:
-        """The outliers that lie more than so many radii out."""
-        if radii == 1 or not self.outlier.any():
-            return self.outlier
-        return self.outlier & (self.distance > radii * self.model.radii[self.cluster])
+    def __len__(self) -> int:
+        return len(self.cluster)
+
+    def at(self, chosen: Flags | Integers | slice) -> Self:
+        return type(self)(self.model, self.points[chosen], self.cluster[chosen], self.distance[chosen])
+
+    @cached_property
+    def outlier(self) -> Flags:
+        return np.asarray((self.distance > self.model.radii[self.cluster]) | (self.cluster == NOBODY))
+
+    @cached_property
+    def is_far(self) -> Flags:
+        return self.squared(self.distance) > self._cap
 
     @cached_property
     def member_of(self) -> Integers:
-        """Each row's cluster, or NOBODY for noise and outliers."""
+        """Each point's cluster, or NOBODY for noise and outliers."""
         return np.where(self.outlier, NOBODY, self.cluster)
 
-    @cached_property
-    def run_length(self) -> float:
-        """How many rows in a row tell no more than one would: 1 where each row's cluster is independent of the last."""
-        shares = np.bincount(self.cluster + 1) / max(len(self.cluster), 1)
-        expected_switches = len(self.cluster) * (1 - shares @ shares)
-        return max(1.0, float(expected_switches / (1 + np.count_nonzero(np.diff(self.cluster)))))
+    def members(self, position: int) -> Floats:
+        """The newest points of a cluster."""
+        return self.points[np.flatnonzero(self.member_of == position)[-RECENT_ROWS:]]
+
+    def sizes(self, weights: Floats | None = None) -> Floats:
+        """The number, or the weight, of each cluster's members."""
+        return np.bincount(self.member_of + 1, weights, len(self.model.ids) + 1)[1:].astype(np.float64)
 
     @cached_property
-    def echo(self) -> float:
-        """As `run_length`, for how far out rows lie in their clusters: above 1 where a source repeats itself."""
-        members = np.flatnonzero(~self.outlier & (self.model.radii[self.cluster] > 0))
-        depth = self.distance[members] / self.model.radii[self.cluster[members]]
-        steps = np.diff(depth)
-        if len(depth) < FEWEST_FOR_ECHO or not steps.any():
-            return 1.0
-        # Clusters that come in runs are no echo, so each is measured about its own mean.
-        cluster = self.cluster[members]
-        depth -= (np.bincount(cluster, depth) / np.bincount(cluster).clip(min=1))[cluster]
-        echo = max(1.0, float(2 * (depth @ depth) / (steps @ steps)))
-        if echo < 2:
-            return echo
-        # Jitter within a run hides its length from neighbours, but not from the sums of long stretches.
-        sums = np.bincount(np.arange(len(depth)) * STRETCHES // len(depth), depth)
-        return max(echo, float((sums @ sums) / (depth @ depth)))
+    def autocorrelation(self) -> float:
+        """Of which cluster comes next, or of where in its cluster a point lies."""
+        near = np.flatnonzero(~self.is_far)[-2 * RECENT_ROWS :]
+        # One change in the stream looks like rows that repeat each other, but only in the half that holds it.
+        halves = [(self.points[half], self.model.centres[self.cluster[half]]) for half in np.array_split(near, 2)]
+        return min(autocorrelation(centres, points - centres) for points, centres in halves)
 
     def squared(self, distance: Floats) -> Floats:
         """Distances as squares of lengths. A cosine distance is one already."""
         return distance if self.model.options.metric == "cosine" else np.square(distance.clip(max=1e100))
 
-    def member_weights(self, weights: Floats) -> Floats:
-        """The weight of each cluster's members."""
-        return np.bincount(self.member_of + 1, weights, len(self.model.ids) + 1)[1:].astype(np.float64)
+    @cached_property
+    def _cap(self) -> Floats:
+        # A cluster of one repeated row has no size to measure by.
+        radii = self.model.radii
+        return FAR**2 * self.squared(np.where(radii > 0, radii, radii.max()))[self.cluster]
+
+    def gains(self, rival: Self, is_moved: Flags | bool = False) -> Floats:
+        """What a rival in the same space saves on each point, less its price, as a share of the mean loss."""
+        cap, predictor, other = self._cap, self.model.predictor, rival.model.predictor
+        loss = np.minimum(self.squared(self.distance), cap)
+        saved = (loss - np.minimum(self.squared(rival.distance), cap)) / max(loss.mean(), 1e-300)
+        if isinstance(predictor, Mixture) and isinstance(other, Mixture):
+            # A Gaussian's log density changes by d / 2 times the share by which its squared error does.
+            before, after = (
+                np.logaddexp.reduce(each.gaussians.log_densities(self.points, each.centres), axis=0).clip(min=-1e150)
+                for each in (predictor, other)
+            )
+            most = cap / max(loss.mean(), 1e-300)
+            saved = np.where(self.is_far & rival.is_far, 0, (2 * (after - before) / self.points.shape[1]))
+            saved = saved.clip(-most, most)
+        gains: Floats = saved - LEAST_GAIN - ID_PRICE * is_moved
+        return gains

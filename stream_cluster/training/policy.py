@@ -1,65 +1,89 @@
 """The refit policy: it takes rows and the time, and says when to refit and on what. The caller does the rest."""
 
 import math
-from collections import deque
-from typing import Any, get_args
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.training.drift import DriftWatch
+from stream_cluster.training.constants import (
+    ENOUGH_MEMBERS,
+    FACTOR,
+    FEWEST_MEMBERS,
+    JUDGED_ROWS,
+    RECENT_ROWS,
+    RETRY_SECONDS,
+    SEARCH_EVERY,
+    WINDOW_NUMBERS,
+)
 from stream_cluster.training.ids.lineage import Clock
-from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome
-from stream_cluster.training.refit.novel_points import follows_shapes
-from stream_cluster.training.window.events import Window
+from stream_cluster.training.monitor import Monitor, Rival
+from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, is_young
+from stream_cluster.training.window.events import EventWindow
+from stream_cluster.training.window.window import Window
 
-TRIAL_ROWS, TRIAL_ROWS_PER_CLUSTER = 8192, 64
-SEARCH_EVERY = 4  # Of the trials in a row that find nothing, one in this many looks beyond local steps.
-HALF_LIVES = 5  # A row's weight halves this many times on its way through the window ...
-HALF_LIVES_MOVING = 10  # ... or this many, while the clusters are on the move.
-MOVES, MOVES_AMONG = 2, 6  # They are on the move when so many of so many scheduled refits found a better model.
-REFERENCE_ROWS = 2048
-YOUNG = 4  # A model is young with fewer than this many times the rows that a refit needs.
-ROWS_FOR_A_SHAPE = 1000  # What DBSCAN and single linkage need after a change. From fewer, any shape falls to pieces.
-FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5, 300
+_SAME_CLUSTERS = ("name", "pin", "unpin")
+
+
+class State(Enum):
+    BOOTSTRAP = "there is no model yet"
+    PINNED = "no refit may replace the model"
+    ALARMED = "outliers have risen, and no refit has explained them yet"
+    MOVING = "the centres are being followed"
+    STEADY = "the model fits"
+
+
+@dataclass(frozen=True, slots=True)
+class _Standing:
+    """The model from before a change. It stands by for as long as it had served."""
+
+    model: Model
+    served: float
+    until: float
+
+
+@dataclass(slots=True)
+class _Mark:
+    """How things stood at the last refit."""
+
+    time: float = 0.0
+    events: float = 0.0
+    arrived: int = 0
 
 
 class RefitPolicy:
-    """Feed it through `observe`. When `due` gives a reason, run the `job`, call `finished`, and `adopt` the head."""
+    """Feed it through `observe`. When `due` gives a reason, run the `job`, call `finished`, and `adopt` its model.
 
-    def __init__(self, config: Config, features: FeatureSpec) -> None:
+    Rows are numbered as they arrive. Times are those of one clock that never goes back.
+    """
+
+    def __init__(self, config: Config, features: FeatureSpec, window: Window | None = None) -> None:
         config.model.require_k()
         self._config, self._features = config, features
-        refit = config.refit
-        self._window = Window(
-            features.dimensions,
-            refit.window,
-            fewest=self.rows_needed,
-            most=refit.sample,
-            seed=config.seed,
-            codes=len(features.categorical),
-        )
+        self._window = window or EventWindow(features.dimensions, config.seed)
+        self._bound_window()
         self._current: Model | None = None
-        self._watch: DriftWatch | None = None
-        self._events = 0.0  # Live events, ever.
-        self._events_at_adoption = 0.0
-        self._live_from = 0  # The first row after those that only rebuilt the window.
-        # As things stood at the last refit.
-        self._refit_time = 0.0
-        self._refit_events = 0.0
-        self._refit_arrived = 0
-        self._refit_rows = 0
-        self._refit_since: int | None = None  # The change that it was for.
-        self._quiet_refits = 0
-        self._published: deque[bool] = deque(maxlen=MOVES_AMONG)
-        self._is_promising = False
-        self._is_settling = False
-        self._is_hasty = False  # The last refit was for drift.
-        self._failures = 0
+        self._monitor: Monitor | None = None
+        self._standing: _Standing | None = None
+        self._rival: Rival | None = None  # The one in the job that is running, or whose model is yet to be adopted.
+        self._events = self._events_at_adoption = 0.0  # Live events, ever.
+        self._last = _Mark()
+        self._watched = 0  # The first row that the monitor has not seen ...
+        self._watched_at = 0.0  # ... and when it last looked.
+        self._changed_at = 0  # The first row since the last change ...
+        self._settled_at = 0.0  # ... and when the current clusters began to serve.
+        self._grown_at = 0  # With this many rows since the change, they have doubled.
+        self._alarm_rows = 0  # Likewise since the alarm.
+        self._tracked_at = -math.inf  # The row at which the tracker last published.
+        self._quiet_refits = self._failures = 0
         self._retry_time = -math.inf
+        self._is_stale = False  # The monitor is that of an earlier model.
 
     @property
     def rows(self) -> int:
@@ -73,7 +97,9 @@ class RefitPolicy:
     @property
     def step(self) -> int:
         """The most rows that should be labelled before the policy is asked again, where labelling can wait."""
-        return TRIAL_ROWS
+        if self._monitor is None or self._monitor.alarm.is_suspicious:
+            return self.rows_needed
+        return min(self._monitor.step, max(self._window.arrived - self._changed_at, FEWEST_MEMBERS))
 
     @property
     def events_until_schedule(self) -> float:
@@ -81,52 +107,58 @@ class RefitPolicy:
         every = self._config.refit.every
         if every == "never" or every.events is None:
             return math.inf
-        return every.events - (self._events - self._refit_events)
+        return every.events - (self._events - self._last.events)
+
+    def state(self, now: float) -> State:
+        if self._current is None:
+            return State.BOOTSTRAP
+        if self._current.pinned:
+            return State.PINNED
+        if self._monitor and self._config.refit.on_drift and self._monitor.alarm.is_raised(now):
+            return State.ALARMED
+        return State.MOVING if self._is_moving else State.STEADY
 
     def observe(
         self, rows: Floats, times: Floats, weights: Floats, event_ids: NDArray[Any], *, history: bool = False
     ) -> None:
-        """Take rows, each with its timestamp in seconds and the number of events that it stands for.
+        """Take rows, each with its time in seconds and the number of events that it stands for.
 
         `history` marks rows that only rebuild the window: they raise no drift and don't count toward `refit.every`.
         """
-        if not len(rows):
-            return
+        self._window.add(rows, times, weights, event_ids)
+        if history or self._current is None:
+            self._watched = self._window.arrived
         if not history:
             self._events += float(weights.sum())
-            self._start_watch(self._window.arrived)
-            if self._watch is not None:
-                self._watch.observe(rows, self._window.arrived)
-        self._window.add(rows, times, weights, event_ids)
-        if history:
-            self._live_from = self._window.arrived
 
     def adopt(self, model: Model, now: float) -> None:
-        """The head has changed, whoever changed it."""
-        if self._current is None and not self._refit_arrived:
-            self._refit_time, self._refit_rows = now, model.rows
-        if self._current is None:
-            self._is_settling = model.reason == "first"
-        elif model.reason in ("drift", "import", "rollback"):
-            self._is_settling = False
-        if model.reason in ("import", "rollback", "unpin"):
-            self._quiet_refits = 0
-        # A name changes no label, so what is known of the model still holds.
-        is_renamed = model.reason == "name" and self._current is not None and model.version == self._current.version + 1
-        self._current, self._watch = model, self._watch if is_renamed else None
+        """The current model has changed, whoever changed it."""
+        before, self._current, rival, self._rival = self._current, model, self._rival, None
         self._events_at_adoption = self._events
-        # Rows that came while it was being fitted are news to it, and no more may follow.
-        unseen = max(self._refit_arrived, self._live_from)
-        if model.reason in get_args(Reason) and 0 < unseen < self._window.arrived:
-            self._start_watch(unseen)
+        if before is None:
+            self._last.time, self._grown_at, self._settled_at = now, 2 * model.rows, min(model.created, now)
+            self._watched = self._last.arrived or self._watched  # Rows that came during its fit are news to it.
+            return
+        is_next = model.version == before.version + 1
+        is_tracked = is_next and model.reason == "drift" and rival is not None and rival.kind == "tracked"
+        if model.reason == "drift":
+            self._stand_by(before, now, is_restored=rival is not None and rival.kind == "standing")
+        elif not is_young(before) and not np.array_equal(model.scaler.spread, before.scaler.spread):
+            self._standing = None
+        if model.reason in ("config", "import", "rollback"):
+            self._standing, self._settled_at, self._quiet_refits = None, now, 0
+        if is_tracked:
+            self._tracked_at = self._window.arrived
+        if self._monitor and (is_tracked or (is_next and model.reason in _SAME_CLUSTERS)):
+            self._monitor.carry_on(model)
+        else:
+            self._is_stale, self._alarm_rows = True, 0
 
     def reconfigure(self, config: Config) -> None:
         config.model.require_k()
         self._config = config
-        self._window.bound(config.refit.window, fewest=self.rows_needed, most=config.refit.sample)
+        self._bound_window()
         self._failures, self._retry_time = 0, -math.inf
-        if not config.refit.on_drift:
-            self._watch = None
 
     def due(self, now: float) -> Reason | None:
         """Why there should be a refit now, if there should."""
@@ -137,28 +169,33 @@ class RefitPolicy:
             return "first"
         if (current.options, current.seed) != (config.model, config.seed):
             return "config"
-        if self._watch is not None and self._watch.is_suspicious:
-            if reason := self._answer_to_misfit(current, self._watch, now):
-                return reason
-            # A fit across a change would stretch a cluster over the newcomers, and so hide them for good.
-            if not self._is_scheduled(now, patience=2):
-                return None
-        if self._has_doubled(current):
+        monitor = self._watch(current, now)
+        if config.refit.on_drift:
+            standing = self._standing.model if self._standing else None
+            if rival := monitor.rival(standing, is_moving=self._window.arrived - self._tracked_at < RECENT_ROWS):
+                self._rival = rival
+                return "drift"
+            is_alarmed = self.state(now) is State.ALARMED
+            self._alarm_rows *= is_alarmed
+            if is_alarmed and self._window.held_since(monitor.alarm.since) >= max(self._alarm_rows, self.rows_needed):
+                return "drift"
+        # Under "never" the first model stays as it is, but one made in haste after a change is still completed.
+        may_grow = config.refit.every != "never" or self._changed_at > 0
+        if may_grow and self._window.held_since(self._changed_at) >= self._grown_at:
             return "growth"
-        return "schedule" if self._is_promising or self._is_scheduled(now) else None
+        return "schedule" if self._is_scheduled(now) else None
 
     def job(self, reason: Reason, now: float) -> RefitJob:
         """A snapshot of all that the refit needs."""
-        config, current = self._config, self._current
-        self._refit_since = self._watch.changed_at if self._watch and reason == "drift" else None
-        trial_rows = max(TRIAL_ROWS, TRIAL_ROWS_PER_CLUSTER * len(current.ids) if current else 0)
-        is_calm = reason == "schedule" and self._quiet_refits > 0 and not self._is_promising
-        is_trial = is_calm and self.rows > 2 * trial_rows
-        is_moving = reason == "schedule" and sum(self._published) >= MOVES
-        half_lives = HALF_LIVES_MOVING if is_moving else HALF_LIVES
-        sample = self._window.sample(half_lives, since=self._refit_since or 0, most=trial_rows if is_trial else None)
-        self._refit_time, self._refit_events, self._refit_arrived = now, self._events, self._window.arrived
-        self._refit_rows, self._is_promising = self._window.held_since(), False
+        config, current, window = self._config, self._current, self._window
+        rival = self._rival = self._rival if reason == "drift" else None
+        clusters = len(current.ids) if current else 0
+        if rival:
+            sample = window.sample(since=window.arrived - ENOUGH_MEMBERS * clusters // 2)
+        else:
+            is_routine = reason in ("schedule", "growth", "drift")
+            sample = window.sample(most=max(JUDGED_ROWS, ENOUGH_MEMBERS * clusters) if is_routine else None)
+            self._last = _Mark(now, self._events, window.arrived)
         return RefitJob(
             reason,
             current,
@@ -167,84 +204,91 @@ class RefitPolicy:
             config.seed,
             self._features,
             Clock(now, round(self._events - self._events_at_adoption), config.refit.remember),
-            rows_needed=self._fewest_rows(),
-            is_trial=is_trial,
-            search=not is_trial or self._quiet_refits % SEARCH_EVERY == 0,
-            is_moving=is_moving,
-            is_settling=self._is_settling and reason == "growth",
+            rows_needed=1 if rival else self._fewest_rows(),
+            first=sample.index_of(self._first_relevant(reason), fewest=self._fewest_rows()),
+            rival=rival,
+            search=reason != "schedule" or self._quiet_refits % SEARCH_EVERY == 0,
+            is_moving=self._is_moving,
+            on_drift=config.refit.on_drift,
+            may_rescale=self._is_moving or window.held_since(self._changed_at) >= self.rows,
         )
 
     def finished(self, outcome: RefitOutcome, now: float) -> None:
         """Take note of how the last job ended."""
-        since, self._refit_since = self._refit_since, None
+        window, monitor = self._window, self._monitor
         if outcome.has_failed:
-            self._retry_time = now + min(FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10), LAST_RETRY_SECONDS)
+            self._retry_time = now + min(RETRY_SECONDS[0] * 2 ** min(self._failures, 10), RETRY_SECONDS[1])
             self._failures += 1
             return
         self._failures = 0
-        self._is_promising = outcome.is_promising
-        self._quiet_refits = self._quiet_refits + 1 if outcome.model is None else 0
-        if outcome.reason == "schedule" and not outcome.is_promising:
-            self._published.append(outcome.model is not None)
-        self._is_hasty = since is not None and outcome.model is not None
-        if since is not None and self._is_hasty:
-            self._window.forget_before(since)
-            self._watch = None
-            self._refit_rows = min(self._refit_arrived - since, outcome.rows)
-        elif since is not None and self._watch is not None:
-            self._watch.accept()
-        elif outcome.reason == "growth" and self._watch is not None and not self._watch.is_suspicious:
-            self._watch.measure_echo(self._window.newest_rows(REFERENCE_ROWS))
-
-    def _start_watch(self, first: int) -> None:
-        """Watch the head from this row on, unless it is watched already or need not be."""
-        current, window = self._current, self._window
-        if self._watch is not None or current is None or current.pinned or not self._config.refit.on_drift:
+        if outcome.changed_at is not None and outcome.model is not None:
+            self._changed_at = max(outcome.changed_at, self._changed_at, 1)
+            self._grown_at = 2 * max(window.held_since(self._changed_at), self.rows_needed)
+        elif self._rival is None:
+            self._grown_at = max(self._grown_at, 2 * window.held_since(self._changed_at) * (outcome.reason == "growth"))
+        if self._rival is not None:
             return
-        self._watch = DriftWatch(
-            current,
-            window.spread_of_rows(REFERENCE_ROWS, before=first),
-            window.newest_rows(REFERENCE_ROWS, before=first),
-        )
-        if count := window.held_since(first):
-            self._watch.observe(window.newest_rows(count), window.arrived - count)
+        self._quiet_refits = self._quiet_refits + 1 if outcome.model is None else 0
+        if outcome.reason == "drift" and outcome.model is None and monitor and self._current:
+            rows = window.held_since(monitor.alarm.since)
+            self._alarm_rows = 2 * rows
+            if rows >= min(ENOUGH_MEMBERS * len(self._current.ids), self.rows / 2):
+                monitor.alarm.accept()
 
-    def _answer_to_misfit(self, current: Model, watch: DriftWatch, now: float) -> Reason | None:
-        has_waited = watch.has_waited(now)
-        # A model made in haste has more likely never fitted than stopped fitting: it needs more rows, not newer ones.
-        if self._is_hasty and self._window.arrived - self._refit_arrived >= self._refit_rows:
-            return "growth"
-        if self._is_hasty and not has_waited:
-            return None
-        enough = self._rows_for_drift(current, watch.echo)
-        if self._refit_rows < YOUNG * enough and self._has_doubled(current):
-            return "growth"
-        return "drift" if watch.changed_at is not None and self._window.held_since(watch.changed_at) >= enough else None
+    @property
+    def _is_moving(self) -> bool:
+        return self._window.arrived - self._tracked_at < JUDGED_ROWS
+
+    def _watch(self, current: Model, now: float) -> Monitor:
+        """Bring the monitor up to date, a step or a second of rows at a time."""
+        window = self._window
+        if self._monitor is None or self._is_stale:
+            known = window.rows(max(self._changed_at, self._watched - RECENT_ROWS), self._watched)
+            self._monitor, self._is_stale = Monitor(current, known, self._watched, self._monitor), False
+        if self._standing and now > self._standing.until:
+            self._standing = None
+        if window.arrived - self._watched >= self._monitor.step or now - self._watched_at >= 1:
+            rows, standing = (
+                window.rows(self._watched, window.arrived),
+                self._standing.model if self._standing else None,
+            )
+            first = window.arrived - len(rows)
+            while len(rows):
+                # What is short of two steps goes as one, so that no rung is scored on a handful of rows.
+                count = self._monitor.step if len(rows) >= 2 * self._monitor.step else len(rows)
+                self._monitor.observe(rows[:count], first, standing)
+                rows, first = rows[count:], first + count
+            self._watched, self._watched_at = window.arrived, now
+        return self._monitor
+
+    def _stand_by(self, outgoing: Model, now: float, *, is_restored: bool) -> None:
+        """The stream has changed. Of the outgoing model and the standing one, keep that with the better claim."""
+        served, standing = now - self._settled_at, self._standing
+        self._settled_at = now - (standing.served if standing and is_restored else 0)
+        until = now + min(served, self._config.refit.remember.seconds or math.inf)
+        if is_restored or standing is None or until > standing.until:
+            self._standing = None if is_young(outgoing) else _Standing(outgoing, served, until)
+
+    def _first_relevant(self, reason: Reason) -> int:
+        """The number of the first row that tells of the stream as it is now."""
+        first, monitor = self._changed_at, self._monitor
+        if monitor is None or self._current is None:
+            return first
+        if reason == "drift":
+            first = max(first, monitor.alarm.since)
+        return max(first, self._window.arrived - int(FACTOR * monitor.half_life))
+
+    def _bound_window(self) -> None:
+        refit = self._config.refit
+        most = min(refit.sample, max(WINDOW_NUMBERS // self._features.dimensions, self.rows_needed))
+        self._window.bound(refit.window, fewest=self.rows_needed, most=most)
 
     def _fewest_rows(self) -> int:
         """A model that was fitted on fewer rows than new options ask for can be refitted on as few."""
         return self.rows_needed if self._current is None else min(self.rows_needed, max(self._current.rows, 1))
 
-    def _rows_for_drift(self, current: Model, echo: float) -> int:
-        """Ten for each cluster, and twice that where k or covariances have to be learnt from them too."""
-        rows = max(30, 10 * len(current.ids)) * (
-            2 if current.options.k == "auto" or current.options.traits.has_probability else 1
-        )
-        if follows_shapes(current.options):
-            rows = max(rows, min(ROWS_FOR_A_SHAPE, current.rows))
-        window = self._config.refit.window.events or math.inf
-        return int(min(rows * echo, self._config.refit.sample, max(window, self.rows_needed), max(self.rows, 1)))
-
-    def _has_doubled(self, current: Model) -> bool:
-        # Under "never" the first model stays as it is, but one made in haste after a change is still completed.
-        if self._config.refit.every == "never" and current.reason not in ("drift", "growth"):
-            return False
-        return self._window.held_since() >= 2 * max(self._refit_rows, 1)
-
-    def _is_scheduled(self, now: float, patience: int = 1) -> bool:
+    def _is_scheduled(self, now: float) -> bool:
         every = self._config.refit.every
-        if every == "never" or self._window.arrived == self._refit_arrived:
+        if every == "never" or self._window.arrived == self._last.arrived:
             return False
-        if every.seconds is None:
-            return self._events - self._refit_events >= patience * (every.events or 0)
-        return now - self._refit_time >= patience * every.seconds
+        return self.events_until_schedule <= 0 if every.seconds is None else now - self._last.time >= every.seconds

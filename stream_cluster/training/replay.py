@@ -86,7 +86,7 @@ class Replay:
             self._waiting = []
 
     def _refit(self, now: float) -> None:
-        while reason := self._policy.due(now):
+        if reason := self._policy.due(now):
             self.last_refit = outcome = run_refit(self._policy.job(reason, now))
             self.refits += 1
             self._policy.finished(outcome, now)
@@ -94,5 +94,3 @@ class Replay:
                 self.model = outcome.model
                 self._on_model(outcome.model)
                 self._policy.adopt(outcome.model, now)
-            if not outcome.is_promising:
-                return

@@ -5,14 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import linear_sum_assignment
 
 from stream_cluster import Model, fit
-from stream_cluster.clustering.model.identity import Dormant, Identity, Remembered
+from stream_cluster.clustering.model.identity import Anchor, Dormant, Identity, Remembered
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MIB
 from stream_cluster.training.ids.operator_actions import founded, imported, rolled_back, with_name, with_pin
-from stream_cluster.training.ids.overlap import best_assignment
 from tests.support.streams import CENTRES, blobs
 
 
@@ -37,15 +35,6 @@ def refitted(current, *present):
 @pytest.fixture
 def first():
     return founded(fit(rows_of(0, 1, 2), k=3, scale="none"), "stream")
-
-
-@pytest.mark.parametrize("seed", range(50))
-def test_the_assignment_is_as_good_as_scipys(seed):
-    rng = np.random.default_rng(seed)
-    table = rng.integers(0, 6, (6, 7)) * (rng.random((6, 7)) < 0.1 + seed / 100)
-    pairs = best_assignment({(int(old), int(new)): float(table[old, new]) for old, new in np.argwhere(table)})
-    assert len({old for old, _ in pairs}) == len({new for _, new in pairs}) == len(pairs)
-    assert sum(table[pair] for pair in pairs) == table[linear_sum_assignment(table, maximize=True)].sum()
 
 
 def test_previous_keeps_ids_and_options_and_retires_what_has_gone(first):
@@ -193,7 +182,8 @@ def test_the_memory_of_clusters_is_bounded():
     [
         Identity((0, 1, 1), 3),
         Identity((0, 1, 2), 2),
-        Identity((0, 1, -2), 3),
+        Identity((0, 1, 2), 9, anchors=(Anchor(5),)),
+        Identity((0, 1, 2), 9, anchors=(Anchor(1, bytes(8)),)),
         Identity((0, 1, 2), 9, dormant=(Dormant(5, 0.0),)),
         Identity((0, 1, 2), 9, remembered=(Remembered(2, 0.0, 0, bytes(16)),)),
         Identity((0, 1, 2), 9, remembered=(Remembered(5, 0.0, 0, bytes(15)),)),

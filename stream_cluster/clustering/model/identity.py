@@ -44,9 +44,19 @@ class Remembered(Absence):
     """A cluster that has left the model. `landmarks` are a few rows that lay in it, as little-endian float64."""
 
     landmarks: bytes = b""
+    radius: float = 0.0  # Its members lay this near to a landmark, after scaling.
 
     def rows(self, dimensions: int) -> NDArray[np.float64]:
         return np.frombuffer(self.landmarks, "<f8").reshape(-1, dimensions)
+
+
+@dataclass(frozen=True, slots=True)
+class Anchor:
+    """Where a cluster's centre was when its id was given, before scaling. Empty if that is where it is now."""
+
+    id: int
+    place: bytes = b""
+    has_moved: bool = False  # Its events have left an earlier anchor.
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +71,7 @@ class Identity:
     remembered: tuple[Remembered, ...] = ()
     changes: tuple[Change, ...] = ()
     forked_at: int | None = None  # Ids from here up were given away from the stream, which may give them too.
+    anchors: tuple[Anchor, ...] = ()
 
     @classmethod
     def fresh(cls, clusters: int) -> Self:
@@ -85,8 +96,12 @@ class Identity:
             return "a dormant cluster is not in the model"
         if not np.isfinite([absent.since for absent in (*self.dormant, *self.remembered)]).all():
             return "a time is not finite"
+        for anchor in self.anchors:
+            is_whole = len(anchor.place) in (0, 8 * dimensions) and np.isfinite(np.frombuffer(anchor.place)).all()
+            if anchor.id not in self.ids or not is_whole:
+                return f"the anchor of cluster {anchor.id} is not valid"
         for gone in self.remembered:
             whole_rows = gone.landmarks and len(gone.landmarks) % (8 * dimensions) == 0
-            if not whole_rows or not np.isfinite(gone.rows(dimensions)).all():
+            if not whole_rows or not np.isfinite(gone.rows(dimensions)).all() or not gone.radius >= 0:
                 return f"remembered cluster {gone.id} has no valid place"
         return None

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from stream_cluster.features.featurizer import rows_of_buckets
 from stream_cluster.limits import MAX_FEATURES
 
 Stored = dict[str, Any]
@@ -40,26 +39,17 @@ def _from_1(model: Stored) -> Stored:
     logged = model["scaler"]["logged"]  # How many of the first columns.
     if not 0 <= logged <= MAX_FEATURES:
         raise ValueError("the scaler is out of range")
-    inputs = model["features"]
-    remembered = [
-        gone | {"landmarks": _with_codes(gone["landmarks"], inputs)} for gone in model["identity"]["remembered"]
-    ]
+    inputs, identity = model["features"], model["identity"]
+    widest = float(np.frombuffer(model["radii"][1], "<f8").max())
+    remembered = [gone | {"radius": widest} for gone in identity["remembered"]]
     return model | {
         "scaler": model["scaler"] | {"logged": list(range(logged)), "tails": None},
         "options": {key: value for key, value in model["options"].items() if _DEFAULTS_1.get(key, ...) != value},
-        "identity": model["identity"] | {"dormant": model["identity"]["resting"], "remembered": remembered},
+        "identity": identity | {"dormant": identity["resting"], "remembered": remembered, "anchors": []},
         "featurizer": {"inputs": inputs, "categories": [], "buckets": inputs["hash_buckets"], "dates": []},
         "predictor": predictor,
         "profile": None,
     }
-
-
-def _with_codes(landmarks: bytes, inputs: Stored) -> bytes:
-    """A row of format 1 had a count for each hash bucket, where a row now has a code for each categorical field."""
-    if not inputs["hash_buckets"]:
-        return landmarks
-    counted = np.frombuffer(landmarks, "<f8").reshape(-1, inputs["numeric"] + inputs["hash_buckets"])
-    return rows_of_buckets(counted, inputs["numeric"], len(inputs["categorical"])).astype("<f8").tobytes()
 
 
 MIGRATIONS: dict[int, Callable[[Stored], Stored]] = {1: _from_1}

@@ -111,6 +111,13 @@ class Remembered(Struct):
     since: float
     events: Count
     landmarks: bytes
+    radius: float
+
+
+class Anchor(Struct):
+    id: Count
+    place: bytes
+    has_moved: bool
 
 
 class Identity(Struct):
@@ -122,6 +129,7 @@ class Identity(Struct):
     remembered: tuple[Remembered, ...]
     changes: tuple[Change, ...]
     forked_at: Count | None
+    anchors: tuple[Anchor, ...]
 
 
 class Model(Struct):

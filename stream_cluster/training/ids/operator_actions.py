@@ -1,16 +1,12 @@
-"""The next version of a model, as an operator asks for it. Each keeps the head's lineage and its record of used ids."""
+"""The next version of a model, as an operator asks for it. Each keeps the lineage and its record of used ids."""
 
 from dataclasses import replace
 
-import numpy as np
-
-from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.identity import MAX_NAME_LENGTH, Change, Identity
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.errors import UsageError
-from stream_cluster.features.featurizer import column_order
 from stream_cluster.training.ids.lineage import Clock, number, with_ids
-from stream_cluster.training.ids.overlap import best_assignment, landmarks, recognise
+from stream_cluster.training.ids.overlap import first_come, recognise
 
 
 def founded(model: Model, lineage: str) -> Model:
@@ -20,15 +16,41 @@ def founded(model: Model, lineage: str) -> Model:
 
 def rolled_back(current: Model, old: Model, now: float) -> Model:
     """An earlier version again, pinned."""
-    return replace(_take_over(current, old, dict(enumerate(old.identity.ids)), now), reason="rollback")
+    return replace(restored(current, old, Clock(now)), pinned=True, reason="rollback")
+
+
+def restored(current: Model, old: Model, clock: Clock) -> Model:
+    """An earlier version again."""
+    return _take_over(current, old, dict(enumerate(old.identity.ids)), clock)
 
 
 def imported(current: Model | None, model: Model, now: float) -> Model:
-    """A model from a file, pinned. Under a head, the clusters that both have keep the head's ids."""
+    """A model from a file, pinned. Under a current model, the clusters that both have keep the current model's ids."""
     if current is None:
         identity = replace(model.identity, changes=tuple(Change("born", (), (id_,)) for id_ in model.identity.ids))
         return replace(model, identity=identity, version=1, pinned=True, reason="import", created=now)
-    return _take_over(current, model, _shared_ids(current.identity, model.identity), now)
+    shared = _shared_ids(current.identity.lineage, model.identity)
+    return replace(_take_over(current, model, shared, Clock(now)), pinned=True, reason="import")
+
+
+def recovered(model: Model, lineage: str, version: int, next_id: int) -> Model:
+    """A model that takes up a history of which only these facts are left. It reuses none of its ids."""
+    own, shared = model.identity, _shared_ids(lineage, model.identity)
+    next_id = max([next_id, *(cluster + 1 for cluster in shared.values())])
+    new = dict(zip(own.ids, number(shared, len(own.ids), next_id), strict=True))
+    remembered = tuple(
+        gone for gone in own.remembered if own.lineage == lineage and gone.id < (own.forked_at or next_id)
+    )
+    renumbered = new | {gone.id: gone.id for gone in remembered}
+    identity = Identity(
+        ids=tuple(new.values()),
+        next_id=max(next_id, max(new.values()) + 1),
+        lineage=lineage,
+        names=tuple(sorted((renumbered[id_], name) for id_, name in own.names if id_ in renumbered)),
+        dormant=tuple(replace(each, id=new[each.id]) for each in own.dormant),
+        remembered=remembered,
+    )
+    return replace(model, version=version + 1, identity=identity)
 
 
 def with_pin(current: Model, pinned: bool, now: float) -> Model:
@@ -53,55 +75,50 @@ def _reissued(current: Model, identity: Identity, now: float) -> Model:
     return replace(current, identity=replace(identity, changes=()), version=current.version + 1, created=now)
 
 
-def _take_over(current: Model, model: Model, shared: dict[int, int], now: float) -> Model:
-    """`model` as the next version. The positions in `shared` have ids that mean the same to the head."""
+def _take_over(current: Model, model: Model, shared: dict[int, int], clock: Clock) -> Model:
+    """`model` as the next version. The positions in `shared` have ids that mean the same to `current`."""
     old, own = current.identity, model.identity
-    order = column_order(current.features, model.features)
-    known = dict(shared)
-    next_id = max([old.next_id, *(cluster + 1 for cluster in known.values())])
-    if len(known) < len(own.ids):
-        known |= _recognised_ids(current, model, known, order)
-    ids = number(known, len(own.ids), next_id)
+    known = shared | (_recognised_ids(current, model, shared) if len(shared) < len(own.ids) else {})
+    ids = number(known, len(own.ids), max([old.next_id, *(cluster + 1 for cluster in shared.values())]))
     had, has = set(old.ids), set(ids)
     changes = [
         *(Change("returned" if id_ < old.next_id else "born", (), (id_,)) for id_ in ids if id_ not in had),
         *(Change("died", (id_,), ()) for id_ in old.ids if id_ not in has),
     ]
     renumbered = dict(zip(own.ids, ids, strict=True))
-    resting = [replace(rest, id=renumbered[rest.id], since=now, events=0) for rest in own.dormant]
-    identity = with_ids(current, model, ids, changes, Clock(now), resting).identity
-    # The head's names are the later word; an earlier version of it only speaks for clusters that the head forgot.
+    dormant = [replace(each, id=renumbered[each.id], since=clock.now, events=0) for each in own.dormant]
+    identity = with_ids(current, model, ids, changes, clock, dormant).identity
+    # The current names are the later word; an earlier version only speaks for clusters that have been forgotten.
     outdated = (had | {gone.id for gone in old.remembered}) & set(shared.values())
     names = {renumbered[id_]: name for id_, name in own.names if id_ in renumbered and renumbered[id_] not in outdated}
-    remembered = tuple(
-        replace(gone, landmarks=gone.rows(len(order))[:, order].tobytes()) for gone in identity.remembered
-    )
-    identity = replace(identity, names=tuple(sorted((names | dict(identity.names)).items())), remembered=remembered)
-    return replace(model, identity=identity, version=current.version + 1, pinned=True, reason="import", created=now)
+    anchors = tuple(replace(anchor, id=renumbered[anchor.id]) for anchor in own.anchors)
+    identity = replace(identity, names=tuple(sorted((names | dict(identity.names)).items())), anchors=anchors)
+    return replace(model, identity=identity, version=current.version + 1, created=clock.now)
 
 
-def _shared_ids(current: Identity, other: Identity) -> dict[int, int]:
-    """The positions in `other` whose ids were given by the head's own lineage."""
-    if not other.lineage or other.lineage != current.lineage:
+def _shared_ids(lineage: str, other: Identity) -> dict[int, int]:
+    """The positions in `other` whose ids this lineage gave. Any other id may mean something else in it."""
+    if not other.lineage or other.lineage != lineage:
         return {}
     given_by_lineage = other.next_id if other.forked_at is None else other.forked_at
     return {position: cluster for position, cluster in enumerate(other.ids) if cluster < given_by_lineage}
 
 
-def _recognised_ids(current: Model, model: Model, known: dict[int, int], order: list[int]) -> dict[int, int]:
-    """The head's ids for the clusters of `model` that stand where its own, present or remembered, do."""
+def _recognised_ids(current: Model, model: Model, known: dict[int, int]) -> dict[int, int]:
+    """The ids of `current` for the clusters of `model` that stand where its own, present or remembered, do."""
     old, taken = current.identity, set(known.values())
-    places: list[Floats] = [
-        *(landmarks(current, position) for position in range(len(old.ids))),
-        *(gone.rows(len(order)) for gone in old.remembered),
-    ]
     ids = [*old.ids, *(gone.id for gone in old.remembered)]
-    back = np.argsort(order)
-    mutual = recognise([landmarks(model, position)[:, back] for position in range(len(model.ids))], current)
-    claims = {
-        # A cluster of the head outranks any that is only remembered.
-        (index, position): closeness + (index < len(old.ids))
-        for (index, position), closeness in recognise([rows[:, order] for rows in places], model).items()
+    places = [
+        *map(current.predictor.landmarks, range(len(old.ids))),
+        *(current.scaler.transform(gone.rows(current.centres.shape[1])) for gone in old.remembered),
+    ]
+    theirs = map(model.predictor.landmarks, range(len(model.ids)))
+    mutual = recognise([current.preprocessor.carry(place, model.preprocessor) for place in theirs], current)
+    found = recognise([model.preprocessor.carry(place, current.preprocessor) for place in places], model)
+    claims = [
+        (index, position)
+        # A present cluster outranks any that is only remembered.
+        for index, position in sorted(found, key=lambda pair: (pair[0] >= len(old.ids), -found[pair]))
         if position not in known and ids[index] not in taken and (index >= len(old.ids) or (position, index) in mutual)
-    }
-    return {position: ids[index] for index, position in best_assignment(claims)}
+    ]
+    return {position: ids[index] for index, position in first_come(claims)}

@@ -1,92 +1,53 @@
 """Clusters that have run out of events.
 
-With a fixed k, a plain fit would spend a vanished cluster's centre on cutting a survivor in two. Instead the cluster
-*rests*: it keeps its place and id until its events return, a real newcomer needs the place, or `refit.remember` passes.
+With a fixed k, a plain fit would spend a vanished cluster's centre on cutting a survivor in two. Instead the cluster is
+dormant: it keeps its place and id until its events return, a newcomer needs the place, or `refit.remember` passes.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Flags, Floats, Integers
-from stream_cluster.clustering.model.identity import Dormant
-from stream_cluster.clustering.model.model import Model
-from stream_cluster.training.assignment import NOBODY, Assignment
-from stream_cluster.training.ids.lineage import TRACE, Clock
-from stream_cluster.training.refit.novel_points import CROWD
-from stream_cluster.training.window.events import newer_half
-
-TELLING_ROWS = 20  # To miss a cluster where this many of its rows were expected is no accident.
+from stream_cluster.clustering.arrays import Flags, Floats
+from stream_cluster.training.assignment import Assignment
+from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS
+from stream_cluster.training.ids.anchors import usual_shares
+from stream_cluster.training.statistics import EVIDENCE, count_behind, rate_evidence
 
 
 @dataclass(frozen=True, slots=True)
 class Attendance:
-    """Which of a model's clusters still get events. Each array has an entry for each cluster."""
+    """Each array has an entry for each cluster."""
 
-    shares: Floats  # What each had when it last had events.
-    absent: Flags  # Next to none of the newest rows are its members ...
-    gone: Flags  # ... nor of the older ones.
-    certain: Flags  # There were enough rows to tell.
-    last_seen: Integers  # The row of its newest member, or -1.
-    latest: int  # The row from which the stream is taken to be as it is now.
+    shares: Floats  # Of the newest rows, where those show that it has changed; else as the model has it.
+    is_dormant: Flags
+    absence: Floats  # The evidence that it has lost its events, whether or not that is enough.
 
     @classmethod
-    def of(cls, placed: Assignment, weights: Floats, is_stranger: Flags) -> Self:
-        model, count = placed.model, len(weights)
-        shares = model.shares.copy()
-        for rest in model.identity.dormant:
-            shares[model.identity.ids.index(rest.id)] = rest.share
-        # A cluster is looked for in the newer half of the weight, or since strangers came to ask for a place; and
-        # further back if it is rare.
-        latest = newer_half(weights)
-        if len(crowd := np.flatnonzero(is_stranger[latest:])) >= CROWD:
-            latest += int(crowd[len(crowd) // 10])
-        newer = np.append(np.cumsum(weights[::-1])[::-1], 0)
-        telling = TELLING_ROWS * placed.run_length / np.maximum(shares, 1e-12)
-        first = np.clip(count - telling, 0, latest).astype(np.int64)
-        is_recent = np.arange(count) >= first[placed.member_of]
-        absent = placed.member_weights(weights * is_recent) <= TRACE * shares * newer[first]
-        gone = absent & (placed.member_weights(weights) <= TRACE**2 * shares * newer[0])
-        last_seen = np.full(len(shares) + 1, -1)
-        np.maximum.at(last_seen, placed.member_of, np.arange(count))
-        return cls(shares, absent, gone, telling <= count, last_seen[:NOBODY], latest)
-
-    def rests(self, model: Model, clock: Clock) -> dict[int, Dormant]:
-        """The absent clusters that keep their places, by position. Those with the best claim come first."""
-        earlier = {rest.id: rest for rest in clock.aged(model.identity.dormant)}
-        rests = {}
-        for position in np.flatnonzero(self.absent).tolist():
-            cluster = model.identity.ids[position]
-            rest = earlier.get(cluster) or Dormant(cluster, clock.now, 0, min(float(self.shares[position]), 1))
-            if not clock.has_expired(rest):
-                rests[position] = rest
-
-        def claim(position: int) -> tuple[float, int, bool, float]:
-            # With too few rows to tell, the rarest cluster is the likeliest to be missing by mere chance.
-            rest, is_certain = rests[position], bool(self.certain[position])
-            return -rest.since, -self.last_seen[position], is_certain, -rest.share if is_certain else rest.share
-
-        return {position: rests[position] for position in sorted(rests, key=claim)}
+    def of(cls, rows: Assignment, autocorrelation: float) -> Self:
+        model, count = rows.model, len(rows)
+        usual = usual_shares(model)
+        was_dormant = np.isin(model.ids, [dormant.id for dormant in model.identity.dormant])
+        # Each cluster is looked for among as many of the newest rows as it takes to tell.
+        looked_at = np.minimum(FACTOR * EVIDENCE * autocorrelation / usual.clip(min=1e-9), count).round()
+        is_looked_at = np.arange(count) >= count - looked_at[rows.member_of]
+        seen, expected = rows.sizes(is_looked_at.astype(float)), usual * looked_at
+        evidence = rate_evidence(seen, expected) / autocorrelation
+        has_faded = FACTOR * seen <= expected
+        has_changed = (has_faded | (seen >= FACTOR * expected)) & (evidence >= EVIDENCE)
+        is_dormant = has_faded & (was_dormant | has_changed) | was_dormant & (seen == 0)
+        for position in np.flatnonzero(is_dormant).tolist():
+            # A cluster that has only become rare still has rows all around its centre. Its neighbours' strays don't.
+            members = rows.members(position)
+            behind = count_behind(members, model.centres[position])
+            is_present = 2 * behind >= FEWEST_MEMBERS and 2 * FACTOR * behind >= len(members)
+            is_dormant[position] = not (is_present and seen[position] > 0 and _is_even(rows, position, seen, looked_at))
+        shares = np.where(has_changed | was_dormant, seen / looked_at, model.shares) * ~is_dormant
+        return cls(shares, is_dormant, np.where(is_dormant, np.inf, evidence * has_faded))
 
 
-def rows_outside(placed: Assignment, positions: Sequence[int], first: int, is_stranger: Flags) -> Flags:
-    """The rows that are no members of these clusters, nor their outliers from before `first`, but for strangers."""
-    is_outside = np.ones(len(placed.model.ids) + 1, bool)
-    is_outside[list(positions)] = False
-    is_outside[NOBODY] = True
-    return is_stranger | is_outside.take(np.concatenate([placed.cluster[:first], placed.member_of[first:]]))
-
-
-def only(model: Model, positions: Sequence[int]) -> Model:
-    """The model with only these clusters, in this order, and with ids from 0."""
-    return model.subset(np.array(positions, np.int64))
-
-
-def with_resting(model: Model, current: Model, positions: Sequence[int]) -> Model:
-    """`model`, followed by these clusters of `head`, which has the same options and scaler."""
-    if not positions:
-        return model
-    rest = only(current, positions)
-    return model.joined(replace(rest, shares=np.zeros(len(positions))))
+def _is_even(rows: Assignment, position: int, seen: Floats, looked_at: Floats) -> bool:
+    """Whether the cluster's members came at about the newest rows' rate, and so are not those from before it faded."""
+    rate = np.count_nonzero(rows.member_of == position) / len(rows)
+    return bool(rate <= 2 * seen[position] / looked_at[position])

@@ -6,8 +6,10 @@ from typing import Literal, Self
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import ModelConfig
 from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.training.constants import ENOUGH_MEMBERS, RECENT_ROWS
 from stream_cluster.training.ids.lineage import Clock
-from stream_cluster.training.window.events import Sample
+from stream_cluster.training.monitor import Rival
+from stream_cluster.training.window.window import Sample
 
 Reason = Literal["first", "schedule", "growth", "drift", "config", "request"]
 
@@ -22,10 +24,12 @@ class RefitJob:
     features: FeatureSpec
     clock: Clock
     rows_needed: int = 1
-    is_trial: bool = False  # On a part of the window, only to learn whether the whole is worth a fit.
-    search: bool = True  # False: only take local steps from the head.
-    is_moving: bool = False  # The clusters have been on the move, so a small gain is likely a real one.
-    is_settling: bool = False  # The head is a first model, from fewer rows of the same stream.
+    first: int = 0  # The sample's rows before this one only show what the stream was like.
+    rival: Rival | None = None  # It has passed its test, and only needs its ids.
+    search: bool = True  # False: only take local steps from the current model.
+    is_moving: bool = False
+    on_drift: bool = True
+    may_rescale: bool = True  # False while a change is provisional.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +46,15 @@ class RefitOutcome:
     silhouette: float | None = None
     rows: int = 0
     has_failed: bool = False
-    is_promising: bool = False  # A trial found a gain, and a refit on the whole window follows.
+    changed_at: int | None = None  # The number of the row at which the stream changed, if the model answers that.
 
     @classmethod
     def failed(cls, reason: str, verdict: str) -> Self:
         return cls(reason, None, verdict, has_failed=True)
+
+
+def is_young(model: Model) -> bool:
+    """Whether it has seen so few rows that twice as many may well give other clusters. A fit knows no better than the
+    tracker where moving clusters are."""
+    is_tracked = 2 * sum(anchor.has_moved for anchor in model.identity.anchors) >= len(model.ids)
+    return not is_tracked and model.rows < max(ENOUGH_MEMBERS * len(model.ids), 2 * RECENT_ROWS)

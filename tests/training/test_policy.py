@@ -8,8 +8,9 @@ import pytest
 
 from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.training.constants import JUDGED_ROWS, WINDOW_NUMBERS
 from stream_cluster.training.ids.operator_actions import with_name, with_pin
-from stream_cluster.training.policy import RefitPolicy
+from stream_cluster.training.policy import RefitPolicy, State
 from stream_cluster.training.refit.run import RefitOutcome, run_refit
 from tests.support.streams import CENTRES, blobs
 
@@ -21,7 +22,7 @@ def configured(*settings):
 
 
 class Trainer:
-    """Drives a Learner as the worker does."""
+    """Drives a policy as the worker does."""
 
     def __init__(self, *settings):
         self.policy, self.rng, self.current = (
@@ -99,17 +100,22 @@ def test_drift_refits_on_the_rows_since_the_change():
     trainer = started()
     trainer.observe(100, blocks=5)
     trainer.observe(100, (0, 1, 2, 4), blocks=3)
-    assert trainer.policy.due(1) == "drift"
-    assert 280 < trainer.refit("drift").model.rows <= 300
-    assert trainer.policy.rows <= 300
+    assert [trainer.policy.due(now) for now in (1, 3)] == [None, "drift"]
+    assert trainer.policy.state(3) is State.ALARMED
+    outcome = trainer.refit("drift", 3)
+    assert 280 < outcome.rows <= 300
+    assert 4500 <= outcome.changed_at < 4520
+    assert (trainer.policy.due(4), trainer.policy.state(4)) == (None, State.STEADY)
 
 
-def test_one_burst_of_outliers_is_no_drift():
+def test_one_burst_of_outliers_changes_nothing():
     trainer = started()
     trainer.observe(300, (4,))
-    for _ in range(5):
-        assert trainer.policy.due(1) is None
+    for now in range(1, 9):
+        if reason := trainer.policy.due(now):
+            assert trainer.refit(reason, now).model is None
         trainer.observe(500)
+    assert trainer.policy.state(9) is State.STEADY
 
 
 @pytest.mark.parametrize("trickle", [0, 2])
@@ -118,11 +124,11 @@ def test_a_burst_is_drift_when_the_stream_does_not_move_on_from_it(burst, trickl
     trainer = started()
     trainer.observe(400, burst)
     reasons = []
-    for now in range(4):
+    for now in range(1, 5):
         reasons.append(trainer.policy.due(now))
         trainer.observe(trickle)
     assert reasons == [None, None, "drift", "drift"]
-    trainer.refit("drift", 3)
+    trainer.refit("drift", 4)
     assert trainer.ids(CENTRES[[4]]) == [4]
 
 
@@ -130,15 +136,17 @@ def test_a_burst_that_has_passed_does_not_hide_the_next_change():
     trainer = started()
     trainer.observe(100, (0, 1, 2, 3, 4), blocks=3)
     trainer.observe(300)
-    assert trainer.policy.due(0) == "drift"
-    assert trainer.refit("drift").model is None
-    trainer.observe(100, (0, 1, 2, 3, 0, 1, 2, 3, 5), blocks=3)
-    assert trainer.policy.due(0) == "drift"
+    assert [trainer.policy.due(now) for now in (1, 3)] == [None, "drift"]
+    assert trainer.refit("drift", 3).model is None
+    trainer.observe(100, (0, 1, 2, 3, 0, 1, 2, 3, 5), blocks=10)
+    assert "drift" in [trainer.policy.due(now) for now in (4, 6)]
+    trainer.refit("drift", 6)
+    assert trainer.ids(CENTRES[[5]]) == [4]
 
 
 def test_a_second_smaller_burst_is_drift_too():
     trainer = started()
-    for now, rows, present in ((0, 1000, (0, 1, 2, 4)), (10, 300, (0, 1, 4, 5))):
+    for now, rows, present in ((1, 900, (0, 1, 2, 4)), (10, 300, (0, 1, 4, 5))):
         trainer.observe(rows, present)
         assert [trainer.policy.due(now + passed) for passed in (0, 2)] == [None, "drift"]
         trainer.refit("drift", now + 2)
@@ -153,9 +161,9 @@ def test_a_burst_is_not_lost_to_a_fit_that_was_running_or_to_a_name():
     outcome = run_refit(job)
     trainer.policy.finished(outcome, 0)
     trainer.adopt(outcome.model)
-    assert trainer.policy.due(0) is None
+    assert trainer.policy.due(1) is None
     trainer.adopt(with_name(trainer.current, 0, "first", 1))
-    assert trainer.policy.due(2) == "drift"
+    assert trainer.policy.due(3) == "drift"
 
 
 @pytest.mark.parametrize("place", [(100, 0), (0, 4.5)])
@@ -174,15 +182,15 @@ def test_noise_that_no_model_can_fit_raises_the_alarm_once_and_costs_no_rows():
     trainer = started()
 
     def noisy_reasons():
-        for _ in range(12):
+        for now in range(18):
             rows = blobs(trainer.rng, DAY, 200)[0]
-            rows[::70] = 1e30
+            rows[::30] = 1e30
             trainer.policy.observe(rows, np.zeros(200), np.ones(200), np.full(200, None))
-            if reason := trainer.policy.due(1):
+            if reason := trainer.policy.due(now):
                 yield reason, trainer.refit(reason).model
 
     assert list(noisy_reasons()) == [("drift", None)]
-    assert trainer.policy.rows == 6400
+    assert trainer.policy.rows == 7600
 
 
 def test_a_pinned_model_is_never_replaced():
@@ -247,32 +255,32 @@ def test_failures_are_retried_ever_more_slowly():
         assert [trainer.policy.due(now + passed) for passed in (wait - 1, wait)] == [None, "first"]
 
 
-def test_a_calm_stream_gets_small_trials_and_a_gain_in_one_gets_the_whole_window():
-    trainer = started("refit.on_drift=false", rows=40_000)
-    trainer.observe(10)
-    assert trainer.refit("schedule").rows == 40_010
-    trainer.observe(10)
-    assert trainer.refit("schedule").rows == 8192
-    trainer.observe(10_000, centres=CENTRES + 0.5)
-    trial = trainer.refit("schedule")
-    assert (trial.model, trial.is_promising, trainer.policy.due(0)) == (None, True, "schedule")
-    assert trainer.refit("schedule").model.rows == 50_020
+def test_a_routine_refit_looks_at_a_bounded_sample_and_a_requested_one_at_the_whole_window():
+    trainer = started(rows=40_000)
+    assert [trainer.refit(reason).rows for reason in ("schedule", "request")] == [JUDGED_ROWS, 40_000]
 
 
-@pytest.mark.parametrize(("factor", "merit"), [(0.6, "outliers"), (10, "radius")])
-def test_stale_radii_are_refreshed(factor, merit):
+def test_a_window_of_wide_rows_is_bounded_by_its_bytes():
+    policy = RefitPolicy(configured(), FeatureSpec(4096))
+    policy.observe(np.zeros((5000, 4096)), np.zeros(5000), np.ones(5000), np.full(5000, None))
+    assert policy.rows == WINDOW_NUMBERS // 4096 == 4096
+
+
+@pytest.mark.parametrize("factor", [0.6, 10])
+def test_stale_radii_are_refreshed(factor):
     trainer = started()
     radii = trainer.current.radii
     trainer.adopt(replace(trainer.current, radii=factor * radii))
-    assert merit in trainer.refit("request").verdict
+    assert "radii" in trainer.refit("request").verdict
     np.testing.assert_allclose(trainer.current.radii, radii, rtol=0.2)
 
 
 def test_a_stale_scaler_is_refreshed():
-    trainer = started()
+    trainer = started("model.scale=standard")
     current, ids = trainer.current, trainer.ids()
     scaler = replace(current.scaler, spread=current.scaler.spread * 4)
-    trainer.adopt(replace(current, scaler=scaler, centres=current.centres / 4, radii=current.radii / 4))
+    preprocessor, predictor = replace(current.preprocessor, scaler=scaler), current.predictor.moved(current.centres / 4)
+    trainer.adopt(replace(current, preprocessor=preprocessor, predictor=predictor, radii=current.radii / 4))
     assert "scales" in trainer.refit("request").verdict
     np.testing.assert_allclose(trainer.current.scaler.spread, current.scaler.spread, rtol=0.05)
     assert trainer.ids() == ids

@@ -1,0 +1,81 @@
+"""Watches the stream beside the current model: its outliers, and how two rivals would have done."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.training.assignment import Assignment
+from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, RECENT_ROWS, SIGNIFICANCE
+from stream_cluster.training.sequential import OutlierAlarm, PairedTest
+from stream_cluster.training.tracker import Tracker
+
+
+@dataclass(frozen=True, slots=True)
+class Rival:
+    """A model that has beaten the current one on the rows from number `since` on, none of which it had seen."""
+
+    kind: Literal["tracked", "standing"]
+    model: Model
+    since: int
+
+
+class Monitor:
+    def __init__(self, model: Model, recent_rows: Floats, first: int, earlier: "Monitor | None") -> None:
+        """`recent_rows` are some that the model is known to fit, and `first` is the number of the next row."""
+        recent = Assignment.of_rows(model, recent_rows)
+        self._model, self._autocorrelation = model, recent.autocorrelation
+        self._tracker: Tracker = Tracker(recent, earlier._tracker if earlier else None)
+        # A new row lies beyond all m earlier members of its cluster once in m + 1 times, whatever the distribution.
+        unseen = len(model.ids) / max(model.rows, 1)
+        self.alarm = OutlierAlarm(max(float(recent.outlier.sum()) / max(len(recent), 1), unseen / FACTOR))
+        self._standing_test = PairedTest()
+        self.alarm.since = self._standing_test.since = first
+        self._restart_tracker_test()
+
+    @property
+    def half_life(self) -> float:
+        return self._tracker.half_life
+
+    @property
+    def step(self) -> int:
+        """How many rows may pass before the centres are out of date."""
+        return int(np.clip(self.half_life / FACTOR, FEWEST_MEMBERS, RECENT_ROWS))
+
+    def carry_on(self, model: Model) -> None:
+        """The current model has the same clusters as before, as the tracker moved them or under other names."""
+        self._model = model
+        self._tracker.published(model)
+        self._restart_tracker_test()
+
+    def observe(self, rows: Floats, first: int, standing: Model | None) -> None:
+        current = Assignment.of_rows(self._model, rows)
+        self.alarm.observe(current.outlier, first, self._autocorrelation)
+
+        tracked = Assignment.of(self._tracker.model(len(rows) / 2), current.points)
+        is_moved = (tracked.cluster != current.cluster) & ~current.is_far
+        self._tracker_test.observe(current.gains(tracked, is_moved), first)
+        self._following_test.observe(current.gains(tracked), first)
+        self._moved += int(is_moved.sum())
+        self._tracker.observe(tracked)
+
+        if standing is not None:
+            earlier = Assignment.of_rows(standing, rows)
+            # A model is made in another space when the standing one explains nothing. So does it, again?
+            is_comparable = np.array_equal(earlier.points, current.points)
+            gains = current.gains(earlier) if is_comparable else np.where(earlier.outlier, -1.0, 1.0)
+            self._standing_test.observe(gains, first)
+
+    def rival(self, standing: Model | None, *, is_moving: bool) -> Rival | None:
+        if standing is not None and self._standing_test.reaches(SIGNIFICANCE, self._autocorrelation):
+            return Rival("standing", standing, self._standing_test.since)
+        # Once it is known that the clusters move, it is enough that some events would have had other labels.
+        is_behind = self.half_life < RECENT_ROWS / FACTOR or self._following_test.reaches(1, 1)
+        if (is_moving and self._moved and is_behind) or self._tracker_test.reaches(SIGNIFICANCE, self._autocorrelation):
+            return Rival("tracked", self._tracker.model(self.step), self._tracker_test.since)
+        return None
+
+    def _restart_tracker_test(self) -> None:
+        self._tracker_test, self._following_test, self._moved = PairedTest(), PairedTest(), 0

@@ -1,0 +1,198 @@
+"""Answers to clusters that come and go. Every other cluster stays exactly as it is."""
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.model.identity import Change, Dormant
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.predictors.mixture import Mixture
+from stream_cluster.training.assignment import Assignment
+from stream_cluster.training.constants import FACTOR, LEAST_GAIN, ONE_BELL, SIGNIFICANCE
+from stream_cluster.training.ids.anchors import usual_shares
+from stream_cluster.training.ids.lineage import inherit, number, returning, with_ids
+from stream_cluster.training.refit.dormancy import Attendance
+from stream_cluster.training.refit.evidence import Evidence, Proposal
+from stream_cluster.training.refit.newcomers import Newcomer, find_newcomers
+from stream_cluster.training.statistics import separation
+
+
+def answer_changes(evidence: Evidence) -> Proposal | None:
+    job = evidence.job
+    rng = np.random.default_rng([job.seed, int(job.sample.numbers[-1])])
+    if newcomers := find_newcomers(evidence.anchored, job.first, evidence.autocorrelation, rng):
+        since = max(newcomer.since for newcomer in newcomers)
+        answer = _with_newcomers if job.options.traits.needs_k else _fitted_with_newcomers
+        if model := answer(evidence, newcomers, since):
+            is_change = any(newcomer.has_risen for newcomer in newcomers) or job.reason == "drift"
+            return Proposal(model, "it has found a new cluster", since if is_change else None)
+    return _with_attendance(evidence) or _with_merger(evidence)
+
+
+class _Edit:
+    """The current clusters, with some dropped, merged or added."""
+
+    def __init__(self, evidence: Evidence, attendance: Attendance) -> None:
+        self._evidence, self._attendance = evidence, attendance
+        self._base = replace(evidence.anchored.model, shares=attendance.shares)
+        self.kept = list(range(len(self._base.ids)))
+        self._fitted: list[tuple[Model, int | None]] = []  # Each with the position whose id it takes.
+        self._changes: list[Change] = []
+
+    def __len__(self) -> int:
+        return len(self.kept) + len(self._fitted)
+
+    def drop(self, position: int) -> None:
+        self.kept.remove(position)
+        self._changes.append(Change("died", (self._base.identity.ids[position],), ()))
+
+    def merge(self, pair: tuple[int, int]) -> None:
+        evidence, ids, shares = self._evidence, self._base.identity.ids, self._base.shares
+        elder, younger = sorted(pair, key=ids.__getitem__)
+        heir = elder if 2 * shares[elder] >= shares[younger] else younger
+        members = evidence.relevant if evidence.job.is_moving else np.arange(len(evidence.rows))
+        merged = evidence.fit(members[np.isin(evidence.anchored.member_of[members], pair)], 1, None)
+        self.kept = [position for position in self.kept if position not in pair]
+        self._fitted.append((_with_share(merged, shares[list(pair)].sum()), heir))
+        self._changes.append(Change("merged", (ids[elder], ids[younger]), (ids[heir],)))
+
+    def add(self, newcomer: Newcomer) -> None:
+        share = len(newcomer.rows) / (len(self._evidence.rows) - newcomer.since)
+        self._fitted.append((_with_share(self._evidence.fit(newcomer.rows, 1, None), share), None))
+
+    def dormant(self) -> list[Dormant]:
+        current, clock = self._evidence.current, self._evidence.job.clock
+        earlier, usual = {each.id: each for each in clock.aged(current.identity.dormant)}, usual_shares(current)
+        return [
+            earlier.get(cluster) or Dormant(cluster, clock.now, 0, min(float(usual[position]), 1))
+            for position in self.kept
+            if self._attendance.is_dormant[position]
+            for cluster in [current.identity.ids[position]]
+        ]
+
+    def model(self, first: int) -> Model:
+        """With its ids. The rows from `first` on show which of the added clusters were there before."""
+        evidence, current, clock = self._evidence, self._evidence.current, self._evidence.job.clock
+        parts = [self._base.subset(np.array(self.kept))] if self.kept else []
+        parts += [part for part, _ in self._fitted]
+        model = reduce(Model.joined, parts)
+        sources = [*self.kept, *(source for _, source in self._fitted)]
+        known = {new: current.identity.ids[old] for new, old in enumerate(sources) if old is not None}
+        added = [new for new, old in enumerate(sources) if old is None]
+        returned = returning(current, Assignment.of(model, evidence.assigned.points[first:]), added, clock)
+        ids = number(known | returned, len(sources), current.identity.next_id)
+        arrivals = [Change("returned" if new in returned else "born", (), (ids[new],)) for new in added]
+        # The newcomers' shares were measured, and the others share the rest.
+        is_added = np.isin(np.arange(len(sources)), added)
+        rest = (current.shares.sum() - model.shares[is_added].sum()) / max(model.shares[~is_added].sum(), 1e-300)
+        model = replace(model, shares=model.shares * np.where(is_added, 1, max(rest, 0)), rows=current.rows)
+        model = with_ids(current, model, ids, [*arrivals, *self._changes], clock, self.dormant())
+        if isinstance(mixture := model.predictor, Mixture):
+            shares = usual_shares(model).clip(min=1e-12)
+            gaussians = replace(mixture.gaussians, log_weights=np.log(shares / shares.sum()))
+            return replace(model, predictor=replace(mixture, gaussians=gaussians))
+        return model
+
+
+def _with_share(cluster: Model, share: float) -> Model:
+    return replace(cluster, shares=np.array([share]))
+
+
+def _edit_without_absent(evidence: Evidence, attendance: Attendance) -> _Edit:
+    """Only a fixed k keeps places for dormant clusters, and only while they are remembered."""
+    edit, job = _Edit(evidence, attendance), evidence.job
+    for dormant in edit.dormant():
+        if (not isinstance(job.options.k, int) or job.clock.has_expired(dormant)) and len(edit) > 1:
+            edit.drop(evidence.current.identity.ids.index(dormant.id))
+    return edit
+
+
+def _with_newcomers(evidence: Evidence, newcomers: list[Newcomer], since: int) -> Model | None:
+    """Give the newcomers, largest first, a free place, that of an absent cluster, or one that a merge frees."""
+    options, attendance = evidence.job.options, evidence.attendance(since)
+    most = options.k if isinstance(options.k, int) else options.k_max
+    edit, recent, model = _edit_without_absent(evidence, attendance), evidence.anchored.at(slice(since, None)), None
+    slept = {each.id: each.since for each in evidence.current.identity.dormant}
+    for newcomer in newcomers:
+        must_gain = False
+        if len(edit) >= most:
+            absent = [position for position in edit.kept if attendance.absence[position] >= SIGNIFICANCE]
+            awake = [position for position in edit.kept if position not in absent]
+            if absent:
+                ids = evidence.current.identity.ids
+                edit.drop(min(absent, key=lambda at: (slept.get(ids[at], np.inf), -attendance.absence[at])))
+            elif len(awake) > 1:
+                pair = _cheapest_pair(recent.model.centres, attendance.shares, np.array(awake))
+                # A place that only cuts one bell in two is better spent on any cluster that is really apart.
+                must_gain = not (newcomer.is_apart and separation(*map(evidence.anchored.members, pair)) < ONE_BELL)
+                edit.merge(pair)
+            else:
+                break
+        edit.add(newcomer)
+        candidate = edit.model(since)
+        rival = Assignment.of(candidate, recent.points)
+        if must_gain and Assignment.of(model or evidence.current, recent.points).gains(rival).mean() + LEAST_GAIN <= 0:
+            break
+        model = candidate
+    return model
+
+
+def _fitted_with_newcomers(evidence: Evidence, newcomers: list[Newcomer], since: int) -> Model | None:
+    """For an algorithm that finds the number of clusters itself: a fit, if that has a cluster for a newcomer."""
+    is_dormant, member_of = evidence.attendance(since).is_dormant, evidence.assigned.member_of
+    rows = np.arange(len(member_of))
+    rows = rows[(rows >= since) | ((member_of >= 0) & ~is_dormant[member_of])]
+    fitted = evidence.fit(rows, None, evidence.current, search=True)
+    model = inherit(evidence.current, fitted, evidence.rows[rows], evidence.weights[rows], evidence.job.clock)
+    labels = model.predict(evidence.rows[newcomers[0].rows]).cluster
+    is_found = np.isin(labels, [-1, *evidence.current.ids], invert=True).mean() > 0.5
+    return replace(model, rows=max(model.rows, evidence.current.rows)) if is_found else None
+
+
+def _with_attendance(evidence: Evidence) -> Proposal | None:
+    """A cluster's coming or going is worth a version by itself."""
+    current, attendance = evidence.current, evidence.attendance(evidence.job.first)
+    edit = _edit_without_absent(evidence, attendance)
+    if attendance.is_dormant.all():
+        return None
+    was_dormant = np.isin(current.ids, [dormant.id for dormant in current.identity.dormant])
+    has_left = np.isin(np.arange(len(current.ids)), edit.kept, invert=True)
+    for news, is_so in (
+        ("gets no more events", attendance.is_dormant & ~was_dormant),
+        ("has lost its place, as it has no events", has_left),
+        ("has events again", was_dormant & ~attendance.is_dormant),
+        (f"has {FACTOR:g} times as many or as few events", attendance.shares != current.shares),
+    ):
+        if is_so.any():
+            return Proposal(edit.model(evidence.job.first), f"cluster {current.ids[is_so][0]} {news}")
+    return None
+
+
+def _with_merger(evidence: Evidence) -> Proposal | None:
+    """Under `k = "auto"`, join a cluster that has moved with the one that it has run into."""
+    job, current = evidence.job, evidence.current
+    movers = [current.identity.ids.index(anchor.id) for anchor in current.identity.anchors if anchor.has_moved]
+    if job.options.k != "auto" or len(current.ids) <= job.options.k_min:
+        return None
+    recent = evidence.assigned.at(evidence.relevant)
+    for mover in movers:
+        squares = np.square(current.centres - current.centres[mover]).sum(axis=1)
+        squares[mover] = np.inf
+        pair = mover, int(squares.argmin())
+        if 0 < separation(*map(recent.members, pair)) < ONE_BELL:
+            edit = _Edit(evidence, evidence.attendance(job.first))
+            edit.merge(pair)
+            return Proposal(edit.model(job.first), "two clusters have run together")
+    return None
+
+
+def _cheapest_pair(centres: Floats, shares: Floats, among: Integers) -> tuple[int, int]:
+    """By Ward's criterion."""
+    centres, shares = centres[among] - centres[among].mean(axis=0), shares[among].clip(min=1e-12)
+    lengths = np.square(centres).sum(axis=1)
+    costs = (lengths[:, None] + lengths - 2 * centres @ centres.T) / (1 / shares[:, None] + 1 / shares)
+    np.fill_diagonal(costs, np.inf)
+    one, other = np.unravel_index(costs.argmin(), costs.shape)
+    return int(among[one]), int(among[other])

@@ -1,0 +1,109 @@
+"""Finds groups of events that a model has no cluster for.
+
+A real newcomer is seldom far from everything, and any cut of a cluster lowers the loss, so neither tells. What does is
+time: a newcomer's rows were not there before. One that was always there counts if it lies far outside all clusters.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_cluster.clustering.algorithms.kmeans.lloyd import add_up, refine
+from stream_cluster.clustering.algorithms.kmeans.seeds import first_centres
+from stream_cluster.clustering.arrays import Flags, Floats, Integers
+from stream_cluster.clustering.distances.nearest import nearest
+from stream_cluster.clustering.preprocessing.scaler import on_sphere
+from stream_cluster.training.assignment import NOBODY, Assignment
+from stream_cluster.training.constants import APART, ENOUGH_MEMBERS, FACTOR, FEWEST_MEMBERS, PROPOSALS, RECENT_ROWS
+from stream_cluster.training.statistics import Rise, find_rise, has_ceased, separation
+
+_STEPS = 4  # Lloyd's steps for the proposals, among centres that stay where they are.
+
+
+@dataclass(frozen=True, slots=True)
+class Newcomer:
+    rows: Integers  # Its members, from `since` on.
+    since: int
+    is_apart: bool
+    has_risen: bool  # Else it was always there.
+
+
+def find_newcomers(rows: Assignment, first: int, autocorrelation: float, rng: np.random.Generator) -> list[Newcomer]:
+    """Among the rows from `first` on. Those before it only show what the stream was like."""
+    newest = max(first, len(rows) - max(RECENT_ROWS, ENOUGH_MEMBERS * len(rows.model.ids) // 2))
+    looked_at = np.flatnonzero((np.arange(len(rows)) >= newest) | (rows.outlier & (np.arange(len(rows)) >= first)))
+    seeds = _proposals(rows.at(looked_at), rng)
+    if not len(seeds):
+        return []
+    cell = _cells(rows, seeds)
+    judged = (_judged(rows, cell == seed, first, autocorrelation, fewest=2) for seed in range(len(seeds)))
+    groups = _joined(rows.points, [found.rows for found in judged if found])
+    if not groups:
+        return []
+    # Several proposals may have shared one newcomer, so each is placed and judged again by itself.
+    seeds = _refined(rows.at(looked_at), np.array([rows.points[group].mean(axis=0) for group in groups]))
+    cell = _cells(rows, seeds)
+    judged = (_judged(rows, cell == seed, first, autocorrelation, FEWEST_MEMBERS) for seed in range(len(seeds)))
+    return sorted(filter(None, judged), key=lambda newcomer: -len(newcomer.rows))
+
+
+def _proposals(rows: Assignment, rng: np.random.Generator) -> Floats:
+    """The centres of the rows that the model serves worst."""
+    depth = rows.distance / rows.model.radii[rows.cluster].clip(min=1e-300)
+    worst: Floats = rows.points[(depth > np.quantile(depth, 1 - 1 / FACTOR, method="lower")) | rows.outlier]
+    if len(worst) < FEWEST_MEMBERS:
+        return worst[:0]
+    weights, count = np.ones(len(worst)), min(max(PROPOSALS, len(rows.model.ids) // 2), len(worst) // 3)
+    seeds = first_centres(worst, weights, count, "k-means++", rng)
+    return _refined(rows, refine(worst, weights, seeds, "euclidean", max_iter=_STEPS, tol=0).centres)
+
+
+def _refined(rows: Assignment, seeds: Floats) -> Floats:
+    for _ in range(_STEPS):
+        cell = _cells(rows, seeds)
+        taken = np.flatnonzero(cell != NOBODY)
+        seeds = add_up(rows.points[taken], np.ones(len(taken)), seeds, cell[taken])[0]
+    return seeds
+
+
+def _cells(rows: Assignment, seeds: Floats) -> Integers:
+    """The seed that would take each row from the model, if any would."""
+    metric = rows.model.options.metric
+    seed, distance = nearest(rows.points, on_sphere(seeds, metric), metric)
+    return np.where(distance < rows.distance, seed, NOBODY)
+
+
+def _joined(points: Floats, groups: list[Integers]) -> list[Integers]:
+    """Join the groups that have no gap between them, nearest first."""
+    while len(groups) > 1:
+        pairs = ((one, other) for other in range(len(groups)) for one in range(other))
+        gap, one, other = min((separation(points[groups[a]], points[groups[b]]), a, b) for a, b in pairs)
+        if gap >= APART:
+            break
+        groups[one] = np.sort(np.concatenate([groups[one], groups.pop(other)]))
+    return groups
+
+
+def _judged(rows: Assignment, is_inside: Flags, first: int, autocorrelation: float, fewest: int) -> Newcomer | None:
+    rise = find_rise(is_inside, autocorrelation)
+    since = max(rise.start if rise else 0, first)
+    members = since + np.flatnonzero(is_inside[since:])
+    if len(members) < fewest * autocorrelation or has_ceased(is_inside[since:], autocorrelation):
+        return None
+    is_outside = rows.is_far[members].mean() > 0.5
+    if not (rise or is_outside):
+        return None
+    parent = int(np.bincount(rows.cluster[members] + 1).argmax()) - 1
+    is_parents = (rows.member_of == parent) & ~is_inside
+    rest = rows.points[since + np.flatnonzero(is_parents[since:])]
+    is_apart = is_outside if len(rest) < FEWEST_MEMBERS else separation(rows.points[members], rest) >= APART
+    if is_apart or (rise and _adds_events(rise, is_parents)):
+        return Newcomer(members, since, bool(is_apart), rise is not None)
+    return None
+
+
+def _adds_events(rise: Rise, is_parents: Flags) -> bool:
+    """Whether the rows are more events, and not those of a cluster that has moved: then its old side would empty."""
+    before = is_parents[rise.first : rise.start].mean() / (1 - rise.before)
+    after = is_parents[rise.start :].mean() / max(1 - rise.after, 1e-9)
+    return bool(before - after < (rise.after - rise.before) / 2 and after < 2 * before)
