@@ -37,6 +37,7 @@ class OutlierAlarm:
         self._usual = max(usual, RAREST)
         self._evidence = 0.0
         self._hits = self._rows = 0  # Since the evidence last stood at zero.
+        self._silence = 0  # The rows since the last outlier.
         self._suspicious_at: float | None = None
 
     @property
@@ -45,6 +46,7 @@ class OutlierAlarm:
 
     def observe(self, is_outlier: Flags, first: int, autocorrelation: float) -> None:
         steps = (math.log(FACTOR) * is_outlier - (FACTOR - 1) * self._usual) / autocorrelation
+        self._silence = int(is_outlier[::-1].argmax()) if is_outlier.any() else self._silence + len(is_outlier)
         totals = self._evidence + np.cumsum(steps)
         lowest = int(totals.argmin())
         self._evidence = min(float(totals[-1] - min(totals[lowest], 0)), FACTOR * EVIDENCE)
@@ -66,7 +68,9 @@ class OutlierAlarm:
 
     def accept(self) -> None:
         """No better model was found: take the stream as it now is for the usual."""
-        self._learn(self._hits, self._rows, memory=1)
+        # To take a burst that has passed for the usual would hide the next change.
+        has_ceased = self._silence * self._hits > EVIDENCE * self._rows
+        self._learn(self._hits, self._rows, memory=1e9 if has_ceased else 1)
         self._evidence = 0.0
 
     def _learn(self, hits: int, rows: int, memory: float) -> None:
