@@ -99,6 +99,7 @@ def survey_summary(survey: "KSurvey") -> dict[str, Any]:
         for k, sse, silhouette in zip(survey.ks, survey.sse, survey.silhouette, strict=True)
     ]
     verdict = {"recommended": survey.recommended, "elbow": survey.elbow, "warnings": list(survey.warnings)}
+    verdict |= {"reason": survey.reason, "firmness": survey.firmness}
     return verdict | {"candidates": candidates}
 
 
@@ -115,6 +116,7 @@ def print_survey(survey: "KSurvey") -> None:
     click.echo()
     for warning in survey.warnings:
         _line(f"Warning: {warning}", fg="yellow")
+    _line(f"{survey.reason} The evidence is {survey.firmness}.")
     _line(f"Recommended: -k {survey.recommended}")
 
 

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from stream_cluster.files.readers.table import ReadOptions
     from stream_cluster.files.sample import Sample
 
-_SURVEY_BUDGET = 400_000  # The work grows with the features and the square of the largest k.
 
 k_option = click.option("-k", metavar="N", help="How many clusters, or auto. Short for --set model.k=N.")
 report_option = click.option("--report", type=PATH, metavar="FILE.html", help="Write a report that opens in a browser.")
@@ -230,13 +229,12 @@ def _survey(config: "Config", options: "ModelConfig", reader: "Reader", rows: "S
 
 def _survey_for_report(config: "Config", reader: "Reader", rows: "Sample", clusters: int) -> "KSurvey | None":
     """The curves that `choose-k` gives, unless they would take far longer than the fit."""
-    k_max = config.model.k_max if config.model.k == "auto" else max(2 * clusters, config.model.k_max)
-    if not config.model.traits.needs_k or len(rows.values) <= k_max:
+    if not config.model.traits.needs_k or len(rows.values) <= 3 * clusters:
         return None
-    if k_max**2 * rows.values.shape[1] > _SURVEY_BUDGET:
+    if clusters > config.model.k_max:
         say("The report leaves out the elbow and silhouette curves, which would take long: choose-k draws them.")
         return None
-    return _survey(config, _over_range(config.model, k_max=k_max), reader, rows)
+    return _survey(config, config.model, reader, rows)
 
 
 def _is_off_screen(output: Path | None) -> bool:

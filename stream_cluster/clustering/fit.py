@@ -87,11 +87,12 @@ def survey_k(
     features: FeatureSpec | None = None,
     on_progress: Progress | None = None,
 ) -> KSurvey:
-    """Try each k from `k_min` to `k_max`. `on_progress` gets the number of trials done, and of those planned."""
+    """Try values of k from `k_min` to `k_max`. `on_progress` gets the number of trials done, and of those planned."""
     if not options.traits.needs_k:
         raise UsageError(f"{options.algorithm} finds the number of clusters itself: there is no k to choose")
+    marked = options.k if isinstance(options.k, int) else 0
     options = options.model_copy(update={"k": "auto"})
-    return survey_problem(preprocess(rows, options, seed=seed, features=features).problem, on_progress)
+    return survey_problem(preprocess(rows, options, seed=seed, features=features).problem, on_progress, marked)
 
 
 def warm_up(options: ModelConfig) -> None:

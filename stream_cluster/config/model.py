@@ -57,7 +57,7 @@ class ModelConfig(Section):
     """How many clusters, or `"auto"` to choose between `k_min` and `k_max`. Required, but for DBSCAN."""
     k_min: Whole = Field(2, ge=1, le=MAX_CLUSTERS)
     """The fewest clusters that `"auto"` may choose."""
-    k_max: Whole = Field(32, ge=1, le=MAX_CLUSTERS)
+    k_max: Whole = Field(256, ge=1, le=MAX_CLUSTERS)
     """The most clusters that `"auto"` may choose."""
     metric: Annotated[Literal["euclidean", "cosine", "manhattan"], AnyCase] = "euclidean"
     """How distance is measured. With k-means, `cosine` is spherical k-means and `manhattan` is k-medians."""

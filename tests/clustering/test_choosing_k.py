@@ -119,3 +119,17 @@ def test_the_survey_has_the_curves_and_agrees_with_auto():
 def test_dbscan_has_no_k_to_survey():
     with pytest.raises(UsageError, match="no k to choose"):
         survey_k(rings(50)[0], ModelConfig.of(algorithm="dbscan"), seed=0)
+
+
+def test_the_default_range_does_not_decide_the_answer():
+    lattice = 12 * np.stack(np.divmod(np.arange(70), 10), axis=1)
+    assert len(fit(around(lattice, 3000)[0], k="auto", scale="none").ids) == 70
+
+
+def test_the_survey_says_why_and_how_firmly():
+    apart = survey_k(around(scattered_centres(5, 3, 9), 1000)[0], ModelConfig(), seed=0)
+    assert (apart.firmness, apart.reason) == ("clear", "Each of 5 clusters is clearly apart from every other.")
+    cloud = survey_k(np.random.default_rng(0).normal(size=(2000, 4)), ModelConfig(), seed=0)
+    assert cloud.firmness == "weak"
+    assert "The clusters touch" in cloud.reason
+    assert 4 <= cloud.elbow <= 12

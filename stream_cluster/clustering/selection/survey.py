@@ -9,27 +9,35 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
 from stream_cluster.clustering.algorithms import module_of, solve
 from stream_cluster.clustering.algorithms.kmeans.coreset import mini_batch
 from stream_cluster.clustering.algorithms.problem import Problem, Solution
-from stream_cluster.clustering.selection.trials import LOOK_AHEAD, Trial, sharpness, try_k
+from stream_cluster.clustering.selection.trials import LOOK_AHEAD, Trial, highest_trial, sharpness
 from stream_cluster.config import ModelConfig
 
-TRIAL_ROWS = 10_000
-TRIAL_ROWS_FOR_A_CLUSTER = 50
+TRIAL_ROWS = 6000
+TRIAL_ROWS_FOR_A_CLUSTER = 25
 FEWEST_ROWS_FOR_A_CLUSTER = 3
-EVERY_K_UP_TO = 72  # Past this, k rises by STRIDE, and only the gaps beside the best are filled in.
-STRIDE = 1.1
+FEW_CLUSTERS = 32  # The curves show each k up to this. For more, chance is too likely with under ten rows in each.
+STRIDE = 1.4  # From one k that is tried to the next, before the gaps beside the promising ones are filled in.
+JUMPS = 3  # So many of the ks at which merging gets suddenly dearer are tried too.
 
-ELBOW_WEIGHT = 0.05  # In units of silhouette, as are the next two.
-THRIFT = 0.008  # The charge for doubling k, which settles it where the rows have no clusters.
+ELBOW_WEIGHT = 0.05  # In units of silhouette, as are the next three.
+THRIFT = 0.004  # The charge for doubling k, which settles it where the rows have no clusters.
+OPTIMISM = 1.0  # Times k over the rows: what clusters of few rows gain by chance.
 HYSTERESIS = 0.05  # By how much another k must be better to displace that of the current model.
 CLEARLY_APART = 2.2  # Of `Trial.separation`; above what chance gives to a single cluster of any shape.
 STILL_APART = 1.85  # The bar for the current model, and for there being any clusters at all.
 
+SHARP_BEND = math.log(2)
+NO_STRUCTURE = 0.25  # Kaufman and Rousseeuw's bar for a silhouette.
+CLOSE = 0.02  # Ratings that differ by less could change places in another sample.
+
+Firmness = Literal["clear", "fair", "weak"]
 Progress = Callable[[int, int], None]
 
 
@@ -43,74 +51,113 @@ class KSurvey:
     elbow: int
     recommended: int
     warnings: tuple[str, ...] = ()
+    reason: str = ""  # Why that k, as a sentence for people.
+    firmness: Firmness = "weak"
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    k: int
+    firmness: Firmness
+    reason: str
 
 
 def solve_auto(problem: Problem) -> Solution:
-    survey = survey_problem(problem, None)
-    solution = solve(replace(problem, k=survey.recommended))
+    k = _choose(problem, _Trials(problem, None)).k
+    solution = solve(replace(problem, k=k))
     estimated = {**solution.estimated, "k": len(solution.predictor.centres)}
-    return replace(solution, warnings=(*solution.warnings, *survey.warnings), estimated=estimated)
+    return replace(solution, warnings=(*solution.warnings, *_warnings(k, problem.options)), estimated=estimated)
 
 
-def survey_problem(problem: Problem, on_progress: Progress | None) -> KSurvey:
-    options = problem.options
-    size = max(TRIAL_ROWS, TRIAL_ROWS_FOR_A_CLUSTER * options.k_max)
-    points, weights = mini_batch(problem.points, problem.weights, size, options.k_max, problem.rng)
-    sample = replace(problem, points=points, weights=weights, start=None, previous=None, search=True, report=None)
-    current_k = None if problem.start is None else len(problem.start)
-
-    trials: list[Trial] = []
-    planned = _plan(options, len(points), current_k)
-    for done, k in enumerate(planned, 1):
-        trial = try_k(sample, k)
-        if not trials or trial.k > trials[-1].k:
-            trials.append(trial)
-        if trial.k < k:
-            break
-        if on_progress:
-            on_progress(done, len(planned))
-    tried = set(planned)
-    while gaps := _gaps_beside(trials, _promising(trials, options, current_k)) - tried:
-        tried |= gaps
-        by_k = {trial.k: trial for trial in [*(try_k(sample, k) for k in sorted(gaps)), *trials]}
-        trials = [by_k[k] for k in sorted(by_k)]
-
-    k = _best(trials, options, current_k)
-    if choose_k := getattr(module_of(options), "choose_k", None):
-        k = choose_k(problem, k)
-    shown = _allowed(trials, options)
-    at_limit = k == options.k_max > options.k_min
+def survey_problem(problem: Problem, on_progress: Progress | None, marked: int = 0) -> KSurvey:
+    """The curves also go through the `marked` k, if that is in range."""
+    options, trials = problem.options, _Trials(problem, on_progress)
+    choice = _choose(problem, trials)
+    # The default range is wide, so that it decides nothing. Drawn whole, it would hide the bend.
+    is_wide = options.k_max == ModelConfig.model_fields["k_max"].default
+    last = min(options.k_max, max(FEW_CLUSTERS, 2 * choice.k, 2 * marked)) if is_wide else options.k_max
+    trials.add({*range(options.k_min, min(last, options.k_min + FEW_CLUSTERS) + 1), last, choice.k, marked})
+    tried = trials.ascending()
+    shown = [index for index in _allowed(tried, options) if tried[index].k <= last]
+    ks, sse = np.array([tried[index].k for index in shown]), np.array([tried[index].sse for index in shown])
+    if choice.k in ks[sharpness(tried)[shown] >= SHARP_BEND]:
+        elbow = choice.k
+    else:  # Where the curve lies farthest below the line between its ends.
+        elbow = int(ks[(np.interp(ks, ks[[0, -1]], sse[[0, -1]]) - sse).argmax()])
     return KSurvey(
-        ks=tuple(trials[index].k for index in shown),
-        sse=tuple(trials[index].sse for index in shown),
-        silhouette=tuple(trials[index].silhouette for index in shown),
-        elbow=trials[shown[sharpness(trials)[shown].argmax()]].k,
-        recommended=k,
-        warnings=(f"k has reached model.k_max ({k}): there may be more clusters",) if at_limit else (),
+        ks=tuple(ks.tolist()),
+        sse=tuple(sse.tolist()),
+        silhouette=tuple(tried[index].silhouette for index in shown),
+        elbow=elbow,
+        recommended=choice.k,
+        warnings=_warnings(choice.k, options),
+        reason=choice.reason,
+        firmness=choice.firmness,
     )
 
 
-def _plan(options: ModelConfig, rows: int, current_k: int | None) -> list[int]:
-    """The ks to try. Some lie outside the range: to judge an elbow at its ends, and to see whether it is too low."""
-    ks = [max(1, options.k_min - 1)]
-    while ks[-1] < options.k_max:
-        ks.append(min(options.k_max, ks[-1] + 1 if ks[-1] < EVERY_K_UP_TO else math.ceil(ks[-1] * STRIDE)))
-    ks += [options.k_min, *range(options.k_max, options.k_max + LOOK_AHEAD + 1)]
-    ks += [options.k_max * 3 // 2, options.k_max * 2, min(current_k or ks[0], options.k_max)]
-    most = max(options.k_min, rows // FEWEST_ROWS_FOR_A_CLUSTER) + 1
-    return sorted({k for k in ks if k <= most})
+def _warnings(k: int, options: ModelConfig) -> tuple[str, ...]:
+    at_limit = k == options.k_max > options.k_min
+    return (f"k has reached model.k_max ({k}): there may be more clusters",) if at_limit else ()
 
 
-def _promising(trials: list[Trial], options: ModelConfig, current_k: int | None) -> set[int]:
-    """The best k so far, and the best of those that were tried in strides, which may lie beside a better one."""
-    strided = [trial for trial in trials if EVERY_K_UP_TO <= trial.k <= options.k_max]
-    return {_best(trials, options, current_k), max(strided or trials[:1], key=lambda trial: trial.silhouette).k}
+class _Trials:
+    """The trials on one sample. Some lie outside the range, to judge its ends and to see if it is too low."""
+
+    def __init__(self, problem: Problem, on_progress: Progress | None) -> None:
+        options, rows = problem.options, len(problem.points)
+        room = max(min(rows // FEWEST_ROWS_FOR_A_CLUSTER, FEW_CLUSTERS), rows // 10, options.k_min) + 1
+        most = min(options.k_max + min(options.k_max, FEW_CLUSTERS) + LOOK_AHEAD, room)
+        size = max(TRIAL_ROWS, TRIAL_ROWS_FOR_A_CLUSTER * options.k_max)
+        points, weights = mini_batch(problem.points, problem.weights, size, min(most, FEW_CLUSTERS), problem.rng)
+        self._highest = highest_trial(
+            replace(problem, points=points, weights=weights), 2 * most if most < 100 else most
+        )
+        self._on_progress = on_progress
+        self._by_k: dict[int, Trial] = {}
+        self._range = range(min(max(1, options.k_min - 1), self._highest.k), min(most, self._highest.k) + 1)
+
+        ladder = np.geomspace(self._range[0], self._range[-1], 2 + int(math.log(len(self._range), STRIDE)))
+        self.add({*ladder.round().astype(int).tolist(), options.k_min, options.k_max})
+        jumps = self._highest.jumps()[: self._range.stop]
+        jumps[: self._range.start] = 0
+        self.jumps = {int(k) for k in np.argsort(-jumps, kind="stable")[:JUMPS] if jumps[k] > 1}
+        self.add({k + step for k in self.jumps for step in (-1, 0, 1)})
+
+    def add(self, ks: set[int]) -> bool:
+        """Try those that are new and in reach, and say whether any was."""
+        wanted = sorted((k for k in ks if k in self._range and k not in self._by_k), reverse=True)
+        for done, k in enumerate(wanted, 1):
+            # With room to spare above it, a trial does not inherit its parent's mistakes.
+            parents = [higher for higher in self._by_k if higher > 1.2 * k + 1]
+            self._by_k[k] = (self._by_k[min(parents)] if parents else self._highest).lowered(k)
+            if self._on_progress:
+                self._on_progress(len(self._by_k), len(self._by_k) + len(wanted) - done)
+        return bool(wanted)
+
+    def ascending(self) -> list[Trial]:
+        return [self._by_k[k] for k in sorted(self._by_k)]
 
 
-def _gaps_beside(trials: list[Trial], promising: set[int]) -> set[int]:
-    """The ks halfway from each promising one to the trials on either side of it."""
-    pairs = pairwise(trial.k for trial in trials)
-    return {(low + high) // 2 for low, high in pairs if high - low > 1 and promising & {low, high}}
+def _choose(problem: Problem, trials: _Trials) -> _Choice:
+    options, current_k = problem.options, 0 if problem.start is None else len(problem.start)
+    trials.add({current_k})
+    while True:
+        tried = trials.ascending()
+        choice = _best(tried, trials.jumps, options, current_k)
+        # A peak among many clusters is narrow, and may lie beside the best of those that were tried.
+        many = [trial for trial in tried if trial.k > FEW_CLUSTERS and trial.silhouette > NO_STRUCTURE]
+        promising = {choice.k, max(many, key=lambda trial: trial.silhouette).k if many else 0}
+        # Where the clusters have little shape, a k that is within a tenth is as good as any.
+        slack = 1.1 if max(trial.silhouette for trial in tried) < NO_STRUCTURE else 1
+        pairs = pairwise(trial.k for trial in tried)
+        gaps = [(low, high) for low, high in pairs if promising & {low, high} and high > slack * low]
+        if not trials.add({sum(pair) // 2 for pair in gaps}):
+            break
+    choose_k = getattr(module_of(options), "choose_k", None)
+    if choose_k and (k := choose_k(problem, choice.k)) != choice.k:
+        return _Choice(k, "fair", f"{options.algorithm} fits {k} clusters best; k-means' curves suggest {choice.k}.")
+    return choice
 
 
 def _allowed(trials: list[Trial], options: ModelConfig) -> list[int]:
@@ -119,21 +166,35 @@ def _allowed(trials: list[Trial], options: ModelConfig) -> list[int]:
     return in_range or [len(trials) - 1]
 
 
-def _best(trials: list[Trial], options: ModelConfig, current_k: int | None) -> int:
+def _best(trials: list[Trial], jumps: set[int], options: ModelConfig, current_k: int) -> _Choice:
     ks = np.array([trial.k for trial in trials])
-    silhouettes, elbows = np.array([trial.silhouette for trial in trials]), sharpness(trials)
-    separations = np.array([trial.separation for trial in trials])
+    silhouettes, bends = np.array([trial.silhouette for trial in trials]), sharpness(trials)
     allowed = _allowed(trials, options)
-
-    rating = silhouettes + ELBOW_WEIGHT * elbows - THRIFT * np.log2(ks) + HYSTERESIS * (ks == current_k)
+    # To part a few far rows from all the rest gives a high silhouette, and tells nothing.
+    merit = np.where([trial.is_lopsided and trial.separation < CLEARLY_APART for trial in trials], 0, silhouettes)
+    merit -= THRIFT * np.log2(ks) + OPTIMISM * ks / len(trials[0].problem.points)
+    rating = merit + ELBOW_WEIGHT * np.maximum(bends, 0) + HYSTERESIS * (ks == current_k)
     best = allowed[rating[allowed].argmax()]
-    is_clear = separations >= np.where(ks == current_k, STILL_APART, CLEARLY_APART)
-    if is_clear[best:].any():
-        best = np.flatnonzero(is_clear)[-1]
-    elif options.k_min == 1 and separations[best] < STILL_APART and elbows[best] < math.log(2):
-        return 1
-    elif silhouettes[ks > options.k_max].max(initial=-1) > silhouettes[best] + HYSTERESIS * (
-        1 + (ks[best] == current_k)
-    ):
-        return options.k_max
-    return min(int(ks[best]), options.k_max)  # Below k_min only where there are too few distinct rows.
+    k = int(ks[best])  # Below k_min only where there are too few distinct rows.
+    capped = _Choice(options.k_max, "weak", "More clusters than model.k_max allows would fit better.")
+
+    for trial in reversed(trials[best:]):
+        bar = STILL_APART if trial.k == current_k else CLEARLY_APART
+        if (trial.k in {*jumps, k, current_k} or trial.sse == 0) and trial.separation >= bar:
+            apart = _Choice(trial.k, "clear", f"Each of {trial.k} clusters is clearly apart from every other.")
+            return apart if trial.k <= options.k_max else capped
+    if options.k_min == 1 and trials[best].separation < STILL_APART and bends[best] < SHARP_BEND:
+        return _Choice(1, "fair", "No k gives clusters that are apart, or a bend in the SSE.")
+    if merit[ks > options.k_max].max(initial=-1) > merit[best] + HYSTERESIS * (1 + (k == current_k)):
+        return capped
+    if bends[best] >= SHARP_BEND:
+        return _Choice(k, "fair", f"The SSE bends sharply at {k}, with a silhouette of {silhouettes[best]:.2f}.")
+    is_close = np.isin(ks, ks[allowed]) & (rating >= rating[best] - CLOSE)
+    # On a plateau chance decides the peak, and the middle is steadier.
+    run = np.cumsum(~is_close)
+    plateau = ks[is_close & (run == run[best])]
+    k = int(plateau[np.abs(np.log(plateau) - np.log(plateau[[0, -1]]).mean()).argmin()]) if len(plateau) > 2 else k
+    close = ks[is_close]
+    others = f"any k from {close[0]} to {close[-1]} may do as well" if len(close) > 1 else "no other k comes close"
+    reason = f"The clusters touch: the silhouette is {silhouettes[ks == k][0]:.2f} at {k}, and {others}."
+    return _Choice(k, "weak" if len(close) > 1 or silhouettes[best] < NO_STRUCTURE else "fair", reason)

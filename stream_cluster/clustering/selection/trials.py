@@ -1,13 +1,20 @@
-"""k-means at one k after another, and the evidence that each gives for being the right one."""
+"""k-means at many values of k, and the evidence that each gives for being the right one.
 
-from dataclasses import dataclass, replace
+Only the highest k starts from nothing. Each other merges the cheapest pairs of a higher one and takes a few of Lloyd's
+steps, which costs a small part of a fit and seldom ends in a poor optimum.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from stream_cluster.clustering.algorithms.kmeans import minibatch
+from stream_cluster.clustering.algorithms.kmeans.coreset import summarise
+from stream_cluster.clustering.algorithms.kmeans.lloyd import Refined, refine
+from stream_cluster.clustering.algorithms.kmeans.swap_search import merged
 from stream_cluster.clustering.algorithms.problem import Problem
 from stream_cluster.clustering.arrays import Floats, Integers
-from stream_cluster.clustering.distances.nearest import nearest, squared_error
+from stream_cluster.clustering.distances.nearest import squared_error, to_distances
 from stream_cluster.clustering.distances.silhouette import silhouette
 
 LOOK_AHEAD = 3  # An elbow is judged against this many of the following trials.
@@ -15,26 +22,57 @@ SLIGHT_FALL = 0.01  # A fall in log SSE that chance could give.
 SLIGHT_SHARE = 0.2  # Or, where that is less, this much of one cluster's part in the SSE.
 LEAST_ROWS = 5  # Fewer are strays, not a cluster.
 LEAST_SHARE = 0.001
+LOPSIDED = 0.95  # The share of the largest cluster.
+STEP_WORK = 200  # A trial takes about so many steps over k, between the next two.
+FEWEST_STEPS, MOST_STEPS = 2, 12
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Trial:
-    k: int  # May be less than was asked for, where there are too few distinct rows.
-    sse: float
-    silhouette: float
-    separation: float
+    problem: Problem
+    refined: Refined
+
+    @property
+    def k(self) -> int:
+        return len(self.refined.centres)
+
+    @cached_property
+    def sse(self) -> float:
+        return squared_error(to_distances(self.refined.gaps.copy(), self.problem.options.metric), self.problem.weights)
+
+    @cached_property
+    def silhouette(self) -> float:
+        problem, refined = self.problem, self.refined
+        return silhouette(problem.points, problem.weights, refined.index, refined.centres, problem.options.metric)
+
+    @cached_property
+    def separation(self) -> float:
+        return _separation(self.problem.points, self.problem.weights, self.refined.index, self.refined.centres)
+
+    @property
+    def is_lopsided(self) -> bool:
+        return bool(self.refined.mass.max() >= LOPSIDED * self.refined.mass.sum())
+
+    def lowered(self, k: int) -> "Trial":
+        return _settled(self.problem, merged(self.refined, k)[0])
+
+    def jumps(self) -> Floats:
+        """For each k from 0 to this one: by what factor the merge below it costs more than the merge above it."""
+        prices = merged(self.refined, 1)[1][::-1]
+        prices = prices + max(1e-12 * prices.sum(), 1e-300)
+        return np.concatenate([[0, 0], prices[:-1] / prices[1:], [0]])[: self.k + 1]
 
 
-def try_k(problem: Problem, k: int) -> Trial:
-    points, weights, metric = problem.points, problem.weights, problem.options.metric
-    centres = minibatch.fit(replace(problem, k=k)).predictor.centres
-    cluster, distance = nearest(points, centres, metric)
-    return Trial(
-        int(np.count_nonzero(np.bincount(cluster))),
-        squared_error(distance, weights),
-        silhouette(points, weights, cluster, centres, metric),
-        _separation(points, weights, cluster, centres),
-    )
+def highest_trial(problem: Problem, k: int) -> Trial:
+    """With `k` clusters or somewhat more, or with one for each distinct point."""
+    centres = summarise(problem.points, problem.weights, round(k / 0.9) + 1, problem.rng)[0]
+    return _settled(problem, np.unique(centres, axis=0))
+
+
+def _settled(problem: Problem, centres: Floats) -> Trial:
+    steps = min(max(STEP_WORK // len(centres), FEWEST_STEPS), MOST_STEPS)
+    metric = problem.options.metric
+    return Trial(problem, refine(problem.points, problem.weights, centres, metric, max_iter=steps, tol=2e-3))
 
 
 def sharpness(trials: list[Trial]) -> Floats:

@@ -69,10 +69,15 @@ class Search:
         return np.concatenate([refined.centres, old + step * (self.points[toward] - old)])
 
     def _merged(self, centres: Floats, k: int) -> Floats:
-        refined = self.refine(centres, _STEPS_AFTER_SPLIT)
-        mass = refined.mass + 1e-300
-        _merge_cheapest(refined.centres, mass, len(centres) - k)
-        return refined.centres[mass > 0]
+        return merged(self.refine(centres, _STEPS_AFTER_SPLIT), k)[0]
+
+
+def merged(refined: Refined, k: int) -> tuple[Floats, Floats]:
+    """The centres once the cheapest pairs are merged until `k` are left, and what each merge added to the SSE."""
+    centres, mass = refined.centres.copy(), refined.mass + 1e-300
+    prices = np.empty(max(len(centres) - k, 0))
+    _merge_cheapest(centres, mass, prices)
+    return centres[mass > 0], prices
 
 
 @kernel
@@ -89,9 +94,9 @@ def _draw_members(index: Integers, odds: Floats, luck: Floats, members: Integers
 
 
 @kernel
-def _merge_cheapest(centres: Floats, mass: Floats, merges: int) -> None:
-    """Merge the pair that adds least to the SSE, so many times, in place. The one that is absorbed gets a mass of 0."""
-    count = len(centres)
+def _merge_cheapest(centres: Floats, mass: Floats, paid: Floats) -> None:
+    """Merge the pair that adds least to the SSE, in place, for each entry of `paid`. The absorbed get a mass of 0."""
+    count, merges = len(centres), len(paid)
     partner, price = np.empty(count, np.int64), np.empty(count)
     for centre in range(count):
         partner[centre], price[centre] = -1, 0.0
@@ -110,6 +115,7 @@ def _merge_cheapest(centres: Floats, mass: Floats, merges: int) -> None:
                     if partner[cheapest] < 0 or offer < price[cheapest]:
                         partner[cheapest], price[cheapest] = centre, offer
             continue
+        paid[len(paid) - merges] = price[cheapest]
         kept, absorbed = min(cheapest, other), max(cheapest, other)
         share = mass[absorbed] / (mass[kept] + mass[absorbed])
         for feature in range(centres.shape[1]):
