@@ -67,14 +67,13 @@ def fit_model(
 
 
 def _reporter(on_step: Callable[[Step], None], scaler: Scaler) -> Callable[[Floats, float], None]:
-    before, since = np.empty(0), time.perf_counter()
+    since = time.perf_counter()
 
     def report(centres: Floats, sse: float) -> None:
-        nonlocal before, since
+        nonlocal since
         seconds = time.perf_counter() - since
-        movement = np.linalg.norm(centres - before, axis=1).max() if centres.shape == before.shape else 0
-        on_step(Step(scaler.inverse(centres), sse, float(movement), seconds))
-        before, since = centres.copy(), time.perf_counter()
+        on_step(Step(scaler.inverse(centres), sse, seconds))
+        since = time.perf_counter()
 
     return report
 

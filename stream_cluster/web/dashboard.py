@@ -23,6 +23,7 @@ class _Scene(NamedTuple):
     """All that is drawn of one version of the model."""
 
     key: str
+    model: Model
     plane: Plane
     encoded: msgspec.Raw
 
@@ -52,7 +53,7 @@ class Dashboard:
                 samples = [sample for sample in samples if sample.number > after]
             else:
                 news["scene"] = self._scene.encoded
-            news["events"] = await asyncio.to_thread(_placed, samples, self._scene.plane) if samples else []
+            news["events"] = await asyncio.to_thread(_placed, samples, self._scene) if samples else []
             return news
 
     def _build(self, key: str, model: Model, versions: Sequence[Version], samples: Sequence[Sample]) -> _Scene:
@@ -60,16 +61,27 @@ class Dashboard:
         if not self._telemetry.shows_ids:  # A pinned model keeps those that it was fitted with.
             model = replace(model, examples=((),) * len(model.ids))
         scene = {"key": key, **scene_of(model, plane), "lineage": lineage_of(versions)}
-        return _Scene(key, plane, msgspec.Raw(to_json(scene)))
+        return _Scene(key, model, plane, msgspec.Raw(to_json(scene)))
 
 
 def _rows_of(samples: Sequence[Sample], model: Model) -> Floats:
     return np.array([sample.row for sample in samples]).reshape(-1, model.features.dimensions)
 
 
-def _placed(samples: Sequence[Sample], plane: Plane) -> list[dict[str, Any]]:
-    places = plane.place(_rows_of(samples, plane.model)).tolist()
+def _placed(samples: Sequence[Sample], scene: _Scene) -> list[dict[str, Any]]:
+    """Events as the scene's model sees them, beside the label that they were `given`, perhaps by an earlier one."""
+    rows = _rows_of(samples, scene.model)
+    labels = scene.model.predict(rows)
+    columns = (labels.cluster.tolist(), labels.outlier.tolist(), scene.plane.place(rows).tolist())
     return [
-        {"key": sample.number, "id": sample.id, "cluster": sample.cluster, "outlier": sample.outlier, "x": x, "y": y}
-        for sample, (x, y) in zip(samples, places, strict=True)
+        {
+            "key": each.number,
+            "id": each.id,
+            "given": each.cluster,
+            "cluster": cluster,
+            "outlier": outlier,
+            "x": x,
+            "y": y,
+        }
+        for each, cluster, outlier, (x, y) in zip(samples, *columns, strict=True)
     ]

@@ -16,7 +16,6 @@ _SEARCH_DIRECTIONS = 8
 _SEARCH_ROUNDS = 6
 _NEIGHBOURS = 6
 _REACH = 0.6  # How far a cluster's points may lie from its centre, in gaps to the next centre on the plane.
-_MAGNIFIED = 1.25  # A plane shows only part of a cluster's spread.
 
 
 @dataclass(frozen=True)
@@ -117,8 +116,8 @@ class Islands(Plane):
         offsets = np.empty((len(points), 2))
         for own in np.unique(cluster):
             offsets[cluster == own] = (points[cluster == own] - self.model.centres[own]) @ self.bases[own]
-        lengths = np.maximum(np.hypot(*offsets.T), 1e-12)
-        shrunk = self.room[cluster] * _REACH * np.tanh(_MAGNIFIED * lengths / _REACH) / lengths
+        lengths = np.hypot(*offsets.T)
+        shrunk = self.room[cluster] * _REACH / np.hypot(lengths, _REACH)
         places: Floats = self.places[cluster] + offsets * shrunk[:, None]
         return places
 

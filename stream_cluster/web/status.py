@@ -33,6 +33,7 @@ def facts_of(model: Model) -> dict[str, Any]:
         "rows": model.rows,
         "sse": model.sse,
         "silhouette": model.silhouette,
+        "dominant_share": model.dominant_share,
         "warnings": model.warnings,
     }
 

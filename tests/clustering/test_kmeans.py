@@ -171,7 +171,6 @@ def test_each_step_is_reported_in_the_inputs_units():
     assert settling == sorted(settling, reverse=True)
     assert steps[0].sse > settling[0]
     assert steps[-1].sse == pytest.approx(model.sse, rel=1e-5)
-    assert steps[1].movement > steps[-1].movement
     np.testing.assert_allclose(steps[-1].centres, model.centroids, atol=0.01)
 
 

@@ -69,11 +69,14 @@ async def test_the_dashboard_follows_a_worker_through_waiting_an_outage_and_a_re
 async def test_trouble_is_on_the_first_screen_of_a_phone():
     telemetry = running(blobs(), k=3)
     dormant = (Dormant(id=2, since=time.time(), events=0, share=0.3),)
-    telemetry.model_seen(successor(telemetry.model, dormant=dormant), replayed=False)
+    lopsided = replace(successor(telemetry.model, dormant=dormant), shares=np.array([0.99, 0.01, 0]))
+    telemetry.model_seen(lopsided, replayed=False)
     async with dashboard_of(telemetry, viewport=PHONE) as page:
         state, bad = page.locator("#state"), page.locator('.notice[data-tone="bad"]')
         await expect(tile(page, "Lag")).to_have_text("\N{EN DASH}")
         await expect(page.locator(".roster button").last).to_contain_text("dormant")
+
+        await expect(state).to_have_text("Poor model")
 
         await page.get_by_role("button", name="Pause view").click()
         await expect(state).to_have_text("Paused")

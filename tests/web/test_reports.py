@@ -84,6 +84,7 @@ async def test_every_kind_of_report_draws(tmp_path):
         await page.goto(path.as_uri())
         await expect(page.locator(".tile .value").first).to_have_text("3")
         await expect(page.get_by_role("row").filter(has_text="recommended")).to_contain_text(re.compile("^3"))
+        await expect(page.locator("main")).to_contain_text(f"The evidence is clear. {survey.reason}")
         await expect(page.get_by_role("region", name="How many clusters")).to_contain_text(
             "k-means on the same rows, not of gmm"
         )
@@ -129,7 +130,7 @@ def test_centres_that_only_change_places_in_the_list_have_not_moved(tmp_path):
     rows, path = blobs(), tmp_path / "fit.html"
     model = fit_model(rows, ModelConfig.of(k=3, scale="none"), seed=0)
     centres = [model.centroids + np.array([0, 2]), model.centroids, model.centroids[::-1]]
-    steps = [Step(centres=each, sse=1, movement=99, seconds=1) for each in centres]
+    steps = [Step(centres=each, sse=1, seconds=1) for each in centres]
     write_fit_report(path, title="", model=model, rows=rows, steps=steps)
     data = json.loads(re.search('application/json">(.*?)</script>', path.read_text())[1])
     assert [step["movement"] for step in data["fit"]["steps"]] == [None, pytest.approx(2), 0]

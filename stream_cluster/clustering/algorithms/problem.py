@@ -67,5 +67,4 @@ class Step:
 
     centres: Floats  # In the input's units.
     sse: float
-    movement: float  # The farthest that a centre moved, after scaling.
     seconds: float  # What this iteration took.

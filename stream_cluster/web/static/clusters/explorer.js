@@ -5,7 +5,7 @@ import { plural, whole } from "../common/format.js";
 import { panel } from "../common/panels.js";
 import { ClusterMap, describePlane } from "../map/map.js";
 import { meansTable } from "./means.js";
-import { profileOf } from "./profiles.js";
+import { addHeadlines, profileOf } from "./profiles.js";
 import { Roster } from "./roster.js";
 
 /** A scene's clusters, after the noise if there is any. */
@@ -43,6 +43,7 @@ export class Explorer {
 
   update(scene) {
     const { plane, clusters, tables, has_means } = (this.#scene = scene);
+    addHeadlines(clusters);
     const tabled = tables.flatMap(({ ids }) => ids).length;
     show(this.#notes.map, describePlane(plane));
     show(this.#notes.clusters, `${whole(clusters.length)}, with their shares`);

@@ -35,6 +35,18 @@ export function gistOf({ id, traits, examples }) {
   }));
 }
 
+/** Give each cluster a `headline`: the first words of its gist that no more marked cluster has taken. */
+export function addHeadlines(clusters) {
+  const strength = ({ traits }) => Math.abs(traits?.[0]?.z ?? 0);
+  const taken = new Set();
+  for (const cluster of clusters.toSorted((one, other) => strength(other) - strength(one))) {
+    // An example that is a bare id says nothing of its cluster.
+    const phrases = gistOf(cluster).flatMap(({ words }) => (cluster.traits || words.includes(" ") ? words : []));
+    cluster.headline = phrases.find((words) => !taken.has(words)) ?? phrases[0];
+    taken.add(cluster.headline);
+  }
+}
+
 export function meaningOf(z) {
   return `${score(Math.abs(z))} standard deviations ${z < 0 ? "below" : "above"} the mean, after scaling`;
 }

@@ -24,13 +24,14 @@ export function sparkline(values, ceiling = 0) {
   return svg("svg", frame, lineOverArea(points, 40));
 }
 
+const LOG_TICKS = [1, 10, 100, 1000].flatMap((power) => [power, 2 * power, 5 * power]);
 const CHART_MARGIN = { top: 22, right: 12, bottom: 38, left: 56 };
 
 /**
  * A chart of `ys` over whole-numbered `xs` that follows its container's width.
  * Its `mark(marks)` rules a line at each `{ x, label }`.
  */
-export function lineChart({ title, xs, ys, xLabel, format, height = 240, fromZero = true }) {
+export function lineChart({ title, xs, ys, xLabel, format, height = 240, fromZero = true, isLog = false }) {
   const element = html("div", { class: "chart", "--height": `${height}px` });
   const known = xs.map((x, index) => [x, ys[index]]).filter(([, value]) => Number.isFinite(value));
   const [least, most] = extentOf(ys);
@@ -42,7 +43,10 @@ export function lineChart({ title, xs, ys, xLabel, format, height = 240, fromZer
 
   function draw(width) {
     const right = width - CHART_MARGIN.right;
-    const x = linear(xRange, [CHART_MARGIN.left + 8, right]);
+    const warp = isLog ? Math.log : (value) => value;
+    const along = linear(xRange.map(warp), [CHART_MARGIN.left + 8, right]);
+    const x = (value) => along(warp(value));
+    const xTicks = isLog ? LOG_TICKS.filter((value) => value >= xRange[0] && value <= xRange[1]) : ticksOf(xRange, width / 70, 1).values;
     const y = linear(yRange, [floor, CHART_MARGIN.top]);
     const yTicks = ticksOf(yRange, height / 60);
     const rule = ({ x: at, label }) => {
@@ -66,7 +70,7 @@ export function lineChart({ title, xs, ys, xLabel, format, height = 240, fromZer
           svg("path", { class: "grid", d: `M${CHART_MARGIN.left} ${y(value)}H${right}` }),
           svg("text", { x: CHART_MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, format(value, yTicks.step)),
         ]),
-        ticksOf(xRange, width / 70, 1).values.map((value) =>
+        xTicks.map((value) =>
           svg("text", { x: x(value), y: floor + 17, "text-anchor": "middle" }, value),
         ),
         svg("text", { x: (CHART_MARGIN.left + right) / 2, y: height - 4, "text-anchor": "middle" }, xLabel),

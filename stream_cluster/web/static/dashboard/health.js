@@ -9,6 +9,7 @@ const STATES = {
   standby: ["Standing by", "calm", "This worker holds no partition. It takes over when another one leaves."],
   waiting: ["Waiting", "calm"],
   stalled: ["Stalled", "warning", "Events are waiting, and none is being labelled. The worker's log says why."],
+  degenerate: ["Poor model", "warning"],
   rejecting: ["Rejecting events", "bad"],
   disconnected: ["No Kafka", "bad", "Kafka is not answering. The worker keeps trying, and goes on by itself."],
   stuck: ["Stuck", "bad", "The worker has stopped making progress. Its log says more."],
@@ -32,7 +33,8 @@ function stateOf(status, history) {
   if (status.state !== "labelling") return status.state;
   if (isRejecting(status, history)) return "rejecting";
   const idle = history.slice(-STALLED_SECONDS).filter((each) => each.lag > 0 && !each.events && !each.dead_letters);
-  return idle.length === STALLED_SECONDS ? "stalled" : "labelling";
+  if (idle.length === STALLED_SECONDS) return "stalled";
+  return status.model.dominant_share ? "degenerate" : "labelling";
 }
 
 function deadLetterNotice(status, history) {
@@ -40,7 +42,7 @@ function deadLetterNotice(status, history) {
   const isBad = isRejecting(status, history);
   if (!isBad && !sumOf(history, "dead_letters")) return null;
   const counts = `${plural(status.dead_letters, "dead letter")} against ${count(status.events)} labelled`;
-  return [isBad ? "bad" : "warning", `${counts}, mostly: ${causeText(cause)}. \`dead-letters list\` shows them.`];
+  return [isBad ? "bad" : "warning", `${counts}, mostly: ${causeText(cause)}. See them with: stream-cluster dead-letters list`];
 }
 
 /** `{ label, tone, notices }`, where a notice is `[tone, text]`. */
@@ -55,7 +57,7 @@ export function healthOf(status, history) {
     status.must_upgrade && ["bad", "There is a model from a newer release. Upgrade this worker, which can't read it."],
     deadLetterNotice(status, history),
     lastRefit?.result === "failed" && ["bad", `The last refit failed: ${lastRefit.verdict}`],
-    ...(model?.warnings ?? []).map((warning) => ["warning", `Model v${model.version}: ${warning}`]),
+    ...(model?.warnings ?? []).map((warning) => [model.dominant_share ? "bad" : "warning", `Model v${model.version}: ${warning}`]),
   ];
   return { label, tone, notices: notices.filter(Boolean) };
 }

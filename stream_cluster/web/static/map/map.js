@@ -186,8 +186,11 @@ export class ClusterMap {
     this.#canvas.classList.toggle("pointing", Boolean(thing));
     if (!thing) return;
     const centre = this.#centres.find(({ id }) => id === thing.cluster);
+    const { given = thing.cluster } = thing;
     const facts =
-      thing === centre ? ["Centre", centre.share && percent(centre.share)] : [thing.id, thing.outlier && "outlier"];
+      thing === centre
+        ? ["Centre", centre.share && percent(centre.share)]
+        : [thing.id, thing.outlier && "outlier", given !== thing.cluster && `labelled ${given} by an earlier model`];
     show(
       this.#tooltip,
       badge(thing.cluster),

@@ -1,6 +1,6 @@
 // The buttons that mark centres on the map, and their captions. Each takes a free spot near its centre, or is left out.
 
-import { gistOf, nameOf } from "../clusters/profiles.js";
+import { nameOf } from "../clusters/profiles.js";
 import { colourOf } from "../common/colours.js";
 import { html } from "../common/dom.js";
 import { clamp } from "../common/scales.js";
@@ -77,7 +77,7 @@ export class Markers {
     // Names that people gave come before descriptions.
     for (const marker of placed.toSorted((one, other) => !one.centre.name - !other.centre.name)) {
       const { centre, x, y } = marker;
-      const words = centre.name ?? (centre.examples && (isRoomy || centre.id === view.selected) && gistOf(centre)[0]?.words);
+      const words = centre.name ?? ((isRoomy || centre.id === view.selected) && centre.headline);
       if (!words) continue;
       const lines = linesOf(words);
       const [width, height] = [Math.max(...lines.map(widthOf)) + 6, lines.length * LINE_HEIGHT];

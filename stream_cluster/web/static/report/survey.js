@@ -7,10 +7,11 @@ import { panel } from "../common/panels.js";
 import { tile } from "../common/tiles.js";
 
 /** The recommended k, why, and how firmly. `fitted` is the k of the report's own model, if it has one. */
-export function verdictOf({ ks, recommended, reason, warnings, algorithm }, fitted) {
+export function verdictOf({ ks, recommended, reason, firmness, warnings, algorithm }, fitted) {
   const lines = [
-    `Of ${ks[0]} to ${ks.at(-1)}, k = ${recommended} is recommended${fitted && fitted !== recommended ? `; this model has ${fitted}` : ""}.`,
+    `Of ${ks[0]} to ${ks.at(-1)}, k = ${recommended} is recommended. The evidence is ${firmness}.`,
     reason,
+    fitted && fitted !== recommended && `This model has ${fitted}.`,
     !algorithm.endsWith("kmeans") && `The curves are those of k-means on the same rows, not of ${algorithm}.`,
   ];
   return panel(
@@ -22,7 +23,7 @@ export function verdictOf({ ks, recommended, reason, warnings, algorithm }, fitt
 
 export function surveyCurves({ ks, sse, silhouette, elbow, recommended }) {
   const curve = (title, note, ys, format, mark) => {
-    const chart = lineChart({ title, xs: ks, ys, xLabel: "clusters (k)", format, height: 280 });
+    const chart = lineChart({ title, xs: ks, ys, xLabel: "clusters (k)", format, height: 280, isLog: ks.at(-1) > 20 * ks[0] });
     chart.mark([mark]);
     return panel({ title, note }, chart.element);
   };
