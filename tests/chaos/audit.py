@@ -144,7 +144,7 @@ class Audit:
 
 
 def _count_wrong(model: Model, rows: np.ndarray, clusters: np.ndarray, distances: np.ndarray) -> int:
-    scaled = (rows - model.scaler.centre) / model.scaler.spread
+    scaled = model.scaler.transform(rows.astype(float))
     to_each = np.sqrt(((scaled[:, None, :] - model.centres) ** 2).sum(axis=2))
     to_named = np.where(model.ids == clusters[:, None], to_each, np.inf).min(axis=1)
     is_right = (to_named <= to_each.min(axis=1) * (1 + _TIE)) & np.isclose(distances, to_named, rtol=1e-4, atol=1e-6)
