@@ -16,6 +16,7 @@ from stream_cluster.formats.msgpack.scanner import (
     UINT64,
     is_array,
     is_map,
+    is_number,
     is_text,
     open_container,
     open_text,
@@ -25,7 +26,6 @@ from stream_cluster.formats.msgpack.scanner import (
     skip_scalar,
 )
 from stream_cluster.formats.rows.cells import (
-    FOUND_VECTOR,
     PASSED_ON,
     REFUSED,
     finish_row,
@@ -36,11 +36,13 @@ from stream_cluster.formats.rows.cells import (
     store_float,
     store_integer,
     store_null,
+    store_number,
     store_text,
 )
 from stream_cluster.formats.rows.plan import (
     CATEGORY,
     EVENT,
+    FOUND_VECTOR,
     ID,
     INDEXED,
     NO_NODE,
@@ -125,11 +127,11 @@ def decode_block(
                     after = skip_scalar(data, at, end, tag)
                 if roles:
                     id_start, id_end = at, after
-            if roles & ~ID == 0 or after < 0:
+            if roles & NUMBER and (tag == FLOAT64 or is_number(tag)):  # The commonest case goes first.
+                number, at = read_number(data, at, end, tag)
+                tally += store_number(plan, node, number, row)
+            elif roles & ~ID == 0 or after < 0:
                 at = after
-            elif roles & NUMBER and tag == FLOAT64:  # The commonest case goes first.
-                number, at = read_number(data, at, end, FLOAT64)
-                tally += store_float(plan, node, number, row)
             elif not is_map(tag) | is_array(tag):
                 found, at = _store_scalar(plan, node, data, at, end, tag, row)
                 tally += found
@@ -152,7 +154,7 @@ def decode_block(
             if left == 0:
                 is_finished = at == end
                 break
-            if (at | tally) < 0 or at >= end:
+            if at < 0 or at >= end:
                 break
             left -= 1
             tag, node = load_u8(data, at), NO_NODE

@@ -34,6 +34,11 @@ def is_text(tag: int) -> bool:
 
 
 @inlined
+def is_number(tag: int) -> bool:
+    return (tag < FIXMAP) | (tag >= NEGATIVE_FIXINT) | ((tag >= FLOAT32) & (tag <= INT64))
+
+
+@inlined
 def read_length(data: Bytes, at: int, end: int, width: int) -> tuple[int, int]:
     """The length held in the `width` bytes after the tag, and where the content starts. No item is under a byte."""
     start = at + 1 + width

@@ -17,6 +17,7 @@ from stream_cluster.formats.rows.plan import (
     COLUMN,
     ENVELOPED,
     FALSE_CODE,
+    FOUND_VECTOR,
     HASH_STATE,
     NUMBER,
     ROLES,
@@ -30,7 +31,6 @@ from stream_cluster.formats.rows.vectors import (
     Row,
     decode_base64,
     is_bracketed,
-    is_usable,
     read_binary,
     read_bracketed,
 )
@@ -40,8 +40,8 @@ from stream_cluster.kernels.text import text_end
 
 PASSED_ON = REJECTED  # Until `features.events` has had its say.
 
-# A tally counts the named and categorical fields in its low bits, and these above them.
-FOUND_VECTOR, _NULL_ROOT, _NULL_TOWARDS_ROOT = 1 << 16, 1 << 24, 1 << 32
+# A tally counts the fields found in its low bits, and these above them.
+_NULL_ROOT, _NULL_TOWARDS_ROOT = 1 << 24, 1 << 32
 REFUSED = -(1 << 48)
 
 _LARGEST_INTEGER = 2**62
@@ -61,9 +61,18 @@ def start_row(plan: Plan, row: Row) -> None:
 
 
 @inlined
+def store_number(plan: Plan, node: int, value: float, row: Row) -> int:
+    """A short cut, for a node that is known to be a NUMBER."""
+    row[np.uint64(plan.nodes[np.uint64(node), COLUMN])] = value
+    if abs(value) < math.inf:
+        return 1
+    return 0 if math.isnan(value) else REFUSED
+
+
+@inlined
 def store_float(plan: Plan, node: int, value: float, row: Row) -> int:
     if roles_of(plan, node) & NUMBER:
-        return _store_number(plan, node, value, row)
+        return store_number(plan, node, value, row)
     if math.isnan(value) and roles_of(plan, node) & CATEGORY:
         return 0
     is_whole = abs(value) < _LARGEST_INTEGER and value == int(value)
@@ -73,7 +82,7 @@ def store_float(plan: Plan, node: int, value: float, row: Row) -> int:
 @inlined
 def store_integer(plan: Plan, node: int, value: int, row: Row) -> int:
     if roles_of(plan, node) & NUMBER:
-        return _store_number(plan, node, float(value), row)
+        return store_number(plan, node, float(value), row)
     if value < -_LARGEST_INTEGER:
         return REFUSED
     return _store_code(plan, node, code_from(hash_integer(plan.nodes[node, HASH_STATE], value)), row)
@@ -82,7 +91,7 @@ def store_integer(plan: Plan, node: int, value: int, row: Row) -> int:
 @inlined
 def store_boolean(plan: Plan, node: int, value: bool, row: Row) -> int:
     if roles_of(plan, node) & NUMBER:
-        return _store_number(plan, node, 1.0 if value else 0.0, row)
+        return store_number(plan, node, 1.0 if value else 0.0, row)
     return _store_code(plan, node, plan.nodes[node, TRUE_CODE if value else FALSE_CODE], row)
 
 
@@ -94,10 +103,10 @@ def store_text(plan: Plan, node: int, data: Bytes, start: int, end: int, row: Ro
         if len(plan.missing_codes) and _is_missing(plan, code_from(hash_text(state, data, start, end))):
             return 0
         if looks_like_date(data, start, end):
-            return _store_number(plan, node, parse_date(data, start, end), row)
+            return store_number(plan, node, parse_date(data, start, end), row)
         if roles & ENVELOPED and decode_base64(data, start, end, plan.scratch) >= 0:
             return REFUSED
-        return _store_number(plan, node, parse_decimal(data, start, end), row)
+        return store_number(plan, node, parse_decimal(data, start, end), row)
     if roles & VECTOR and not roles & CATEGORY:
         if is_bracketed(data, start, end):
             return FOUND_VECTOR if read_bracketed(data, start, end, row, plan.numeric) else REFUSED
@@ -129,6 +138,8 @@ def finish_row(plan: Plan, row: Row, tally: int, met: int) -> int:
 
     A kernel reads a vector that is an array by itself, checks each item with `is_usable`, and adds FOUND_VECTOR.
     """
+    if (tally == plan.whole_tally) & (met & ROOT != 0):
+        return OK
     status = PASSED_ON
     if tally >= _NULL_ROOT:
         if tally % _NULL_TOWARDS_ROOT >= _NULL_ROOT or not met & ROOT:
@@ -145,12 +156,6 @@ def finish_row(plan: Plan, row: Row, tally: int, met: int) -> int:
     for column in range(len(row)):
         row[column] = 0
     return status
-
-
-@inlined
-def _store_number(plan: Plan, node: int, value: float, row: Row) -> int:
-    row[np.uint64(plan.nodes[np.uint64(node), COLUMN])] = value
-    return 1 if is_usable(value, plan.may_lack) else REFUSED
 
 
 @inlined

@@ -20,6 +20,8 @@ from stream_cluster.kernels.text import word_at
 from stream_cluster.limits import MAX_NESTING
 
 EVENT, NO_NODE = 0, -1
+FOUND_VECTOR = 1 << 16  # What a vector adds to a tally of the fields found, where any other adds 1.
+_NEVER = 1 << 62
 
 # Columns of the nodes. SEEN is the kernel's own: the last event that had the node.
 ROLES, COLUMN, SEEN, HASH_STATE, FALSE_CODE, TRUE_CODE = range(6)
@@ -40,6 +42,7 @@ class Plan(NamedTuple):
     keys: Bytes  # What the edges point into.
     numeric: int
     has_vector: bool
+    whole_tally: int  # That of an event with every field, if nothing more need be checked then.
     item_size: int  # Of a binary vector, or 0.
     may_lack: bool
     missing_numbers: NDArray[np.float64]
@@ -127,11 +130,13 @@ def plan_for(features: FeatureSpec, id: str) -> Plan:
         node[COLUMN], node[HASH_STATE] = column, field_state(name)
         node[FALSE_CODE], node[TRUE_CODE] = code_of(name, "false"), code_of(name, "true")
     markers, item_size = features.markers, np.dtype(features.dtype).itemsize if features.dtype else 0
+    fields = len(features.categorical) + (FOUND_VECTOR if vector else features.numeric)
     return Plan(
         np.array(graph.nodes, np.int64),
         *graph.hash_table(),
         features.numeric,
         vector is not None,
+        _NEVER if features.missing == "mean" or markers.numbers else fields,
         item_size,
         features.missing == "mean",
         np.array(list(markers.numbers), np.float64),
