@@ -70,6 +70,8 @@ def rows_for_fit(table: Any, fitted: FeatureSpec | None, reading: dict[str, Any]
             raise UsageError(f"categorical should be {list(fitted.categorical)}, as in the previous model")
         features = fitted
     elif columns:
+        if not hasattr(table, "columns"):  # Events, whose id is no feature.
+            columns.pop(source.id, None)
         features = _features_of(columns, source.categorical if "categorical" in reading else None)
     elif source.categorical:
         raise UsageError("categorical names columns, so the rows should be a data frame or a list of dicts")

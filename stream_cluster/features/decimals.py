@@ -57,6 +57,12 @@ def may_be_encoded(value: Any) -> bool:
     return type(value) in (str, bytes) and len(value) <= MAX_BYTES and (type(value) is bytes or is_base64(value))
 
 
+def looks_encoded(value: Any) -> bool:
+    """A word such as "none" or "Oslo" is base64 too, but is no sign of decimals."""
+    is_word = type(value) is str and value.isalpha() and value in (value.lower(), value.title(), value.upper())
+    return may_be_encoded(value) and not is_word
+
+
 def decoded(value: Any, event: Any, path: str) -> Any:
     """The value at `path`, as a decimal if it comes with its scale, or if the event's schema says that it is one."""
     if type(value) is dict and value.keys() == {"scale", "value"}:

@@ -13,6 +13,10 @@ def index_of(step: str) -> int | None:
     return int(step) if _INDEX.fullmatch(step) else None
 
 
+def has_index(path: str) -> bool:
+    return any(index_of(step) is not None for step in path.split("."))
+
+
 def find(holder: Any, path: str) -> Any:
     """The value at a dotted path, whose keys may hold dots themselves. None if it, or a map on the way, is null."""
     if type(holder) is list:

@@ -57,7 +57,7 @@ def to_number(value: Any, name: str, markers: Markers, *, is_item: bool = False)
         if number is None and type(value) is str:
             number = _spelt(value)
     if number is None:
-        if decimals.may_be_encoded(value):
+        if decimals.looks_encoded(value):
             raise Rejected(*decimals.undecoded(name, value))
         raise Rejected("wrong_type", f"{name} is {describe(value)}, not a number")
     if math.isinf(number):

@@ -2,6 +2,9 @@
 
 import polars as pl
 
+from stream_cluster.features.rejection import Rejected
+from stream_cluster.features.values import to_items
+
 MISSING = (
     *("", "-", "--", "?", ".", "\N{EN DASH}", "\N{EM DASH}", "\\n"),
     *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none", "nil", "missing"),
@@ -83,6 +86,21 @@ def is_number(cells: pl.Series) -> pl.Series:
 
 def is_list(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.List | pl.Array)
+
+
+def unpacked(cells: pl.Series, dtype: str | None) -> pl.Series:
+    """Vectors that are bytes or base64 as lists, if `dtype` is given. Null where a cell holds no vector."""
+    if dtype is None or cells.dtype not in (pl.String, pl.Binary):
+        return cells
+
+    def items(cell: str | bytes | None) -> list[float | None] | None:
+        try:
+            found = to_items(cell, "", dtype)
+        except Rejected:
+            return None
+        return None if str in map(type, found) else found
+
+    return pl.Series(cells.name, list(map(items, cells)), dtype=pl.List(pl.Float64))
 
 
 def to_lists(cells: pl.Series) -> pl.Series:

@@ -65,7 +65,7 @@ class Reader:
         self._expected_rows = 0.0
         self.on_progress: Callable[[int, float | None], None] = lambda rows, share: None
         with explained(path, options):
-            table = open_table(path, source, options, closing)
+            table = open_table(path, _with_paths_of(fitted, source) if fitted else source, options, closing)
             first = next((block for piece in table.pieces if (block := piece()).cells.height), None)
             if first is None:
                 raise UsageError("it has no rows")
@@ -108,6 +108,13 @@ class Reader:
     def require_usable_rows(self) -> None:
         if not self.tally.usable:
             raise UsageError(f"{self.path}: every row was rejected, the first because {self.tally.first_error}")
+
+
+def _with_paths_of(fitted: FeatureSpec, source: InputConfig) -> InputConfig:
+    """So that a file of events is read as the model's were, where the config says nothing else."""
+    features = fitted.vector_field or fitted.names or source.features
+    paths = {"root": fitted.root, "features": features, "categorical": fitted.categorical}
+    return source.model_copy(update={key: paths[key] for key in paths.keys() - source.model_fields_set})
 
 
 def _sample_of(block: Block) -> pl.DataFrame:

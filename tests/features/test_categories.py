@@ -15,6 +15,7 @@ from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.codec import Codec
+from stream_cluster.training.ids.operator_actions import imported
 from stream_cluster.training.replay import Replay
 from stream_cluster.worker.labeller.pipeline import stream_features
 
@@ -104,3 +105,10 @@ def test_a_released_model_reads_its_events_as_it_did_and_hands_its_ids_on(path):
     following = fit(events * 4, previous=model.reading(features))
     assert ("plan=free" in following.summary()["features"]) == (config.input.hash_buckets is None)
     assert following.predict(events).cluster.tolist() == model.predict(events).cluster.tolist()
+
+
+def test_an_imported_model_takes_the_ids_of_clusters_that_mix_categories():
+    random = np.random.default_rng(0)
+    events = [{"x": random.normal(9 * (at % 2)), "y": at % 2, "plan": random.choice(list("abc"))} for at in range(400)]
+    current, other = (fit(part, k=2) for part in (events[:200], events[200:]))
+    assert imported(current, other, 0).predict(events).cluster.tolist() == current.predict(events).cluster.tolist()

@@ -70,6 +70,54 @@ def test_a_topic_files_frames_and_dicts_give_the_same_rows(tmp_path):
             np.testing.assert_array_equal(read_sample(reader, 0).values, expected, err_msg=path.name)
 
 
+PRICE = {"field": "price", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+SCHEMA = {"fields": [{"field": "after", "fields": [PRICE]}]}
+
+
+@pytest.mark.parametrize(
+    ("source", "event", "row"),
+    [
+        ({"features": "data.0.v", "dimensions": 2}, {"data": [{"v": [1, 2]}]}, [1, 2]),
+        ({"features": ["p.1", "q"], "root": "data.0"}, {"data": [{"p": [1, 2], "q": "3"}]}, [2, 3]),
+        ({"dtype": "float32", "dimensions": 2}, {"features": "AADAPwAAAMA="}, [1.5, -2]),
+        (
+            {"features": ["price"], "root": "payload.after"},
+            {"schema": SCHEMA, "payload": {"after": {"price": "9012"}}},
+            [-5699.94],
+        ),
+    ],
+)
+def test_a_file_of_events_is_read_as_their_topic_is(tmp_path, source, event, row):
+    (path := tmp_path / "events.jsonl").write_text(f"{json.dumps(event)}\n")
+    features = FeatureSpec.of_input(InputConfig(**source))
+    assert decode(codec_of(format="json", **source), path.read_bytes()).rows.tolist() == [row]
+    assert read_table(event, features).tolist() == [row]
+    for settings, fitted in ((InputConfig(**source), None), (InputConfig(), features)):
+        with open_reader(path, settings, fitted=fitted) as reader:
+            assert read_sample(reader, 0).values.tolist() == [row]
+
+
+def test_a_file_of_decimals_without_their_scale_is_refused(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x,price\n1,B9A=\n2,9012\n3,AeJA\n4,AeJB\n")
+    with (
+        pytest.raises(UsageError, match=r"decimal\.handling\.mode"),
+        open_reader(path, InputConfig(features=["x", "price"])),
+    ):
+        pass
+
+
+def test_a_fit_on_events_leaves_their_ids_out():
+    events = [{"id": at, "features": [at % 2, 1]} for at in range(10)]
+    assert sorted(fit(events, k=2).centroids.round(9).tolist()) == [[0, 1], [1, 1]]
+
+
+def test_a_marker_in_an_array_is_missing_but_not_in_rows_that_are_already_read():
+    model = fit([[1], [3]], k=1, missing_values=[0])
+    with pytest.raises(UsageError, match="nan"):
+        model.predict(np.zeros((1, 1)))
+    assert model.label(np.zeros((1, 1))).cluster.tolist() == [0]
+
+
 def test_a_frame_with_categories_and_dates_is_fitted_stored_and_used_on_events():
     frame = customers()
     model = Model.from_bytes(fit(frame, k=3).to_bytes())

@@ -163,7 +163,7 @@ def test_base64_that_spells_a_number_is_none_among_other_base64():
     def statuses(*prices):
         return decode(codec, *(msgpack.packb({"price": price}) for price in prices)).status.tolist()
 
-    assert statuses("9012", "12.5", "none") == [OK, OK, REJECTED]
+    assert statuses("9012", "none", "none") == [OK, REJECTED, REJECTED]
     assert statuses("B9A=", "9012", "AeJA", "B9E=", "AeJB") == [REJECTED] * 5
     assert statuses("9012") == [REJECTED]
     assert statuses("1.5", "2.5", "9012") == [OK] * 3

@@ -76,6 +76,10 @@ class Model(ModelParts):
         """
         if type(rows) is not np.ndarray or self.features.missing_values:
             rows = read_table(rows, self.features)
+        return self.label(rows)
+
+    def label(self, rows: ArrayLike) -> Labels:
+        """As `predict`, for rows that are already read, so that no number in them means "missing"."""
         return self._by_id(rows)
 
     def locate(self, rows: ArrayLike) -> Labels:

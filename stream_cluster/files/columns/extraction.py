@@ -15,7 +15,7 @@ from stream_cluster.features.values import Markers, to_category
 from stream_cluster.files.columns.kinds import quoted
 from stream_cluster.files.columns.selection import Selection
 from stream_cluster.files.dates import days_of
-from stream_cluster.files.numbers import is_number, to_lists, to_numbers
+from stream_cluster.files.numbers import is_number, to_lists, to_numbers, unpacked
 from stream_cluster.files.readers.table import Block
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
@@ -127,7 +127,7 @@ def _reject_unusable(rows: Rows, values: NDArray[np.float64], name: str, lack: s
 
 
 def _read_vectors(rows: Rows, cells: pl.Series, features: FeatureSpec, may_lack: bool) -> None:
-    name, lists, length = cells.name, to_lists(cells), features.numeric
+    name, lists, length = cells.name, to_lists(unpacked(cells, features.dtype)), features.numeric
     lengths = lists.list.len()
     rows.reject(cells.is_null().to_numpy(), f"{name} is missing")
     rows.reject(lists.is_null().to_numpy(), f"{name} is not a list", lambda row: quoted(cells[row]))

@@ -9,16 +9,18 @@ import polars as pl
 
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
+from stream_cluster.features.decimals import looks_encoded, undecoded
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.files.columns import kinds
 from stream_cluster.files.columns.kinds import Names, listed
 from stream_cluster.files.dates import Order, date_order
-from stream_cluster.files.numbers import is_number, to_lists
+from stream_cluster.files.numbers import is_number, to_lists, unpacked
 from stream_cluster.files.readers.table import ReadOptions, Table
 from stream_cluster.limits import MAX_FEATURES
 
 _USUAL_VECTOR = InputConfig().features
+_JUDGED_CELLS = 200
 LABEL_COLUMNS = ("cluster", "distance", "outlier", "error")
 
 
@@ -82,6 +84,8 @@ class _Selector:
         if wanted is not None and not self._goes_by_position(wanted):
             numeric = [self._require(name, wanted_by) for name in wanted]
             self._leave_out_all_but(numeric, f"not in {wanted_by}")
+            for name in numeric:
+                self._refuse_decimals(name)
         elif vector := self._named_vector():
             self._leave_out_all_but([vector], f"not in the vector {vector}")
         elif column := self._named_column():
@@ -119,10 +123,22 @@ class _Selector:
         source, fitted = self.source, self.fitted
         if fitted:
             # The file's own settings win where they are given, as a worker's do.
-            given = {key: getattr(source, key) for key in {"missing", "missing_values"} & source.model_fields_set}
+            given = {
+                key: getattr(source, key) for key in {"missing", "missing_values", "dtype"} & source.model_fields_set
+            }
             return replace(fitted, vocabulary=Vocabulary(), **given)
         buckets = (source.hash_buckets or 0) if self.category_fields else 0
-        return FeatureSpec(count, names, self.category_fields, buckets, source.missing, None, source.missing_values)
+        return FeatureSpec(
+            count,
+            names,
+            self.category_fields,
+            buckets,
+            source.missing,
+            None,
+            source.missing_values,
+            source.root,
+            source.dtype,
+        )
 
     def _holds_dates(self, name: str) -> bool:
         """Only a column that was asked for can, so the others are spared the search."""
@@ -163,12 +179,23 @@ class _Selector:
         given = [self.source.features, self.fitted.vector_field if self.fitted else None, "features"]
         found = (self.names.find(name) for name in given if isinstance(name, str))
         usable = (name for name in found if name and name not in self.left_out)
-        return next((name for name in usable if kinds.vector_length(self.sample[name])), None)
+        return next((name for name in usable if kinds.vector_length(self._vectors(name))), None)
+
+    def _vectors(self, name: str) -> pl.Series:
+        return unpacked(self.sample[name], self.source.dtype or (self.fitted.dtype if self.fitted else None))
+
+    def _refuse_decimals(self, name: str) -> None:
+        """Now and then their base64 spells a number, and a fit would learn from those rows alone."""
+        cells = self.sample[name].head(_JUDGED_CELLS).drop_nulls()
+        if cells.dtype == pl.String and cells.cast(pl.Float64, strict=False).null_count() > len(cells) / 2:
+            encoded = [cell for cell in cells.filter(~is_number(cells)) if looks_encoded(cell)]
+            if len(encoded) > len(cells) / 2:
+                raise UsageError(undecoded(f"the column {name!r}", encoded[0]).message)
 
     def _vector_length(self, vector: str) -> int:
         expected = self.fitted.numeric if self.fitted else self.source.dimensions
-        commonest = kinds.vector_length(self.sample[vector]) or 0
-        return expected if expected and expected in to_lists(self.sample[vector]).list.len() else commonest
+        commonest = kinds.vector_length(self._vectors(vector)) or 0
+        return expected if expected and expected in to_lists(self._vectors(vector)).list.len() else commonest
 
     def _leave_out_all_but(self, used: list[str], reason: str) -> None:
         kept = {*used, *self.categorical}

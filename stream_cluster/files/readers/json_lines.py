@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import partial
 from types import NoneType
 from typing import Any
@@ -12,6 +13,8 @@ import polars as pl
 
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
+from stream_cluster.features.decimals import decoded
+from stream_cluster.features.paths import ABSENT, find, has_index
 from stream_cluster.files.readers import table
 from stream_cluster.files.readers.table import Block, Piece, Table, check_width, unique_names
 from stream_cluster.files.readers.text import Text
@@ -42,20 +45,18 @@ def read_json_lines(text: Text, source: InputConfig, *, keeps_cells: bool, again
         raise UsageError("it is one JSON document, not an event on each line: convert it with jq -c '.[]'")
     if re.fullmatch(r'\s*\{"[^"]*":\s*\{"0":.*\s*', lines):
         raise UsageError("it holds a data frame by columns: save that with to_json(orient='records', lines=True)")
-    vector = source.features if isinstance(source.features, str) else "features"
-    root = source.root.split(".") if source.root else []
-    if root and not any(root[0] in event for event in _events(lines, [], vector)[0]):
-        root = []
-    events, faults, _ = _events(lines, root, vector)
+    if source.root and not any(source.root.partition(".")[0] in event for event in _events(lines, InputConfig())[0]):
+        source = source.model_copy(update={"root": None})
+    events, faults, _ = _events(lines, source)
     shape = _shape_of(events, {})
     while keeps_cells and again and not again.is_at_end:
-        shape = _shape_of(_events(again.block(1), root, vector)[0], shape)
+        shape = _shape_of(_events(again.block(1), source)[0], shape)
     names = _names(shape)
     if not names:
         raise UsageError(f"no line holds an event with fields: {next(iter(faults.values()), 'the objects are empty')}")
 
     def parse(lines: str, progress: float | None) -> Block:
-        events, faults, blank_lines = _events(lines, root, vector)
+        events, faults, blank_lines = _events(lines, source)
         if keeps_cells and not again and (late := set(_names(_shape_of(events, shape))) - set(names)):
             raise UsageError(
                 f"the field {min(late)!r} first appears after the columns were settled, "
@@ -71,33 +72,57 @@ def read_json_lines(text: Text, source: InputConfig, *, keeps_cells: bool, again
     return Table(names, pieces())
 
 
-def _events(lines: str, root: list[str], vector: str) -> tuple[list[Event], dict[int, str], int]:
+def _events(lines: str, source: InputConfig) -> tuple[list[Event], dict[int, str], int]:
     """An event for each line that is not blank (empty where it has a fault), the faults, and the count of blanks."""
     every_line = lines.removesuffix("\n").split("\n")
     events: list[Event] = []
     faults = {}
+    root, named = source.root, () if isinstance(source.features, str) else source.features
+    vector = source.features if isinstance(source.features, str) else "features"
+    indexed = [path for path in (source.id, vector, *named, *source.categorical) if has_index(path)]
     for line in filter(str.strip, every_line):
         try:
             event = _decode(line)
         except (ValueError, RecursionError) as error:
             event, faults[len(events)] = {}, f"not JSON: {error}"
         else:
-            for key in root:
-                if isinstance(event, dict):
-                    event = event.get(key, _ABSENT)
-            if isinstance(event, list):
-                event = {vector: event}
-            elif not isinstance(event, dict):
+            whole, event = event, find(event, root) if root else event
+            if isinstance(event, list | dict):
+                event = _with_items(event, indexed, vector)
+                _decode_decimals(event, whole, named, root)
+            else:
                 event, faults[len(events)] = {}, _TOMBSTONE if event is None else _no_fields(root)
         events.append(event)
     return events, faults, len(every_line) - len(events)
 
 
-_ABSENT = object()
+def _with_items(holder: Any, indexed: list[str], vector: str) -> Event:
+    """An array is one cell, so each wanted item of one gets a column of its own."""
+    event: Event = holder if isinstance(holder, dict) else {vector: holder}
+    for path in indexed:
+        if (value := find(holder, path)) is not ABSENT and _crosses_array(holder, path):
+            event[path] = value
+    return event
 
 
-def _no_fields(root: list[str]) -> str:
-    return f"the event has no object at {'.'.join(root)}" if root else "the event is neither an object nor an array"
+def _crosses_array(holder: Any, path: str) -> bool:
+    above = [path[:at] for at, character in enumerate(path) if character == "."]
+    return isinstance(holder, list) or any(isinstance(find(holder, each), list) for each in above)
+
+
+def _decode_decimals(event: Event, whole: Any, named: tuple[str, ...], root: str | None) -> None:
+    for name in named if type(whole) is dict and "schema" in whole else ():
+        above, _, key = ("", "", name) if name in event else name.rpartition(".")
+        parent = find(event, above) if above else event
+        if (
+            type(parent) is dict
+            and type(value := decoded(parent.get(key), whole, f"{root}.{name}" if root else name)) is Decimal
+        ):
+            parent[key] = float(value)
+
+
+def _no_fields(root: str | None) -> str:
+    return f"the event has no object at {root}" if root else "the event is neither an object nor an array"
 
 
 def _decode(line: str) -> Any:
