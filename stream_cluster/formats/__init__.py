@@ -1,5 +1,6 @@
 """Events to rows, and labels to bytes.
 
-Kernels read and write msgpack. Libraries turn every other format into msgpack on the way in, and out of it on the way
-out. An event that the kernels do not recognise is read again by `features.events`, which accepts or rejects it.
+Each format has a deserializer that decodes a block, and may have a serializer that encodes its labels. What a label
+copies from its event passes between them as `Fragments`. An event that the kernels do not recognise is read again by
+its library and `features.events`, which accepts or rejects it.
 """

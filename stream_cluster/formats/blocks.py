@@ -1,17 +1,39 @@
 """Between a block (one array of bytes, and spans into it) and a list of values."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.decorators import entry
 from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, store_u8, store_u32_be
 
-ARRAY32, BIN32, HEADER_SIZE = 0xDD, 0xC6, 5  # Two of msgpack's tags, and the size of their headers.
+ARRAY32, BIN32, FLOAT64 = 0xDD, 0xC6, 0xCB  # Some of msgpack's tags.
+HEADER_SIZE = 5  # Of the first two.
 
 _unpack_values: Callable[[memoryview], list[bytes]] = msgspec.msgpack.Decoder(list[bytes]).decode
+
+Syntax = Literal["msgpack", "json"]
+
+
+class Fragments(NamedTuple):
+    """A value for each event, such as its id, already encoded. Only those of the OK events mean anything."""
+
+    syntax: Syntax
+    data: Bytes
+    spans: Integers  # (n, 2), contiguous. An empty span is null.
+
+
+def float_fragments(values: NDArray[np.float64]) -> Fragments:
+    packed = np.empty(len(values), [("tag", "u1"), ("value", ">f8")])
+    packed["tag"], packed["value"] = FLOAT64, values
+    spans = np.empty((len(values), 2), np.int64)
+    spans[:, 0] = np.arange(0, packed.nbytes, packed.itemsize)
+    spans[:, 1] = spans[:, 0] + packed.itemsize
+    return Fragments("msgpack", packed.view(np.uint8), spans)
 
 
 def join(values: Sequence[bytes | None]) -> tuple[Bytes, Integers]:

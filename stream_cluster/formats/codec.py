@@ -1,9 +1,9 @@
 """A worker's way from a block of values to rows, and from their labels back to values."""
 
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
-from msgspec import UNSET
 from numpy.typing import NDArray
 
 from stream_cluster.config import Config
@@ -12,19 +12,15 @@ from stream_cluster.features.events import find_id, find_root, read_row
 from stream_cluster.features.paths import find
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import note_names
-from stream_cluster.formats.blocks import join_present
-from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Events, Parsed, Rejected
-from stream_cluster.formats.msgpack.decoder import decode_block
-from stream_cluster.formats.msgpack.encoder import LARGEST_DISTANCE, encode_block
+from stream_cluster.formats.blocks import Fragments, float_fragments
+from stream_cluster.formats.conversion import Converter
+from stream_cluster.formats.events import OK, TOMBSTONE, Events, Parsed, Rejected
 from stream_cluster.formats.paths import wanted_paths
 from stream_cluster.formats.rows.cells import PASSED_ON
 from stream_cluster.formats.rows.plan import plan_for
-from stream_cluster.formats.serializer import Label
+from stream_cluster.formats.serializer import LabelColumns
 from stream_cluster.formats.table import deserializer_for, serializer_for
-from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.memory import Bytes, Integers
-
-_NO_PROBABILITY = np.empty(0)
 
 
 class Labels(Protocol):
@@ -55,7 +51,7 @@ class Codec:
         self._vocabulary = features.vocabulary
         self._plan = plan_for(self._features, self._id)
         self._undecoded = Undecoded(self._features.names or ())
-        self._out = Buffer()
+        self._converters: dict[str, Converter] = {}
         self._make_room(0)
 
     async def prepare(self, data: Bytes, values: Integers, *, for_labels: bool = True) -> None:
@@ -71,8 +67,9 @@ class Codec:
     def warm_up(self) -> None:
         """Compile the kernels, or load them from the cache."""
         events = self.decode(np.zeros(1, np.uint8), np.empty((0, 2), np.int64))
-        nothing = np.empty(0, np.int64)
-        self._pack_labels(events, events.status, (nothing, np.empty(0), np.empty(0, bool), None), 0, nothing, nothing)
+        integers, floats = np.empty(0, np.int64), np.empty(0)
+        labels = SimpleNamespace(cluster=integers, distance=floats, outlier=np.empty(0, bool), probability=floats)
+        self.encode(events, labels, 0, integers, integers)
 
     def decode(self, data: Bytes, values: Integers) -> Events:
         events, passed_on = self._decode_known(data, values)
@@ -92,16 +89,34 @@ class Codec:
         self, events: Events, labels: Labels, version: int, partitions: Integers, offsets: Integers
     ) -> tuple[Bytes, Integers]:
         """The labels of the OK events. One that the output format can't hold turns its event to REJECTED."""
-        columns = labels.cluster, labels.distance, labels.outlier, labels.probability
-        status = events.status
-        if events.parsed:
-            status = status.copy()
-            status[list(events.parsed)] = PASSED_ON
-        packed, spans = self._pack_labels(events, status, columns, version, partitions, offsets)
-        out = self._serializer.from_msgpack(packed, spans, events)
-        if events.parsed:
-            out = self._append_parsed(out, spans, events, labels, version, partitions, offsets)
-        return out, spans
+        count, optional = len(events), self._optional(events, labels)
+        lengths = {len(labels.cluster), len(labels.distance), len(labels.outlier), len(partitions), len(offsets)}
+        if lengths.union(len(values.spans) for values in optional.values()) != {count}:
+            raise ValueError(f"each of the {count} events needs one label, partition and offset")
+        ids = self._converted("id", events.ids, events)
+        optional = {key: self._converted(key, values, events) for key, values in optional.items()}
+        columns = LabelColumns(
+            *(events.status, ids.data, ids.spans, labels.cluster, labels.distance, labels.outlier, version),
+            *(np.ascontiguousarray(partitions), np.ascontiguousarray(offsets)),
+        )
+        spans = self._label_spans[:count]
+        return self._serializer.encode(columns, optional, events, spans), spans
+
+    def _optional(self, events: Events, labels: Labels) -> dict[str, Fragments]:
+        """The keys that only some configs or models give a label, in their order, with values in either syntax."""
+        optional = {}
+        if labels.probability is not None:
+            optional["probability"] = float_fragments(labels.probability)
+        if self._include_event:
+            optional["event"] = events.whole
+        return optional
+
+    def _converted(self, key: str, values: Fragments, events: Events) -> Fragments:
+        if key not in self._converters:
+            self._converters[key] = Converter(self._serializer.syntax_of(key), self._serializer.refusal)
+        parsed = events.parsed.items() if key in Parsed._fields else ()
+        objects = {index: getattr(event, key) for index, event in parsed if events.status[index] == OK}
+        return self._converters[key](values, objects, events)
 
     def _make_room(self, count: int) -> None:
         self._rows = np.empty((count, self._features.dimensions))
@@ -112,9 +127,11 @@ class Codec:
         count = len(values)
         if count > len(self._status):
             self._make_room(count + count // 2)
-        packed, spans = self._source.as_msgpack(data, np.ascontiguousarray(values))
-        events = Events(self._rows[:count], self._status[:count], {}, packed, spans, self._id_spans[:count], {})
-        return events, decode_block(packed, spans, self._plan, events.rows, events.id_spans, events.status)
+        rows, status = self._rows[:count], self._status[:count]
+        ids, whole, passed_on = self._source.decode(
+            data, np.ascontiguousarray(values), self._plan, rows, self._id_spans[:count], status
+        )
+        return Events(rows, status, {}, ids, whole, {}), passed_on
 
     def _read_passed_on(self, data: memoryview, values: Integers, events: Events) -> None:
         features, parse = self._features, self._source.parse
@@ -131,7 +148,7 @@ class Codec:
             else:
                 events.rows[index], events.status[index] = row, OK
                 holder = event if features.root is None else find(event, features.root)
-                events.parsed[index] = Parsed(find_id(holder, self._id), event if self._include_event else UNSET)
+                events.parsed[index] = Parsed(find_id(holder, self._id), event if self._include_event else None)
 
     def _reject_undecoded(self, data: memoryview, values: Integers, events: Events) -> None:
         if not self._undecoded.count(events.rejections.values(), len(events)):
@@ -147,60 +164,3 @@ class Codec:
             return find_root(self._source.parse(data[span[0] : span[1]].tobytes()), self._features.root)
         except Rejected:
             return None
-
-    def _pack_labels(
-        self,
-        events: Events,
-        status: NDArray[np.uint8],
-        columns: tuple[Integers, NDArray[np.float64], NDArray[np.bool_], NDArray[np.float64] | None],
-        version: int,
-        partitions: Integers,
-        offsets: Integers,
-    ) -> tuple[Bytes, Integers]:
-        cluster, distance, outlier, probability = columns
-        count = len(status)
-        lengths = {len(cluster), len(distance), len(outlier), len(partitions), len(offsets)}
-        if lengths != {count} or (probability is not None and len(probability) != count):
-            raise ValueError(f"each of the {count} events needs one label, partition and offset")
-        spans = self._label_spans[:count]
-        arguments = (
-            *(events.packed, events.spans, events.id_spans, status),
-            *(cluster, distance, outlier, _NO_PROBABILITY if probability is None else probability, version),
-            *(np.ascontiguousarray(partitions), np.ascontiguousarray(offsets), self._include_event),
-        )
-        while (size := encode_block(*arguments, self._out.array, spans)) > len(self._out.array):
-            self._out.grow(size)
-        return self._out.array[:size], spans
-
-    def _append_parsed(
-        self,
-        out: Bytes,
-        spans: Integers,
-        events: Events,
-        labels: Labels,
-        version: int,
-        partitions: Integers,
-        offsets: Integers,
-    ) -> Bytes:
-        written = {}
-        for index, parsed in events.parsed.items():
-            if events.status[index] == REJECTED:
-                continue
-            label = Label(
-                id=parsed.id,
-                cluster=labels.cluster.item(index),
-                distance=min(LARGEST_DISTANCE, labels.distance.item(index)),
-                outlier=labels.outlier.item(index),
-                model=version,
-                partition=partitions.item(index),
-                offset=offsets.item(index),
-                probability=UNSET if labels.probability is None else labels.probability.item(index),
-                event=parsed.event,
-            )
-            try:
-                written[index] = self._serializer.write(label)
-            except Rejected as rejected:
-                events.reject(index, rejected.rejection)
-        more, more_spans = join_present(list(written.values()))
-        spans[list(written)] = more_spans + len(out)
-        return np.concatenate([out, more])

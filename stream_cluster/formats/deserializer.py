@@ -1,15 +1,15 @@
-"""The input formats. Each parses one value with its library, and gives a whole block to the kernel as msgpack."""
+"""The input formats. Each decodes a whole block with a kernel, and parses one value with its library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_cluster.formats.blocks import Splitter, each_or_empty, join_present
+from stream_cluster.formats.blocks import Fragments
 from stream_cluster.formats.events import TOO_DEEP, Rejected
+from stream_cluster.formats.rows.plan import Plan
 from stream_cluster.kernels.memory import Bytes, Integers
 from stream_cluster.limits import MIB
 
@@ -18,7 +18,11 @@ PREFIX_SIZE = 5  # Confluent's: a zero, and the schema's id in four bytes.
 # Parsed, a byte can become an object of 70, so this bounds the memory that one event takes.
 MAX_PARSED_BYTES = 4 * MIB
 
-_pack = msgspec.msgpack.Encoder().encode
+
+class Decoded(NamedTuple):
+    ids: Fragments
+    whole: Fragments  # Never read if the deserializer was given `paths`.
+    passed_on: int  # How many events must go through `parse`.
 
 
 class Deserializer(ABC):
@@ -45,24 +49,16 @@ class Deserializer(ABC):
     def _parse(self, value: bytes) -> Any: ...
 
     @abstractmethod
-    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
-        """The same events, in the same order. One that has to go through `parse` may be left empty."""
-
-
-class TranscodedDeserializer(Deserializer):
-    """Each value is parsed alone, so that no event, however it is crafted, can reach into its neighbour."""
-
-    def __init__(self) -> None:
-        self._split = Splitter(MAX_PARSED_BYTES)
-
-    @abstractmethod
-    def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
-        """A `map` like that of `parse`, but free to fail, in any way, on what is unusual."""
-
-    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
-        packed, spans = join_present(each_or_empty(map(_pack, self._parse_each(self._split(data, values)))))
-        spans[values[:, 0] < 0] = -1
-        return packed, spans
+    def decode(
+        self,
+        data: Bytes,
+        values: Integers,
+        plan: Plan,
+        rows: NDArray[np.float64],
+        id_spans: Integers,
+        status: NDArray[np.uint8],
+    ) -> Decoded:
+        """Overwrite `rows`, `id_spans` and `status`, as `rows.cells` describes. `values` is contiguous."""
 
 
 def prefixed(data: Bytes, values: Integers) -> Integers:

@@ -1,5 +1,6 @@
 """A block of decoded events, and the reasons for which one can be turned down."""
 
+import json
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.features.rejection import TOO_DEEP, Rejected, Rejection
-from stream_cluster.kernels.memory import Bytes, Integers
+from stream_cluster.formats.blocks import Fragments
 
 __all__ = ["OK", "REJECTED", "TOMBSTONE", "TOO_DEEP", "Events", "Parsed", "Rejected", "Rejection", "pack", "unpack"]
 
@@ -45,23 +46,26 @@ class Events:
     rows: NDArray[np.float64]  # (n, dimensions), zeros where the status is not OK.
     status: NDArray[np.uint8]
     rejections: dict[int, Rejection]
-    packed: Bytes  # The block as msgpack.
-    spans: Integers  # (n, 2): each event in `packed`.
-    id_spans: Integers  # (n, 2): each id in `packed`, empty where there is none.
-    parsed: dict[int, Parsed]  # For these events the spans mean nothing.
+    ids: Fragments
+    whole: Fragments  # The events themselves, if the labels include them.
+    parsed: dict[int, Parsed]  # For these events the fragments mean nothing.
 
     def __len__(self) -> int:
         return len(self.status)
 
     def id(self, index: int) -> Any:
         """The id of an event whose status is OK, as something that msgpack can hold: a huge integer is text."""
+        start, end = self.ids.spans[index].tolist()
         if index in self.parsed:
-            try:
-                return unpack(pack(self.parsed[index].id))
-            except OverflowError:
-                return str(self.parsed[index].id)
-        start, end = self.id_spans[index].tolist()
-        return unpack(self.packed.data[start:end]) if end > start else None
+            value = self.parsed[index].id
+        elif start == end:
+            return None
+        else:
+            value = (unpack if self.ids.syntax == "msgpack" else json.loads)(self.ids.data[start:end].tobytes())
+        try:
+            return unpack(pack(value))
+        except OverflowError:
+            return str(value)
 
     def reject(self, index: int, rejection: Rejection) -> None:
         self.status[index] = REJECTED

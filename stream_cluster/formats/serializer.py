@@ -1,36 +1,42 @@
-"""The output formats. Each takes a block of labels from the kernel as msgpack, or one label as plain objects."""
+"""The output formats. Each encodes a whole block of labels."""
 
+import sys
 from abc import ABC, abstractmethod
-from contextlib import suppress
-from typing import Any, Self
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
-import msgspec
 import numpy as np
-from msgspec import UNSET
+from numpy.typing import NDArray
 
 from stream_cluster.config import Config
-from stream_cluster.formats.blocks import join_present
-from stream_cluster.formats.events import Events, Rejected, Rejection, pack
-from stream_cluster.kernels.memory import Bytes, Integers
+from stream_cluster.formats.blocks import Fragments, Syntax
+from stream_cluster.formats.events import OK, Events, Rejection
+from stream_cluster.kernels.buffer import Buffer
+from stream_cluster.kernels.decorators import entry, inlined
+from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes
+
+_LARGEST_DISTANCE = sys.float_info.max
+_NULLS = {"msgpack": b"\xc0", "json": b"null"}
+_NO_BYTES, _NO_SPANS = np.empty(0, np.uint8), np.empty((0, 2), np.int64)
 
 
-class Label(msgspec.Struct, gc=False):
-    id: Any
-    cluster: int
-    distance: float
-    outlier: bool
+class LabelColumns(NamedTuple):
+    """What every label holds, for a kernel. Each array has a row for each event, and only the OK ones get a label."""
+
+    status: NDArray[np.uint8]
+    id_data: Bytes
+    id_spans: Integers
+    cluster: Integers
+    distance: NDArray[np.float64]  # To be written as `finite` gives it.
+    outlier: NDArray[np.bool_]
     model: int
-    partition: int
-    offset: int
-    probability: float | msgspec.UnsetType = UNSET
-    event: Any = UNSET
+    partition: Integers
+    offset: Integers
 
 
-# What the libraries raise for a value that their format has no place for.
-_UNWRITABLE = (TypeError, ValueError, OverflowError, msgspec.MsgspecError)
-
-_unpack_label = msgspec.msgpack.Decoder(Label).decode
-_unpack_labels = msgspec.msgpack.Decoder(list[Label]).decode
+@inlined
+def finite(distance: float) -> float:
+    return distance if distance <= _LARGEST_DISTANCE else _LARGEST_DISTANCE
 
 
 class Serializer(ABC):
@@ -47,54 +53,71 @@ class Serializer(ABC):
         """Let go of connections."""
 
     @abstractmethod
-    def from_msgpack(self, packed: Bytes, spans: Integers, events: Events) -> Bytes:
-        """Rewrite an array of labels and their `spans`, rejecting the events whose labels this format can't hold."""
-
-    def write(self, label: Label) -> bytes:
-        """One label, or `Rejected`."""
-        try:
-            return self._write(label)
-        except _UNWRITABLE as error:
-            raise Rejected(*self._refusal(error)) from None
+    def syntax_of(self, key: str) -> Syntax:
+        """That in which `encode` wants the id, or an optional key's values."""
 
     @abstractmethod
-    def _write(self, label: Label) -> bytes: ...
+    def encode(self, labels: LabelColumns, optional: dict[str, Fragments], events: Events, spans: Integers) -> Bytes:
+        """Write the labels, and overwrite `spans` with where they are, or -1. It may reject some of the events."""
 
-    def _refusal(self, error: Exception) -> Rejection:
+    def refusal(self, error: Exception) -> Rejection:
         return Rejection("unwritable", f"{self.name} can't hold the label's id or event: {str(error)[:200]}")
 
 
-def pack_label(label: Label) -> bytes:
-    return pack({key: value for key, value in msgspec.structs.asdict(label).items() if value is not UNSET})
+class MapSerializer(Serializer):
+    """A label is a map: the keys that all labels have, and then a tail of the optional ones."""
 
+    syntax: Syntax
+    # (labels, number of optional keys, tails, their spans, out, spans) -> the size written, or a larger one to ask for.
+    _kernel: Callable[[LabelColumns, int, Bytes, Integers, Bytes, Integers], int]
 
-class TranscodedSerializer(Serializer):
+    def __init__(self) -> None:
+        self._out, self._tails = Buffer(), (Buffer(), Buffer())
+
     @abstractmethod
-    def _write_plain(self, label: Label) -> bytes:
-        """Write a label as msgspec unpacks it."""
+    def _before_value(self, key: str) -> bytes: ...
 
-    def from_msgpack(self, packed: Bytes, spans: Integers, events: Events) -> Bytes:
-        labelled = np.flatnonzero(spans[:, 0] >= 0)
-        try:
-            out, spans[labelled] = self._write_all(_unpack_labels(packed.data))
-        except _UNWRITABLE:
-            values, refused = [], []
-            for index, (start, end) in zip(labelled.tolist(), spans[labelled].tolist(), strict=True):
-                try:
-                    values.append(self._write_plain(_unpack_label(packed.data[start:end])))
-                except _UNWRITABLE as error:
-                    values.append(b"")
-                    refused.append(index)
-                    events.reject(index, self._refusal(error))
-            out, spans[labelled] = join_present(values)
-            spans[refused] = -1
-        return out
+    def syntax_of(self, key: str) -> Syntax:
+        return self.syntax
 
-    def _write_all(self, labels: list[Label]) -> tuple[Bytes, Integers]:
-        return join_present(list(map(self._write_plain, labels)))
+    def encode(self, labels: LabelColumns, optional: dict[str, Fragments], events: Events, spans: Integers) -> Bytes:
+        tails = _NO_BYTES, _NO_SPANS
+        for at, (key, values) in enumerate(optional.items()):
+            before, null = (np.array(list(part), np.uint8) for part in (self._before_value(key), _NULLS[self.syntax]))
+            longer = np.empty_like(spans)
+            arguments = labels.status, *tails, before, null, values.data, values.spans
+            tails = self._tails[at % 2].fill(_extend, arguments, longer), longer
+        return self._out.fill(self._kernel, (labels, len(optional), *tails), spans)
 
-    def _write(self, label: Label) -> bytes:
-        # By way of msgpack, like the kernel's labels, unless it holds one of JSON's huge integers.
-        with suppress(OverflowError):
-            label = _unpack_label(pack_label(label))
-        return self._write_plain(label)
+
+@entry
+def _extend(
+    status: NDArray[np.uint8],
+    tails: Bytes,
+    tail_spans: Integers,
+    key: Bytes,
+    null: Bytes,
+    values: Bytes,
+    value_spans: Integers,
+    out: Bytes,
+    spans: Integers,
+) -> int:
+    """Write each OK event's tail, if there are any yet, then the key and its value. Returns the size that it needs."""
+    at = 0
+    for event in range(len(status)):
+        spans[event, 0] = at
+        if status[event] == OK:
+            if len(tail_spans):
+                at = _put(out, at, tails, tail_spans[event, 0], tail_spans[event, 1])
+            at = _put(out, at, key, 0, len(key))
+            start, end = value_spans[event, 0], value_spans[event, 1]
+            at = _put(out, at, values, start, end) if start < end else _put(out, at, null, 0, len(null))
+        spans[event, 1] = at
+    return at
+
+
+@inlined
+def _put(out: Bytes, at: int, data: Bytes, start: int, end: int) -> int:
+    if at + end - start <= len(out):
+        copy_bytes(out, at, data, start, end - start)
+    return at + end - start

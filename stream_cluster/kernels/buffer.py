@@ -1,8 +1,10 @@
 """Memory that is reused, since faulting in fresh pages costs more than filling them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from stream_cluster.kernels.memory import Bytes
+from stream_cluster.kernels.memory import Bytes, Integers
 
 
 class Buffer:
@@ -14,3 +16,9 @@ class Buffer:
         if size > len(self.array):
             kept, self.array = self.array[:keep], np.empty(2 * size, np.uint8)
             self.array[:keep] = kept
+
+    def fill(self, kernel: Callable[..., int], arguments: tuple[object, ...], spans: Integers) -> Bytes:
+        """What `kernel(*arguments, array, spans)` writes. It returns the size, or a larger one if it needs room."""
+        while (size := kernel(*arguments, self.array, spans)) > len(self.array):
+            self.grow(size)
+        return self.array[:size]

@@ -1,23 +1,26 @@
 """Avro events and labels, through fastavro."""
 
 import json
+import sys
 from decimal import Decimal
 from io import BytesIO
 from operator import itemgetter
 from typing import Any, Self
 
 import fastavro
-import msgspec
+import numpy as np
 from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException
-from msgspec import UNSET
 
 from stream_cluster.config import Config, RegistryConfig
 from stream_cluster.features.decimals import scaled
+from stream_cluster.formats.blocks import Fragments, Syntax, join
+from stream_cluster.formats.events import OK, Events, unpack
 from stream_cluster.formats.registry.client import Registry, Schema
 from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer
 from stream_cluster.formats.registry.wire import prefix_of
-from stream_cluster.formats.serializer import Label, TranscodedSerializer
+from stream_cluster.formats.serializer import LabelColumns, Serializer
+from stream_cluster.kernels.memory import Bytes, Integers
 
 _ID_BRANCHES = {type(None): "null", str: "string", int: "long", float: "double", bytes: "bytes", bool: "boolean"}
 
@@ -126,7 +129,7 @@ def _takes_no_bytes(part: Any, named: dict[str, Any]) -> bool:
     return bool(part["type"] == "null")
 
 
-class AvroSerializer(TranscodedSerializer):
+class AvroSerializer(Serializer):
     name = "Avro"
 
     def __init__(self, settings: RegistryConfig, subject: str) -> None:
@@ -144,16 +147,32 @@ class AvroSerializer(TranscodedSerializer):
     async def close(self) -> None:
         await self._registry.close()
 
-    def _write_plain(self, label: Label) -> bytes:
+    def syntax_of(self, key: str) -> Syntax:
+        return "json" if key == "event" else "msgpack"
+
+    def encode(self, labels: LabelColumns, optional: dict[str, Fragments], events: Events, spans: Integers) -> Bytes:
+        values: list[bytes | None] = [None] * len(events)
+        for index in np.flatnonzero(labels.status == OK).tolist():
+            try:
+                values[index] = self._write(labels, optional, index)
+            except ValueError as error:
+                events.reject(index, self.refusal(error))
+        out, spans[:] = join(values)
+        return out
+
+    def _write(self, labels: LabelColumns, optional: dict[str, Fragments], index: int) -> bytes:
         assert self._prefix, "prepare() comes first"
-        branch = _ID_BRANCHES.get(type(label.id))
-        if branch is None or (branch == "long" and not -(2**63) <= label.id < 2**63):
+        id = unpack(labels.id_data[slice(*labels.id_spans[index])].tobytes() or b"\xc0")
+        branch = _ID_BRANCHES.get(type(id))
+        if branch is None or (branch == "long" and not -(2**63) <= id < 2**63):
             raise ValueError("an id must be a text, bytes, a boolean or a number of up to 64 bits")
-        record = msgspec.structs.asdict(label)
+        record = {key: getattr(labels, key).item(index) for key in ("cluster", "outlier", "partition", "offset")}
         # Naming each union's branch spares the library from trying them all.
-        record["id"] = branch, label.id
-        record["probability"] = _NULL if label.probability is UNSET else ("double", label.probability)
-        record["event"] = _NULL if label.event is UNSET else ("string", msgspec.json.encode(label.event).decode())
+        record |= {"id": (branch, id), "model": labels.model, "probability": _NULL, "event": _NULL}
+        record["distance"] = min(sys.float_info.max, labels.distance.item(index))
+        for key, (syntax, data, spans) in optional.items():
+            value = data[slice(*spans[index])].tobytes()
+            record[key] = ("string", value.decode()) if syntax == "json" else ("double", unpack(value))
         stream = BytesIO()
         stream.write(self._prefix)
         fastavro.schemaless_writer(stream, _PARSED_LABEL_SCHEMA, record)

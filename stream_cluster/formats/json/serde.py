@@ -9,12 +9,16 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_cluster.config import InputConfig
-from stream_cluster.formats.deserializer import PREFIX_SIZE, TranscodedDeserializer, prefixed
+from stream_cluster.formats.deserializer import PREFIX_SIZE, Decoded, prefixed
 from stream_cluster.formats.events import Rejected
+from stream_cluster.formats.json.encoder import encode_block
+from stream_cluster.formats.msgpack.transcoded import TranscodedDeserializer
 from stream_cluster.formats.paths import Paths, by_key
-from stream_cluster.formats.serializer import Label, TranscodedSerializer
+from stream_cluster.formats.rows.plan import Plan
+from stream_cluster.formats.serializer import MapSerializer
 from stream_cluster.kernels.decorators import entry, helper
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8
 from stream_cluster.kernels.text import text_end, word_at
@@ -38,12 +42,20 @@ class JsonDeserializer(TranscodedDeserializer):
         self._has_registry = source.schema_registry.url is not None
         self._parse_wanted = msgspec.json.Decoder(_type_for(paths)).decode
 
-    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
+    def decode(
+        self,
+        data: Bytes,
+        values: Integers,
+        plan: Plan,
+        rows: NDArray[np.float64],
+        id_spans: Integers,
+        status: NDArray[np.uint8],
+    ) -> Decoded:
         values = values.copy()
         if self._has_registry:
             values[prefixed(data, values), 0] += PREFIX_SIZE
         _empty_the_unsound(data, values)
-        return super().as_msgpack(data, values)
+        return super().decode(data, values, plan, rows, id_spans, status)
 
     def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
         return map(self._parse_wanted, values)
@@ -111,15 +123,9 @@ def _empty_the_unsound(data: Bytes, spans: Integers) -> None:
             spans[value, 1] = start
 
 
-class JsonSerializer(TranscodedSerializer):
-    name = "JSON"
+class JsonSerializer(MapSerializer):
+    name, syntax = "JSON", "json"
+    _kernel = staticmethod(encode_block)
 
-    def _write_plain(self, label: Label) -> bytes:
-        return _encoder.encode(label)
-
-    def _write_all(self, labels: list[Label]) -> tuple[Bytes, Integers]:
-        out = np.frombuffer(bytearray(_encoder.encode_lines(labels)), np.uint8)
-        spans = np.zeros((len(labels), 2), np.int64)
-        spans[:, 1] = np.flatnonzero(out == _NEWLINE)  # Within a label it is always escaped.
-        spans[1:, 0] = spans[:-1, 1] + 1
-        return out, spans
+    def _before_value(self, key: str) -> bytes:
+        return b",%b:" % _encoder.encode(key)

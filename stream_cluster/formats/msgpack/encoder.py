@@ -1,12 +1,8 @@
 """The kernel that writes a block's labels as msgpack, each integer in its shortest form."""
 
-import sys
-
 import msgpack
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_cluster.formats.blocks import ARRAY32, HEADER_SIZE
 from stream_cluster.formats.events import OK
 from stream_cluster.formats.msgpack.scanner import (
     FALSE,
@@ -19,6 +15,7 @@ from stream_cluster.formats.msgpack.scanner import (
     UINT32,
     UINT64,
 )
+from stream_cluster.formats.serializer import LabelColumns, finite
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import (
     Bytes,
@@ -32,8 +29,6 @@ from stream_cluster.kernels.memory import (
     store_u32_be,
 )
 
-LARGEST_DISTANCE = sys.float_info.max
-
 _Key = tuple[int, int, int]
 
 
@@ -44,11 +39,11 @@ def _key(name: str) -> _Key:
     return low, high, len(packed)
 
 
-_ID, _CLUSTER, _DISTANCE, _OUTLIER, _MODEL, _PARTITION, _OFFSET, _PROBABILITY, _EVENT = map(
-    _key, ["id", "cluster", "distance", "outlier", "model", "partition", "offset", "probability", "event"]
+_ID, _CLUSTER, _DISTANCE, _OUTLIER, _MODEL, _PARTITION, _OFFSET = map(
+    _key, ["id", "cluster", "distance", "outlier", "model", "partition", "offset"]
 )
 _ALWAYS_WRITTEN = 7
-_ROOM = 192  # More than a label takes beside its id and its event, counting what is written past its end.
+_ROOM = 192  # More than a label takes beside its id and its tail, counting what is written past its end.
 _SHORT_COPY = 48
 
 
@@ -103,54 +98,29 @@ def _put_copy(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
 
 @entry
 def encode_block(
-    data: Bytes,
-    event_spans: Integers,
-    id_spans: Integers,
-    status: NDArray[np.uint8],
-    cluster: Integers,
-    distance: NDArray[np.float64],
-    outlier: NDArray[np.bool_],
-    probability: NDArray[np.float64],
-    version: int,
-    partitions: Integers,
-    offsets: Integers,
-    include_event: bool,
-    out: Bytes,
-    spans: Integers,
+    labels: LabelColumns, optional: int, tails: Bytes, tail_spans: Integers, out: Bytes, spans: Integers
 ) -> int:
-    """Write one array of the labels of the OK events, and return its size; or, if `out` is too short, a larger one.
-
-    `data`, `event_spans`, `id_spans` and `status` are as `decode_block` left them. `probability` is empty if there is
-    none. Overwrites `spans`, (n, 2), with -1 where there is no label. The caller checks that every column has n rows.
-    """
-    at, written, has_probability = HEADER_SIZE, 0, len(probability) > 0
-    if at > len(out):
-        return at + _ROOM * len(status)
+    """As `MapSerializer` describes. The caller checks that every column has n rows."""
+    at, status, id_spans = 0, labels.status, labels.id_spans
     for event in range(len(status)):
         if status[event] != OK:
             spans[event, 0] = spans[event, 1] = -1
             continue
         id_start = id_spans[event, 0]
         id_size: int = id_spans[event, 1] - id_start
-        event_size: int = event_spans[event, 1] - event_spans[event, 0] if include_event else 0
-        if at + _ROOM + id_size + event_size > len(out):
-            return len(out) + _ROOM * (len(status) - event) + id_size + event_size
+        tail_size: int = tail_spans[event, 1] - tail_spans[event, 0] if optional else 0
+        if at + _ROOM + id_size + tail_size > len(out):
+            return len(out) + _ROOM * (len(status) - event) + id_size + tail_size
         start = at
-        store_u8(out, at, FIXMAP + _ALWAYS_WRITTEN + has_probability + include_event)
-        at = _put_copy(out, _put_key(out, at + 1, _ID), data, id_start, id_size)
-        at = _put_integer(out, _put_key(out, at, _CLUSTER), cluster[event])
-        finite = distance[event] if distance[event] <= LARGEST_DISTANCE else LARGEST_DISTANCE
-        at = _put_key(out, _put_float(out, _put_key(out, at, _DISTANCE), finite), _OUTLIER)
-        store_u8(out, at, FALSE + outlier[event])
-        at = _put_integer(out, _put_key(out, at + 1, _MODEL), version)
-        at = _put_integer(out, _put_key(out, at, _PARTITION), partitions[event])
-        at = _put_integer(out, _put_key(out, at, _OFFSET), offsets[event])
-        if has_probability:
-            at = _put_float(out, _put_key(out, at, _PROBABILITY), probability[event])
-        if include_event:
-            at = _put_copy(out, _put_key(out, at, _EVENT), data, event_spans[event, 0], event_size)
+        store_u8(out, at, FIXMAP + _ALWAYS_WRITTEN + optional)
+        at = _put_copy(out, _put_key(out, at + 1, _ID), labels.id_data, id_start, id_size)
+        at = _put_integer(out, _put_key(out, at, _CLUSTER), labels.cluster[event])
+        at = _put_key(out, _put_float(out, _put_key(out, at, _DISTANCE), finite(labels.distance[event])), _OUTLIER)
+        store_u8(out, at, FALSE + labels.outlier[event])
+        at = _put_integer(out, _put_key(out, at + 1, _MODEL), labels.model)
+        at = _put_integer(out, _put_key(out, at, _PARTITION), labels.partition[event])
+        at = _put_integer(out, _put_key(out, at, _OFFSET), labels.offset[event])
+        if optional:
+            at = _put_copy(out, at, tails, tail_spans[event, 0], tail_size)
         spans[event, 0], spans[event, 1] = start, at
-        written += 1
-    store_u8(out, 0, ARRAY32)
-    store_u32_be(out, 1, written)
     return at

@@ -4,12 +4,18 @@ from typing import Any
 
 import msgpack
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from stream_cluster.config import InputConfig
-from stream_cluster.formats.deserializer import Deserializer
-from stream_cluster.formats.events import Events, Rejected, unpack
+from stream_cluster.formats.blocks import Fragments
+from stream_cluster.formats.deserializer import Decoded, Deserializer
+from stream_cluster.formats.events import Rejected, unpack
+from stream_cluster.formats.msgpack.decoder import decode_block
+from stream_cluster.formats.msgpack.encoder import encode_block
 from stream_cluster.formats.paths import Paths
-from stream_cluster.formats.serializer import Label, Serializer, pack_label
+from stream_cluster.formats.rows.plan import Plan
+from stream_cluster.formats.serializer import MapSerializer
 from stream_cluster.kernels.memory import Bytes, Integers
 
 # The library sets room aside for an array before it has seen the items, so a long value is first checked to be whole.
@@ -21,8 +27,17 @@ class MsgpackDeserializer(Deserializer):
     def __init__(self, source: InputConfig, paths: Paths = None) -> None:
         """It needs neither."""
 
-    def as_msgpack(self, data: Bytes, values: Integers) -> tuple[Bytes, Integers]:
-        return data, values
+    def decode(
+        self,
+        data: Bytes,
+        values: Integers,
+        plan: Plan,
+        rows: NDArray[np.float64],
+        id_spans: Integers,
+        status: NDArray[np.uint8],
+    ) -> Decoded:
+        passed_on = decode_block(data, values, plan, rows, id_spans, status)
+        return Decoded(Fragments("msgpack", data, id_spans), Fragments("msgpack", data, values), passed_on)
 
     def _parse(self, value: bytes) -> Any:
         try:
@@ -44,11 +59,9 @@ class MsgpackDeserializer(Deserializer):
         raise Rejected("malformed", f"the event is not valid msgpack: {cause}")
 
 
-class MsgpackSerializer(Serializer):
-    name = "msgpack"
+class MsgpackSerializer(MapSerializer):
+    name, syntax = "msgpack", "msgpack"
+    _kernel = staticmethod(encode_block)
 
-    def from_msgpack(self, packed: Bytes, spans: Integers, events: Events) -> Bytes:
-        return packed
-
-    def _write(self, label: Label) -> bytes:
-        return pack_label(label)
+    def _before_value(self, key: str) -> bytes:
+        return msgspec.msgpack.encode(key)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from stream_cluster.config import InputConfig
-from stream_cluster.formats.deserializer import PREFIX_SIZE, TranscodedDeserializer
+from stream_cluster.formats.deserializer import PREFIX_SIZE
 from stream_cluster.formats.events import Rejected, Rejection
+from stream_cluster.formats.msgpack.transcoded import TranscodedDeserializer
 from stream_cluster.formats.paths import Paths
 from stream_cluster.formats.registry import wire
 from stream_cluster.formats.registry.client import Registry, Schema
