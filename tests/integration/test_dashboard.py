@@ -56,12 +56,12 @@ async def test_the_dashboard_of_any_worker_updates_and_shows_markup_as_text(kafk
         await expect(page.locator(".tooltip")).to_contain_text(MARKUP)
 
         await asyncio.to_thread(deployment.run, "models", "name", 1, MARKUP)
-        await page.get_by_role("button", name=MARKUP).click()
+        await page.locator(".roster").get_by_role("button", name=MARKUP).click()
         await expect(page.locator(".detail h3")).to_have_text(MARKUP)
         assert await page.locator("main img").count() == 0
 
         # A worker that joins later has the names, the lineage and the refits from the models topic.
         await open_dashboard(page, deployment)
-        await expect(page.get_by_role("button", name=MARKUP)).to_be_visible()
+        await expect(page.locator(".roster").get_by_role("button", name=MARKUP)).to_be_visible()
         await expect(page.locator("#changes li").last).to_contain_text("012appeared")
         await expect(page.locator("#refits tbody tr").last).to_contain_text(re.compile("first.*v1"))

@@ -9,7 +9,7 @@ import { isInView, pixelOf } from "./painting.js";
 const MARKER = 22;
 const AREA_FOR_A_MARKER = 1500;
 const AREA_FOR_A_CAPTION = 13_000;
-const CAPTION_LINE = /\S.{0,17}(?:$|[_=]|(?= ))|\S.{0,17}/gu;
+const CAPTION_LINE = /\S.{0,19}(?:$|[_=]|(?= ))|\S.{0,19}/gu;
 const CAPTION_LINES = 3;
 const LINE_HEIGHT = 13;
 const TIGHT = 13; // A marker would hide a cluster whose points lie this near its centre, on average.
