@@ -7,7 +7,7 @@ import time
 from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka.consumer.offsets import Assignment
 from stream_cluster.worker.labeller.delivery import AtLeastOnce
-from stream_cluster.worker.models.log import Checkpoint
+from stream_cluster.worker.models.log import Checkpoint, ModelsLost
 from stream_cluster.worker.models.topic import ModelsTopic
 
 log = logging.getLogger(__name__)
@@ -43,5 +43,7 @@ class Checkpoints:
         try:
             async with asyncio.timeout(_TIMEOUT_S):
                 await models.append_notice(Checkpoint(assignment.group, assignment.topic_id, offsets))
+        except ModelsLost:
+            pass  # The worker's reader of the topic reports it, and ends the worker.
         except (StreamClusterError, TimeoutError) as error:
             log.warning("the offsets were not copied to %s: %s", models.name, str(error) or "no answer")
