@@ -30,15 +30,15 @@ _FIRST_ROWS, _FIRST_ROWS_PER_CLUSTER = 30_000, 100
 _FIRST_SHARE = 0.1  # Of a backlog, at most.
 _FEW_EVENTS = 1000  # A backlog of no more is taken whole, and a model of no more rows is not yet established.
 _MAJORITY = 2  # So many times as many events must have another length, so that an even mix changes nothing.
-_PERIODS, _SIGMAS = 8, 4
+_PERIODS, _NEIGHBOURS, _SIGMAS = 8, 30, 4
 
 
 def is_steady(rows: Floats) -> bool:
     """Whether rows in time order look alike throughout, by the nearest-neighbour test of Schilling (1986).
 
-    If they do, a row's nearest neighbour lies in the same period no more often than by chance.
+    If they do, a row's nearest neighbours lie in the same period no more often than by chance.
     """
-    if len(rows) <= _PERIODS:
+    if len(rows) <= _NEIGHBOURS:
         return True
     spread = np.abs(rows - np.median(rows, axis=0)).mean(axis=0)
     scaled = (rows - rows.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
@@ -47,19 +47,20 @@ def is_steady(rows: Floats) -> bool:
     scaled, periods = scaled[order], order * _PERIODS // len(rows)
     distances = (scaled**2).sum(axis=1) - 2 * scaled @ scaled.T
     np.fill_diagonal(distances, np.inf)
-    alike, chance = np.mean(periods[distances.argmin(axis=1)] == periods), 1 / _PERIODS
-    return bool(alike <= chance + _SIGMAS * math.sqrt(2 * chance * (1 - chance) / len(rows)))
+    alike = periods[np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]] == periods[:, None]
+    chance = 1 / _PERIODS
+    return bool(alike.mean() <= chance + _SIGMAS * math.sqrt(2 * chance * (1 - chance) / alike.size))
 
 
 def as_first(model: Model, replaced: Model | None) -> Model:
     """A model without a parent as the topic's first, or under unused ids in place of one of another length."""
     if replaced is None:
         return operator_actions.founded(model, uuid.uuid4().hex)
-    old, own = replaced.identity, model.identity
-    ids = tuple(old.next_id + each for each in own.ids)
-    changes = (*(Change("died", (each,), ()) for each in old.ids), *(Change("born", (), (each,)) for each in ids))
-    identity = replace(own, ids=ids, next_id=old.next_id + own.next_id, changes=changes)
-    return operator_actions.founded(replace(model, identity=identity, version=replaced.version + 1), old.lineage)
+    old = replaced.identity
+    model = operator_actions.recovered(model, old.lineage, replaced.version, old.next_id)
+    died = (Change("died", (each,), ()) for each in old.ids)
+    born = (Change("born", (), (each,)) for each in model.identity.ids)
+    return replace(model, identity=replace(model.identity, changes=(*died, *born)))
 
 
 class Bootstrap:

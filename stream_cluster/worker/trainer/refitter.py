@@ -40,7 +40,7 @@ class Refitter:
     ) -> RefitOutcome:
         """`progress` says up to where the outgoing model still labels. Returns the outcome as it really ended."""
         if outcome.model and progress:
-            await self._models.notify(progress)
+            await self._models.append_notice(progress)
         if outcome.model and not await self._models.publish(outcome.model):
             outcome = replace(outcome, model=None, verdict="another model was published while this one was fitted")
         self._telemetry.refit_finished(outcome)
