@@ -8,7 +8,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import Assignment
-from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, RECENT_ROWS, SIGNIFICANCE
+from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, LEAST_GAIN, RECENT_ROWS, SIGNIFICANCE
 from stream_cluster.training.sequential import OutlierAlarm, PairedTest
 from stream_cluster.training.tracker import Tracker
 
@@ -31,7 +31,7 @@ class Monitor:
         # A new row lies beyond all m earlier members of its cluster once in m + 1 times, whatever the distribution.
         unseen = len(model.ids) / max(model.rows, 1)
         self.alarm = OutlierAlarm(max(float(recent.outlier.sum()) / max(len(recent), 1), unseen / FACTOR))
-        self._standing_test = PairedTest()
+        self._standing_test, self._lasted = PairedTest(), model.rows
         self.alarm.since = self._standing_test.since = first
         self._restart_tracker_test()
 
@@ -42,7 +42,9 @@ class Monitor:
     @property
     def step(self) -> int:
         """How many rows may pass before the centres are out of date."""
-        return int(np.clip(self.half_life / FACTOR, FEWEST_MEMBERS, RECENT_ROWS))
+        # Long steps would hide a quick drift from the tracker, so a model earns them by lasting.
+        earned = max(LEAST_GAIN * self._lasted, FEWEST_MEMBERS * len(self._model.ids))
+        return int(np.clip(min(self.half_life / FACTOR, earned), FEWEST_MEMBERS, RECENT_ROWS))
 
     def carry_on(self, model: Model) -> None:
         """The current model has the same clusters as before, as the tracker moved them or under other names."""
@@ -52,6 +54,7 @@ class Monitor:
 
     def observe(self, rows: Floats, first: int, standing: Model | None) -> None:
         current = Assignment.of_rows(self._model, rows)
+        self._lasted += len(rows)
         self.alarm.observe(current.outlier, first, self._autocorrelation)
 
         tracked = Assignment.of(self._tracker.model(len(rows) / 2), current.points)

@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from stream_cluster import fit
 from stream_cluster.worker.arrivals import Arrivals
 from stream_cluster.worker.labeller import gate
+from stream_cluster.worker.models.log import ModelLog
 from stream_cluster.worker.models.schedule import Backlog, Progress, Schedule
 from stream_cluster.worker.trainer.bootstrap import is_steady
 from stream_cluster.worker.trainer.pace import Pace
@@ -42,7 +42,7 @@ def test_each_offset_gets_the_model_of_its_time_until_an_operator_steps_in(model
 
 class Models:
     def __init__(self, current):
-        self.current, self.log, self.notices = current, SimpleNamespace(schedule=Schedule()), []
+        self.current, self.log, self.notices = current, ModelLog(), []
 
     async def notify(self, notice):
         self.notices.append(notice)
