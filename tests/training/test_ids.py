@@ -59,7 +59,7 @@ def test_a_data_frames_columns_are_matched_by_name():
     frame = pd.DataFrame(rows_of(0, 1, 2), columns=["x", "y"])
     model = fit(frame, k=3)
     assert ids_at(fit(frame[["y", "x"]], previous=model), 0, 1, 2) == ids_at(model, 0, 1, 2)
-    with pytest.raises(UsageError, match="'z'"):
+    with pytest.raises(UsageError, match="'y'"):
         fit(frame.rename(columns={"y": "z"}), previous=model)
 
 
