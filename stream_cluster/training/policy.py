@@ -82,6 +82,7 @@ class RefitPolicy:
         self._alarm_rows = 0  # Likewise since the alarm.
         self._tracked_at = -math.inf  # The row at which the tracker last published.
         self._quiet_refits = self._failures = 0
+        self._full_refits = 0  # Those that had the rows to find a rare cluster.
         self._retry_time = -math.inf
         self._is_stale = False  # The monitor is that of an earlier model.
 
@@ -141,9 +142,12 @@ class RefitPolicy:
             return
         is_next = model.version == before.version + 1
         is_tracked = is_next and model.reason == "drift" and rival is not None and rival.kind == "tracked"
+        is_restored = rival is not None and rival.kind == "standing"
         if model.reason == "drift":
-            self._stand_by(before, now, is_restored=rival is not None and rival.kind == "standing")
-        elif not is_young(before) and not np.array_equal(model.scaler.spread, before.scaler.spread):
+            self._stand_by(before, now, is_restored=is_restored)
+        # Only a change that left the outgoing model with no events at all shows that it can be judged in another space.
+        is_rescaled = is_restored or (model.reason != "drift" and not is_young(before))
+        if is_rescaled and not np.array_equal(model.scaler.spread, before.scaler.spread):
             self._standing = None
         if model.reason in ("config", "import", "rollback"):
             self._standing, self._settled_at, self._quiet_refits = None, now, 0
@@ -209,6 +213,7 @@ class RefitPolicy:
             rival=rival,
             search=reason != "schedule" or self._quiet_refits % SEARCH_EVERY == 0,
             is_moving=self._is_moving,
+            is_settled=self._full_refits >= SEARCH_EVERY,
             on_drift=config.refit.on_drift,
             may_rescale=self._is_moving or window.held_since(self._changed_at) >= self.rows,
         )
@@ -228,6 +233,7 @@ class RefitPolicy:
             self._grown_at = max(self._grown_at, 2 * window.held_since(self._changed_at) * (outcome.reason == "growth"))
         if self._rival is not None:
             return
+        self._full_refits += 2 * outcome.rows >= JUDGED_ROWS
         self._quiet_refits = self._quiet_refits + 1 if outcome.model is None else 0
         if outcome.reason == "drift" and outcome.model is None and monitor and self._current:
             rows = window.held_since(monitor.alarm.since)

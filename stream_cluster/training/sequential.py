@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_cluster.clustering.arrays import Flags, Floats
-from stream_cluster.training.constants import FACTOR, PATIENCE, RAREST, RECENT_ROWS, SIGNIFICANCE
+from stream_cluster.training.constants import ENOUGH_MEMBERS, FACTOR, PATIENCE, RAREST, RECENT_ROWS, SIGNIFICANCE
 from stream_cluster.training.statistics import EVIDENCE
 
 
@@ -37,7 +37,7 @@ class OutlierAlarm:
         self._usual = max(usual, RAREST)
         self._evidence = 0.0
         self._hits = self._rows = 0  # Since the evidence last stood at zero.
-        self._silence = 0  # The rows since the last outlier.
+        self._lately = 0.0  # The rate among the newest rows.
         self._suspicious_at: float | None = None
 
     @property
@@ -46,7 +46,9 @@ class OutlierAlarm:
 
     def observe(self, is_outlier: Flags, first: int, autocorrelation: float) -> None:
         steps = (math.log(FACTOR) * is_outlier - (FACTOR - 1) * self._usual) / autocorrelation
-        self._silence = int(is_outlier[::-1].argmax()) if is_outlier.any() else self._silence + len(is_outlier)
+        keep = 1 - 1 / ENOUGH_MEMBERS
+        ages = np.flatnonzero(is_outlier[::-1])
+        self._lately = keep ** len(steps) * self._lately + (1 - keep) * float(np.sum(keep**ages))
         totals = self._evidence + np.cumsum(steps)
         lowest = int(totals.argmin())
         self._evidence = min(float(totals[-1] - min(totals[lowest], 0)), FACTOR * EVIDENCE)
@@ -69,7 +71,7 @@ class OutlierAlarm:
     def accept(self) -> None:
         """No better model was found: take the stream as it now is for the usual."""
         # To take a burst that has passed for the usual would hide the next change.
-        has_ceased = self._silence * self._hits > EVIDENCE * self._rows
+        has_ceased = 2 * self._lately < self._hits / max(self._rows, 1)
         self._learn(self._hits, self._rows, memory=1e9 if has_ceased else 1)
         self._evidence = 0.0
 

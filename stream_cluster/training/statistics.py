@@ -60,8 +60,9 @@ def _rise(is_hit: Flags, autocorrelation: float) -> Rise | None:
     evidence = np.add(rate_evidence(earlier, rate * starts), rate_evidence(later, rate * (rows - starts)))
     best = int(evidence.argmax())
     rise = Rise(0, int(starts[best]), earlier[best] / starts[best], later[best] / (rows - starts[best]))
-    # Every hit and every proposal had its try, so the bar is twice the usual.
-    return rise if evidence[best] >= 2 * EVIDENCE * autocorrelation and rise.after >= FACTOR * rise.before else None
+    # Every hit had its try at being the first of a rise, so the bar is twice the usual unless it was the very first.
+    bar = EVIDENCE * autocorrelation * (2 if earlier[best] else 1)
+    return rise if evidence[best] >= bar and rise.after >= FACTOR * rise.before else None
 
 
 def has_ceased(is_hit: Flags, autocorrelation: float) -> bool:

@@ -123,7 +123,7 @@ def _with_newcomers(evidence: Evidence, newcomers: list[Newcomer], since: int) -
             if absent:
                 ids = evidence.current.identity.ids
                 edit.drop(min(absent, key=lambda at: (slept.get(ids[at], np.inf), -attendance.absence[at])))
-            elif len(awake) > 1:
+            elif len(awake) > 1 and (newcomer.has_risen or not evidence.job.is_settled):
                 pair = _cheapest_pair(recent.model.centres, attendance.shares, np.array(awake))
                 # A place that only cuts one bell in two is better spent on any cluster that is really apart.
                 must_gain = not (newcomer.is_apart and separation(*map(evidence.anchored.members, pair)) < ONE_BELL)

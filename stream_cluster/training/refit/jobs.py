@@ -28,6 +28,7 @@ class RefitJob:
     rival: Rival | None = None  # It has passed its test, and only needs its ids.
     search: bool = True  # False: only take local steps from the current model.
     is_moving: bool = False
+    is_settled: bool = False  # Refits have had their chance to make room for the rare clusters that were always there.
     on_drift: bool = True
     may_rescale: bool = True  # False while a change is provisional.
 

@@ -14,8 +14,8 @@ from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.preprocessing.scaler import on_sphere
 from stream_cluster.training.assignment import NOBODY, Assignment
-from stream_cluster.training.constants import APART, ENOUGH_MEMBERS, FACTOR, FEWEST_MEMBERS, PROPOSALS, RECENT_ROWS
-from stream_cluster.training.statistics import Rise, find_rise, has_ceased, separation
+from stream_cluster.training.constants import APART, ENOUGH_MEMBERS, FACTOR, FAR, FEWEST_MEMBERS, PROPOSALS, RECENT_ROWS
+from stream_cluster.training.statistics import find_rise, has_ceased, separation
 
 _STEPS = 4  # Lloyd's steps for the proposals, among centres that stay where they are.
 
@@ -70,7 +70,13 @@ def _cells(rows: Assignment, seeds: Floats) -> Integers:
     """The seed that would take each row from the model, if any would."""
     metric = rows.model.options.metric
     seed, distance = nearest(rows.points, on_sphere(seeds, metric), metric)
-    return np.where(distance < rows.distance, seed, NOBODY)
+    seed[distance >= rows.distance] = NOBODY
+    # Far rows on a seed's side of the model are not its members, and it is the newest that say how far is far.
+    for position in range(len(seeds)):
+        if len(own := np.flatnonzero(seed == position)):
+            typical = np.median(rows.squared(distance[own[-FEWEST_MEMBERS:]]))
+            seed[own[rows.squared(distance[own]) > (FAR * FACTOR) ** 2 * typical]] = NOBODY
+    return seed
 
 
 def _joined(points: Floats, groups: list[Integers]) -> list[Integers]:
@@ -85,25 +91,33 @@ def _joined(points: Floats, groups: list[Integers]) -> list[Integers]:
 
 
 def _judged(rows: Assignment, is_inside: Flags, first: int, autocorrelation: float, fewest: int) -> Newcomer | None:
-    rise = find_rise(is_inside, autocorrelation)
-    since = max(rise.start if rise else 0, first)
-    members = since + np.flatnonzero(is_inside[since:])
-    if len(members) < fewest * autocorrelation or has_ceased(is_inside[since:], autocorrelation):
+    newest = np.flatnonzero(is_inside)[-FEWEST_MEMBERS * PROPOSALS :]
+    if not len(newest := newest[newest >= first]):
         return None
-    is_outside = rows.is_far[members].mean() > 0.5
-    if not (rise or is_outside):
-        return None
-    parent = int(np.bincount(rows.cluster[members] + 1).argmax()) - 1
+    parent, is_outside = int(np.bincount(rows.cluster[newest] + 1).argmax()) - 1, rows.is_far[newest].mean() > 0.5
     is_parents = (rows.member_of == parent) & ~is_inside
+    # A part of a cluster rises whenever the whole does, so it is measured against the rest of that cluster.
+    among = np.flatnonzero(is_inside | is_parents | is_outside)
+    rise = find_rise(is_inside[among], autocorrelation)
+    since = max(int(among[rise.start]) if rise else 0, first)
+    members = since + np.flatnonzero(is_inside[since:])
+    if (
+        not (rise or is_outside)
+        or len(members) < fewest * autocorrelation
+        or has_ceased(is_inside[since:], autocorrelation)
+    ):
+        return None
     rest = rows.points[since + np.flatnonzero(is_parents[since:])]
     is_apart = is_outside if len(rest) < FEWEST_MEMBERS else separation(rows.points[members], rest) >= APART
-    if is_apart or (rise and _adds_events(rise, is_parents)):
+    if is_apart or (rise and _adds_events(is_inside, is_parents, int(among[rise.first]), int(among[rise.start]))):
         return Newcomer(members, since, bool(is_apart), rise is not None)
     return None
 
 
-def _adds_events(rise: Rise, is_parents: Flags) -> bool:
+def _adds_events(is_inside: Flags, is_parents: Flags, first: int, start: int) -> bool:
     """Whether the rows are more events, and not those of a cluster that has moved: then its old side would empty."""
-    before = is_parents[rise.first : rise.start].mean() / (1 - rise.before)
-    after = is_parents[rise.start :].mean() / max(1 - rise.after, 1e-9)
-    return bool(before - after < (rise.after - rise.before) / 2 and after < 2 * before)
+    (inside, parents), (inside_now, parents_now) = (
+        (is_inside[part].mean(), is_parents[part].mean()) for part in (slice(first, start), slice(start, None))
+    )
+    before, after = parents / max(1 - inside, 1e-9), parents_now / max(1 - inside_now, 1e-9)
+    return bool(before - after < (inside_now - inside) / 2 and after < 2 * before)
