@@ -78,6 +78,7 @@ class RefitPolicy:
         self._watched_at = 0.0  # ... and when it last looked.
         self._changed_at = 0  # The first row since the last change ...
         self._settled_at = 0.0  # ... and when the current clusters began to serve.
+        self._restored_at = 0  # The rows before this are those of an accident, and show nothing of the stream.
         self._grown_at = 0  # With this many rows since the change, they have doubled.
         self._alarm_rows = 0  # Likewise since the alarm.
         self._tracked_at = -math.inf  # The row at which the tracker last published.
@@ -198,7 +199,8 @@ class RefitPolicy:
             sample = window.sample(since=window.arrived - ENOUGH_MEMBERS * clusters // 2)
         else:
             is_routine = reason in ("schedule", "growth", "drift")
-            sample = window.sample(most=max(JUDGED_ROWS, ENOUGH_MEMBERS * clusters) if is_routine else None)
+            most = max(JUDGED_ROWS, ENOUGH_MEMBERS * clusters) if is_routine else None
+            sample = window.sample(since=min(self._restored_at, window.arrived - self.rows_needed), most=most)
             self._last = _Mark(now, self._events, window.arrived)
         return RefitJob(
             reason,
@@ -229,6 +231,7 @@ class RefitPolicy:
         if outcome.changed_at is not None and outcome.model is not None:
             self._changed_at = max(outcome.changed_at, self._changed_at, 1)
             self._grown_at = 2 * max(window.held_since(self._changed_at), self.rows_needed)
+            self._restored_at = self._changed_at if self._rival else self._restored_at
         elif self._rival is None:
             self._grown_at = max(self._grown_at, 2 * window.held_since(self._changed_at) * (outcome.reason == "growth"))
         if self._rival is not None:
