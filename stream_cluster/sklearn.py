@@ -23,7 +23,7 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
 
     `n_clusters` is a number or "auto". `window` is how many of the newest rows `partial_fit` learns from. The others
     are the `[model]` options of the same name, and None leaves one at its default; so, unlike scikit-learn's `KMeans`,
-    this takes z-scores unless `scale="none"`.
+    this scales the columns unless `scale="none"`.
 
     Labels index `cluster_centers_`, which are in the input's units. A cluster that goes leaves its label to the next
     new one; `cluster_ids_[labels]` are the ids that are never used again. `model_` is the `Model` itself.

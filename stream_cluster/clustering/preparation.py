@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_cluster.clustering.algorithms.problem import Previous, Problem
+from stream_cluster.clustering.algorithms.problem import Problem
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.preprocessing.column_plan import ColumnPlan
@@ -104,4 +104,4 @@ def _started(
 
     centres = preprocessor.carry(start.centres, start.preprocessor)
     k = len(start.centres) if problem.options.k == "auto" and not problem.search else problem.k
-    return replace(problem, k=k, start=centres, previous=Previous(start.estimated, clusters))
+    return replace(problem, k=k, start=centres, current=clusters)

@@ -76,7 +76,7 @@ class ModelConfig(Section):
     batch_size: Whole | None = Field(None, ge=1)
     """Rows in a mini-batch. Default: sized to the number of clusters."""
     eps: Real | None = Field(None, gt=0)
-    """DBSCAN's neighbourhood radius, after scaling. Default: estimated."""
+    """DBSCAN's neighbourhood radius, after scaling. Default: each cluster gets the one that suits it."""
     min_samples: Whole | None = Field(None, ge=1)
     """How many rows within `eps` make a DBSCAN core point. Default: estimated."""
     linkage: Annotated[Literal["ward", "single", "complete", "average"], AnyCase] = "ward"

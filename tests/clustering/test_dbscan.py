@@ -3,7 +3,7 @@ import pytest
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score as agreement
 
-from stream_cluster import fit
+from stream_cluster import Model, fit
 from stream_cluster.clustering.algorithms import dbscan, prototypes
 from stream_cluster.errors import UsageError
 from tests.support.shapes import around, rings, scattered_centres
@@ -60,24 +60,33 @@ def test_an_estimated_eps_finds_clusters_among_noise(dimensions, metric):
 def test_one_cloud_is_one_cluster_and_says_so(dimensions):
     model = fit(np.random.default_rng(0).random((1000, dimensions)), algorithm="dbscan")
     assert len(model.ids) == 1
-    assert "lower model.eps" in model.warnings[0]
+    assert "small model.eps" in model.warnings[0]
 
 
 def test_the_estimates_give_the_same_clusters_when_set():
     rows, _ = rings(600)
     estimated = fit(rows, algorithm="dbscan")
     given = fit(rows, algorithm="dbscan", **estimated.estimated)
-    assert agreement(given.predict(rows).cluster, estimated.predict(rows).cluster) == 1
+    assert agreement(given.predict(rows).cluster, estimated.predict(rows).cluster) > 0.98
 
 
-def test_eps_is_steady_from_refit_to_refit():
-    model, estimates = None, []
+def test_the_clusters_are_the_same_from_refit_to_refit():
+    model = None
     for seed in range(12):
         model = fit(rings(600, seed)[0], algorithm="dbscan", previous=model)
         assert sorted(model.ids) == [0, 1]
-        estimates.append(model.estimated["eps"])
-    assert max(estimates) < 1.3 * min(estimates)
-    assert len(set(estimates)) <= 6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clusters_of_uneven_density_and_a_rare_one_are_found_in_noise(seed):
+    rng = np.random.default_rng(seed)
+    truth = np.repeat([0, 1, 2, 3, -1], [3000, 3000, 3000, 20, 300])
+    centres, spreads = np.array([[0, 0], [1, 0], [12, 0], [60, 60], [0, 0]]), np.array([0.1, 0.1, 1.5, 0.1, 0])
+    rows = centres[truth] + spreads[truth, None] * rng.normal(size=(len(truth), 2))
+    rows[truth == -1] = rng.uniform(-20, 30, (300, 2))
+    model = Model.from_bytes(fit(rows, algorithm="dbscan", scale="none").to_bytes())
+    assert sorted(model.predict(centres[:4]).cluster) == [0, 1, 2, 3] == sorted(model.ids)
+    assert agreement(model.predict(rows).cluster, truth) > 0.95
 
 
 @pytest.mark.parametrize("given", [{}, {"eps": 0.1, "min_samples": 40}])

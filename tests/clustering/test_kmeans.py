@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
@@ -137,7 +139,27 @@ def test_a_start_with_another_k_and_scale_is_resized(search, old_k):
     rows, _ = blobs(900, 3, 6, spread=50)
     model = fitted(rows, k=6, start=fitted(rows, k=old_k, scale="log"), search=search)
     assert len(model.ids) == 6
-    assert model.sse < 1.01 * fitted(rows, k=6).sse or not search
+    assert model.sse < 1.01 * fitted(rows, k=6 if search else 3).sse
+
+
+def test_a_fit_too_large_to_search_still_has_k_good_centres(monkeypatch):
+    rows, _ = blobs(3000, 20, 30, spread=2)
+    searched = fitted(rows, k=100)
+    monkeypatch.setattr("stream_cluster.clustering.algorithms.kmeans.starts._MOST_SUMMARY_WORK", 0)
+    model = fitted(rows, k=100)
+    assert len(model.ids) == 100
+    assert model.sse < 1.05 * searched.sse
+
+
+@pytest.mark.parametrize("options", [{"k": 10}, {"k": 10, "metric": "cosine"}])
+def test_a_fit_holds_about_one_copy_of_its_rows(options):
+    rows, _ = blobs(60_000, 64, 10)
+    fitted(rows[:3000], **options)
+    tracemalloc.start()
+    fitted(rows, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.4 * rows.nbytes
 
 
 def test_more_starts_never_do_worse_and_sometimes_better():

@@ -89,7 +89,7 @@ def test_what_is_not_a_model_is_refused_in_words(data, message):
         ("cosine", {"options": {"k": 2, "metric": "cosine", "later": 1}}, "option 'later'.*upgrade stream-cluster"),
         ("cosine", {"options": {"algorithm": "later"}}, "algorithm 'later'.*upgrade stream-cluster"),
         ("dbscan", {"prototypes": packed(np.ones((1, 2))), "owners": packed([99])}, "has no cluster"),
-        ("dbscan", {"eps": -1.0}, "negative"),
+        ("dbscan", {"eps": packed([-1.0])}, "negative"),
     ],
 )
 def test_parts_that_do_not_fit_together_are_refused(models, kind, changes, message):

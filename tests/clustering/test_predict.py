@@ -114,7 +114,7 @@ def test_predict_gives_ids_and_locate_gives_positions():
 def test_many_prototypes_label_by_their_owner_and_leave_noise_past_the_reach():
     model = fitted([[0.0], [10.0]], k=2, scale="none")
     model = replace(
-        model, predictor=Prototypes(model.centres, "euclidean", np.c_[[0.0, 5, 10]], np.array([1, 0, 1]), 1)
+        model, predictor=Prototypes(model.centres, "euclidean", np.c_[[0.0, 5, 10]], np.array([1, 0, 1]), np.ones(2))
     )
     labels = replace(model, radii=np.ones(2)).predict([[0.5], [5], [11], [7.5]])
     assert labels.cluster.tolist() == [1, 0, 1, -1]
@@ -165,9 +165,15 @@ def test_a_model_fitted_without_gaps_can_be_told_to_fill_them():
 
 
 def test_a_small_job_starts_no_thread(monkeypatch):
-    monkeypatch.setattr(threads, "ThreadPoolExecutor", None)
+    pool, asked = threads._pool, []
+    monkeypatch.setattr(threads, "available_cpus", lambda: 2)
+    monkeypatch.setattr(threads, "_pool", lambda: asked.append(True) or pool())
     rows, _ = blobs(8000, 16, 16)
-    fitted(rows, k=16).predict(rows)
+    model = fitted(rows, k=16)
+    model.predict(rows)
+    assert not asked
+    model.predict(np.tile(rows, (10, 1)))
+    assert asked
 
 
 def test_the_kernels_are_right_on_a_cpu_without_wide_vectors(tmp_path):

@@ -2,8 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from scipy.stats import zscore
 
+from stream_cluster.clustering.fit import fit_model
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.preprocessing.scaler import Scaler
+from stream_cluster.clustering.preprocessing.tails import Tails
+from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from tests.support.blobs import blobs, fitted, same_partition
@@ -148,3 +153,64 @@ def test_any_finite_rows_give_a_model_that_can_be_stored_and_used(metric, scale)
         assert model.shares.sum() == pytest.approx(1, abs=1e-6)
         assert -1 <= model.silhouette <= 1
         json.dumps(model.summary(), allow_nan=False)
+
+
+def groups_with_a_long_tail(count, seed=0):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(3, size=count)
+    return np.c_[10 * np.eye(3)[truth] + rng.normal(size=(count, 3)), rng.lognormal(6, 2, count)], truth
+
+
+def test_beyond_a_knee_each_doubling_adds_one_step():
+    scaler = Scaler(np.zeros(1), np.ones(1), tails=Tails(np.array([-1.0]), np.array([4.0]), np.array([2.0])))
+    rows, points = np.c_[[-7.0, -1, 0.3, 6, 10, 14, 18]], np.c_[[-5.0, -1, 0.3, 6, 8, 9, 10]]
+    np.testing.assert_array_equal(scaler.transform(rows), points)
+    np.testing.assert_array_equal(scaler.inverse(points), rows)
+
+
+def test_standard_is_a_true_z_score_even_of_a_long_tail():
+    rows, _ = groups_with_a_long_tail(5000)
+    np.testing.assert_allclose(fitted(rows, k=3, scale="standard").scaler.transform(rows), zscore(rows), atol=1e-9)
+
+
+def test_a_long_tail_takes_no_centre_in_any_unit():
+    rows, truth = groups_with_a_long_tail(5000)
+    labels = fitted(rows, k=3).predict(rows)
+    assert same_partition(labels.cluster, truth)
+    other = rows * [1e-6, 3, -1e4, 1e-9]
+    np.testing.assert_allclose(fitted(other, k=3).predict(other).distance, labels.distance, atol=0.01)
+
+
+def test_scalers_differ_after_a_change_of_unit_but_not_between_samples():
+    rows, _ = groups_with_a_long_tail(3000)
+    scaler = fitted(rows, k=1).scaler
+    for seed in range(1, 11):
+        assert not fitted(groups_with_a_long_tail(200, seed)[0], k=1).scaler.differs_from(scaler, rows)
+    for factors in ([5, 1, 1, 1], [0.001, 1, 1, 1], [0.1] * 4):
+        assert scaler.differs_from(fitted(rows * factors, k=1).scaler, rows * factors)
+
+
+def test_a_column_has_its_own_scale_and_weight():
+    settings = ["model.k=1", "model.columns.User.Income.scale=log", "model.columns.User.Income.weight=2"]
+    options = Config.load(None, [*settings, "model.columns.weight.scale=none"]).model
+    rows = [[0, 5, 1], [np.e**2 - 1, 7, 3]]
+    model = fit_model(rows, options, seed=0, features=FeatureSpec(3, ("User.Income", "weight", "age")))
+    model = Model.from_bytes(model.to_bytes())
+    np.testing.assert_allclose(model.scaler.transform(rows), [[-2, 5, -1], [2, 7, 1]])
+    assert model.options == options
+
+
+def test_an_unknown_column_is_named():
+    with pytest.raises(UsageError, match=r"'incme' is not among the features; did you mean income\?"):
+        Config.load(None, ["input.features=age,income", "model.columns={incme = {weight = 2}}"])
+    with pytest.raises(UsageError, match="'x' is not among the features"):
+        fitted([[1], [2]], k=1, columns={"x": {"weight": 2}})
+
+
+def test_a_cluster_that_holds_nearly_everything_is_reported():
+    rows, _ = blobs(1000, 2, 1)
+    assert fitted(rows, k=2).dominant_share is None
+    rows[:10] += 500
+    model = fitted(rows, k=2)
+    assert model.dominant_share == pytest.approx(0.99)
+    assert "one cluster holds 99.0% of the rows" in model.warnings[0]

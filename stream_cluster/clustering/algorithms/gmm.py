@@ -107,8 +107,8 @@ def _parameters(problem: Problem, dimensions: int) -> int:
 
 def _starts(problem: Problem) -> Iterator[tuple[Floats, Integers]]:
     """Centres and each point's cluster: from the current model, from k-means, then at random for `n_init`."""
-    if problem.start is not None and problem.previous is not None and len(problem.start) == problem.k:
-        cluster = problem.previous.clusters()
+    if problem.start is not None and problem.current is not None and len(problem.start) == problem.k:
+        cluster = problem.current()
         if np.array_equal(np.unique(cluster), np.arange(problem.k)):  # Else k-means finds the empty ones a new place.
             yield problem.start, cluster
             if not problem.search:

@@ -23,7 +23,7 @@ class Problem:
     options: ModelConfig
     rng: np.random.Generator  # The only source of chance.
     start: Floats | None = None  # The centres of the current model, however many it has.
-    previous: "Previous | None" = None  # The rest of that model.
+    current: Callable[[], Integers] | None = None  # That model's cluster, by position, for each point; -1 for noise.
     search: bool = True  # False: only take local steps from `start`.
     report: Callable[[Floats, float], None] | None = None  # Takes each iteration's centres and SSE.
 
@@ -51,14 +51,6 @@ class Solution:
     converged: bool = True
     warnings: tuple[str, ...] = ()
     estimated: dict[str, float] = field(default_factory=dict)  # Options that were left for the fit to choose.
-
-
-@dataclass(frozen=True, slots=True)
-class Previous:
-    """The current model, which has a scaled space of its own."""
-
-    estimated: dict[str, float]
-    clusters: Callable[[], Integers]  # Its cluster, by position, for each of the problem's points; -1 for noise.
 
 
 @dataclass(frozen=True, slots=True)

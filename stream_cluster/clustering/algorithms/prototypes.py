@@ -22,7 +22,7 @@ def choose_prototypes(
     *,
     least: int,
     anchors: Integers | None = None,
-    reach: float = np.inf,
+    reach: Floats | float = np.inf,
 ) -> Integers:
     """The indices of points that label all of `points` as `cluster` does, or of as many as a model has room for.
 

@@ -1,5 +1,6 @@
 """Each released format, as the next one. A migration takes and gives the plain map under `model`."""
 
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -35,7 +36,10 @@ def _from_1(model: Stored) -> Stored:
         predictor |= {"type": "mixture", **model["gaussians"]}
     elif model["prototypes"] is not None:
         predictor |= {"type": "prototypes", "prototypes": model["prototypes"], "owners": model["owners"]}
-        predictor["eps"] = model["reach"]
+        # There was one eps for all. The radii, a float for each cluster, give the shape.
+        shape, radii = model["radii"]
+        eps = model["reach"]
+        predictor["eps"] = None if eps is None else [shape, struct.pack("<d", eps) * (len(radii) // 8)]
     logged = model["scaler"]["logged"]  # How many of the first columns.
     if not 0 <= logged <= MAX_FEATURES:
         raise ValueError("the scaler is out of range")

@@ -72,7 +72,7 @@ class Prototypes(Struct, tag="prototypes"):
     centres: Array
     prototypes: Array
     owners: Array  # int64
-    eps: float | None
+    eps: Array | None
 
 
 class Mixture(Struct, tag="mixture"):

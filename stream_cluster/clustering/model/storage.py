@@ -1,6 +1,5 @@
 """Between a model's parts and its bytes, by way of `schema`."""
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -145,7 +144,7 @@ def _stored_predictor(predictor: Predictor) -> schema.Centroids | schema.Prototy
     centres = _packed(predictor.centres)
     match predictor:
         case Prototypes(targets=targets, owners=owners, eps=eps):
-            return schema.Prototypes(centres, _packed(targets), _packed(owners), None if eps == math.inf else eps)
+            return schema.Prototypes(centres, _packed(targets), _packed(owners), None if eps is None else _packed(eps))
         case Mixture(gaussians=gaussians):
             return schema.Mixture(centres, _packed(gaussians.log_weights), _packed(gaussians.whiteners))
     return schema.Centroids(centres)
@@ -155,8 +154,8 @@ def _loaded_predictor(stored: schema.Centroids | schema.Prototypes | schema.Mixt
     centres = _unpacked(stored.centres)
     match stored:
         case schema.Prototypes(prototypes=targets, owners=owners, eps=eps):
-            eps = math.inf if eps is None else eps
-            return Prototypes(centres, metric, _unpacked(targets), _unpacked(owners, np.int64), eps)
+            limits = None if eps is None else _unpacked(eps)
+            return Prototypes(centres, metric, _unpacked(targets), _unpacked(owners, np.int64), limits)
         case schema.Mixture(log_weights=log_weights, whiteners=whiteners):
             return Mixture(centres, Gaussians(centres.shape[1], _unpacked(log_weights), _unpacked(whiteners)))
     return Centroids(centres, metric)

@@ -25,7 +25,7 @@ class Centroids:
         return nearest(points, self.centres, self.metric)
 
     def label_writer(self, scaler: Scaler, ids: Integers, radii: Floats) -> LabelWriter:
-        return nearest_target_writer(self.centres, self.metric, scaler, ids, radii, np.inf)
+        return nearest_target_writer(self.centres, self.metric, scaler, ids, radii, np.full(len(ids), np.inf))
 
     def landmarks(self, position: int) -> Floats:
         return self.centres[position : position + 1]

@@ -18,12 +18,12 @@ _BLOCK_VALUES = 2048  # Rows are scaled a block at a time, so that they are stil
 
 
 def nearest_target_writer(
-    targets: Floats, metric: Metric, scaler: Scaler, ids: Integers, radii: Floats, eps: float
+    targets: Floats, metric: Metric, scaler: Scaler, ids: Integers, radii: Floats, eps: Floats
 ) -> LabelWriter:
-    """`ids` and `radii` have an entry for each target."""
+    """`ids`, `radii` and `eps` have an entry for each target."""
     # Numba finds the type of a plain tuple far sooner than that of a named one.
     layout = tuple(targets_of(as_rows(targets), metric == "manhattan"))
-    plan = (scaler.table, scaler.unit, layout, ids, radii, float(eps))
+    plan = (scaler.table, scaler.unit, layout, ids, radii, eps)
 
     def write(features: Floats, labels: Labels) -> bool:
         logged = with_logs(features, scaler.logged)
@@ -40,12 +40,12 @@ def _label_rows(
     target_fields: tuple[Any, ...],
     ids: Integers,
     radii: Floats,
-    eps: float,
+    eps: Floats,
     cluster: Integers,
     distance: Floats,
     outlier: Flags,
 ) -> bool:
-    """Overwrite the last three, and say whether every row was finite. `ids` and `radii` go by the targets."""
+    """Overwrite the last three, and say whether every row was finite. The three before go by the targets."""
     targets = Targets(*target_fields)
     block = TILE * max(1, _BLOCK_VALUES // (TILE * rows.shape[1]))
     scratch = np.empty((min(block, len(rows)), rows.shape[1]))
@@ -67,8 +67,8 @@ def _label_rows(
         for row in range(count):
             target, apart = np.uint64(index[row]), gaps[row]
             all_finite &= apart == apart
-            index[row] = NOISE if apart > eps else ids[target]
+            index[row] = NOISE if apart > eps[target] else ids[target]
             # A sentinel gives a row a direction too, which may happen to be an ordinary one.
             is_absurd = unit and lengths[row] > ABSURD
-            outlier[np.uint64(first + row)] = (apart > radii[target]) | (apart > eps) | is_absurd
+            outlier[np.uint64(first + row)] = (apart > radii[target]) | (apart > eps[target]) | is_absurd
     return all_finite

@@ -1,6 +1,5 @@
 """Clusters of any shape: a point belongs to the owner of the nearest prototype."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,14 +20,19 @@ class Prototypes:
     metric: Metric
     targets: Floats  # (p, d): the prototypes.
     owners: Integers  # (p,): each prototype's cluster.
-    eps: float = math.inf  # A point farther than this from every prototype is noise.
+    eps: Floats | None = None  # (k,): a point farther than this from its nearest prototype is noise.
+
+    @property
+    def _limits(self) -> Floats:
+        return np.full(len(self.owners), np.inf) if self.eps is None else self.eps[self.owners]
 
     def assign(self, points: Floats) -> tuple[Integers, Floats]:
         target, distance = nearest(points, self.targets, self.metric)
-        return np.where(distance > self.eps, NOISE, self.owners[target]), distance
+        return np.where(distance > self._limits[target], NOISE, self.owners[target]), distance
 
     def label_writer(self, scaler: Scaler, ids: Integers, radii: Floats) -> LabelWriter:
-        return nearest_target_writer(self.targets, self.metric, scaler, ids[self.owners], radii[self.owners], self.eps)
+        owners = self.owners
+        return nearest_target_writer(self.targets, self.metric, scaler, ids[owners], radii[owners], self._limits)
 
     def landmarks(self, position: int) -> Floats:
         own: Floats = self.targets[self.owners == position]
@@ -44,7 +48,13 @@ class Prototypes:
         moved_to[positions] = np.arange(len(positions))
         owners = moved_to[self.owners]
         is_kept = owners != NOISE
-        return replace(self, centres=self.centres[positions], targets=self.targets[is_kept], owners=owners[is_kept])
+        return replace(
+            self,
+            centres=self.centres[positions],
+            targets=self.targets[is_kept],
+            owners=owners[is_kept],
+            eps=None if self.eps is None else self.eps[positions],
+        )
 
     def joined(self, other: Self) -> Self:
         return replace(
@@ -52,6 +62,7 @@ class Prototypes:
             centres=np.concatenate([self.centres, other.centres]),
             targets=np.concatenate([self.targets, other.targets]),
             owners=np.concatenate([self.owners, other.owners + len(self.centres)]),
+            eps=None if self.eps is None or other.eps is None else np.concatenate([self.eps, other.eps]),
         )
 
     def check(self) -> None:
@@ -59,5 +70,5 @@ class Prototypes:
             raise ValueError("the prototypes do not match their owners or the centres in shape")
         if not np.array_equal(np.unique(self.owners), np.arange(len(self.centres))):
             raise ValueError("a prototype has no cluster, or a cluster no prototype")
-        if not self.eps >= 0:
-            raise ValueError("eps is negative")
+        if self.eps is not None and (self.eps.shape != (len(self.centres),) or self.eps.min() < 0):
+            raise ValueError("eps is negative, or does not match the clusters")

@@ -20,6 +20,8 @@ _SUMMARY_DIMENSIONS = 3
 _SECOND_SEARCH_BATCHES = 3
 _SECOND_SEARCH_ROUNDS = 8
 _SECOND_SEARCH_WORK = 2_000_000_000  # Rounds times the work of a pass.
+# Of one pass over a summary. Past it, as with thousands of wide centres, a search takes hours and gains a few percent.
+_MOST_SUMMARY_WORK = 10_000_000_000
 
 
 def default_batch_size(k: int) -> int:
@@ -60,6 +62,9 @@ def _placed(problem: Problem, start: Floats | None, batch_size: int, points: Flo
     if dimensions > _SUMMARY_DIMENSIONS:
         points, weights = mini_batch(points, weights, _SECOND_SEARCH_BATCHES * batch_size, k, rng)
     summary_size = max(_SUMMARY_POINTS_PER_CLUSTER * k, _FEWEST_SUMMARY_POINTS)
+    if summary_size * row_work(dimensions, k) > _MOST_SUMMARY_WORK:
+        start = summarise(points, weights, k, rng)[0] if start is None else start
+        return Search(points, weights, metric, rng, report).resize(start, k)
     summary = Search(
         *summarise(*mini_batch(points, weights, batch_size, k, rng), summary_size, rng), metric, rng, report
     )
