@@ -101,12 +101,16 @@ async def test_trouble_is_on_the_first_screen_of_a_phone():
 async def test_a_click_that_spans_a_refit_is_not_lost():
     telemetry = running(blobs(), k=3)
     async with dashboard_of(telemetry) as page:
+        # The next poll is held back, so that its answer comes while the button is down.
+        polls = asyncio.Queue()
+        await page.route(re.compile("api/dashboard"), lambda route: polls.put_nowait(route), times=1)
+        poll = await polls.get()
+        telemetry.model_seen(successor(telemetry.model, names=((1, "regulars"),)), replayed=False)
+        news = await poll.fetch()
         await page.locator(".roster button").nth(1).hover()
         await page.mouse.down()
-        telemetry.model_seen(successor(telemetry.model, names=((1, "regulars"),)), replayed=False)
-        async with page.expect_response(re.compile("api/dashboard")):
-            pass
-        await asyncio.sleep(0.1)
+        await poll.fulfill(response=news)
+        await asyncio.sleep(0.3)
         await page.mouse.up()
         await expect(page.locator('.roster [aria-pressed="true"]')).to_contain_text("regulars")
         await expect(page.locator('.means [aria-pressed="true"]')).to_contain_text("regulars")
