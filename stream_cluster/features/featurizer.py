@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_cluster.errors import UsageError
 from stream_cluster.features.codes import CODE_BITS, bucket_of, code_of
-from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.features.spec import MOST_CATEGORIES, FeatureSpec
 from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.kernels.decorators import entry
 from stream_cluster.kernels.memory import Integers
@@ -22,7 +22,6 @@ Floats = NDArray[np.float64]
 
 OTHER = "(other)"
 
-_MOST_CATEGORIES = 64  # Of one field.
 _COMMON_SHARE = 0.005
 _NOTABLE_SHARE = 0.02  # Well above the common share, so that a value on that edge is no reason for a new model.
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
@@ -64,7 +63,7 @@ class Featurizer:
     @classmethod
     def fit(cls, inputs: FeatureSpec, rows: Floats, weights: Floats) -> Self:
         named = () if inputs.hash_buckets else inputs.categorical
-        room = min((MAX_FEATURES - inputs.dimensions) // max(len(named), 1), _MOST_CATEGORIES)
+        room = min((MAX_FEATURES - inputs.dimensions) // max(len(named), 1), MOST_CATEGORIES)
         categories = tuple(
             _common(field, rows[:, column], weights, inputs.vocabulary, room)
             for column, field in enumerate(named, inputs.numeric)
@@ -109,19 +108,6 @@ class Featurizer:
         features = np.zeros((len(rows), self.dimensions))
         _expand(np.ascontiguousarray(rows), self._bounds, self._table, self.buckets, features)
         return features
-
-    def inverse(self, features: Floats) -> Floats:
-        """Rows that come close to these features: each categorical field has its likeliest value."""
-        if not self.inputs.categorical:
-            return features
-        numeric = self.inputs.numeric
-        if self.buckets:
-            return rows_of_buckets(features, numeric, len(self.inputs.categorical))
-        codes = [
-            np.array([*(category.code for category in categories), 0])[features[:, group].argmax(axis=1)]
-            for group, categories in zip(self.groups.values(), self.categories, strict=True)
-        ]
-        return np.column_stack([features[:, :numeric], *codes])
 
     def translate(self, features: Floats, source: "Featurizer") -> Floats:
         """The features that `source` gave, as this one would have them."""
@@ -205,13 +191,6 @@ def _spellings(name: str) -> list[str]:
         fraction = fraction.rstrip("0")
         return [f"{whole}.{fraction}{zeros}".removesuffix(".") for zeros in ("", "0", "00")]
     return [name.lower(), name.title(), name.upper()] if name.lower() in ("true", "false") else []
-
-
-def rows_of_buckets(features: Floats, numeric: int, fields: int) -> Floats:
-    """Rows with made-up codes, which hash into the fullest buckets of these features."""
-    buckets = features.shape[1] - numeric
-    fullest = np.argsort(-features[:, numeric:], axis=1, kind="stable")[:, np.arange(fields) % buckets]
-    return np.hstack([features[:, :numeric], np.floor((fullest + 0.5) / buckets * 2**CODE_BITS)])
 
 
 @entry

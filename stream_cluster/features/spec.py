@@ -10,6 +10,8 @@ from stream_cluster.features.values import Markers
 from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.limits import MAX_FEATURES
 
+MOST_CATEGORIES = 64  # With a feature each, in one field.
+
 _markers_of = cache(Markers.of)
 
 
@@ -64,6 +66,11 @@ class FeatureSpec:
     def dimensions(self) -> int:
         """The width of a row. The model's own is its featurizer's."""
         return self.numeric + len(self.categorical)
+
+    @property
+    def widest(self) -> int:
+        """The most features that a fit can make of a row. Memory is planned by this."""
+        return min(self.numeric + (self.hash_buckets or len(self.categorical) * (MOST_CATEGORIES + 1)), MAX_FEATURES)
 
     @property
     def markers(self) -> Markers:

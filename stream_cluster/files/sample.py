@@ -26,7 +26,7 @@ def read_sample(reader: Reader, seed: int, most_rows: int | None = None) -> Samp
     id_column = reader.selection.id
     # An id may be a whole text.
     id_bytes = int(reader.sample[id_column].estimated_size()) // len(reader.sample) if id_column else 0
-    usual_capacity = _MOST_BYTES // (8 * dimensions + max(_ID_BYTES, id_bytes))
+    usual_capacity = _MOST_BYTES // (8 * reader.selection.features.widest + max(_ID_BYTES, id_bytes))
     capacity = most_rows or usual_capacity
     # Pages that are never written take no memory.
     values, ids = np.empty((min(capacity, usual_capacity), dimensions)), np.empty(0, object)

@@ -289,7 +289,7 @@ class RefitPolicy:
 
     def _bound_window(self) -> None:
         refit = self._config.refit
-        most = min(refit.sample, max(WINDOW_NUMBERS // self._features.dimensions, self.rows_needed))
+        most = min(refit.sample, max(WINDOW_NUMBERS // self._features.widest, self.rows_needed))
         self._window.bound(refit.window, fewest=self.rows_needed, most=most)
 
     def _fewest_rows(self) -> int:

@@ -49,7 +49,12 @@ def test_common_values_get_a_feature_each_and_the_rare_share_one():
         featurizer.transform(rows_of("pro", "custom 7", "new", None)),
         [[5, 0, 1, 0], [5, 0, 0, 1], [5, 0, 0, 1], [5, np.nan, np.nan, np.nan]],
     )
-    np.testing.assert_array_equal(featurizer.inverse(np.array([[5, 0.3, 0.6, 0.1]])), rows_of("pro"))
+
+
+def test_no_fit_is_wider_than_the_bound_that_memory_is_planned_by():
+    for source in ({}, {"hash_buckets": 500}):
+        featurizer = learnt([f"plan {index}" for index in range(100)] * 3, **source)
+        assert featurizer.dimensions == featurizer.inputs.widest
 
 
 def test_centres_are_carried_between_vocabularies_and_hashes():

@@ -18,10 +18,6 @@ class Preprocessor:
     def transform(self, rows: Floats) -> Floats:
         return self.scaler.transform(self.featurizer.transform(as_rows(rows)))
 
-    def inverse(self, points: Floats) -> Floats:
-        """Rows that lie near these points."""
-        return self.featurizer.inverse(self.scaler.inverse(points))
-
     def carry(self, points: Floats, source: "Preprocessor") -> Floats:
         """The points of another model's space, in this one."""
         if source is self:

@@ -28,7 +28,7 @@ _TRANSCODED_RECORDS = 1024  # Formats other than msgpack are copied several time
 def block_records(config: Config, features: FeatureSpec) -> int:
     """How many records to take at a time, so that they and their rows stay in the CPU's cache."""
     most = BLOCK_RECORDS if config.input.format == "msgpack" else _TRANSCODED_RECORDS
-    return min(most, _BLOCK_NUMBERS // features.dimensions)
+    return min(most, _BLOCK_NUMBERS // features.widest)
 
 
 def stream_features(config: Config, model: Model) -> FeatureSpec:
