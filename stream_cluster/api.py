@@ -16,11 +16,21 @@ from stream_cluster.config import InputConfig, ModelConfig
 from stream_cluster.config.messages import explain
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.features.tables import columns_of, is_categorical, read_columns, read_table, vector_length
+from stream_cluster.features.tables import (
+    columns_of,
+    is_categorical,
+    is_texts,
+    read_columns,
+    read_table,
+    texts_in,
+    vector_length,
+)
 from stream_cluster.features.vocabulary import Vocabulary
+from stream_cluster.text.documents import documents
 from stream_cluster.training.ids.lineage import Clock, inherit
 
-_INPUT_OPTIONS = ("categorical", "hash_buckets", "missing", "missing_values")
+_INPUT_OPTIONS = ("categorical", "hash_buckets", "missing", "missing_values", "text", "embedder")
+_USUAL_TEXT = "text"
 
 
 def fit(
@@ -40,6 +50,9 @@ def fit(
     Any `[model]` option can be given by name, and so can `categorical`, `hash_buckets`, `missing` and `missing_values`
     of `[input]`. Unless `categorical` is given, the columns of text are categories.
 
+    A list of texts is embedded, and so is the column that `text` names, with the `embedder` if one is given. Where
+    `text` holds a text for each row, the rows are clustered and the texts only describe the clusters.
+
     With `previous`, the fit starts from that model, takes its options where none are given, and keeps the ids of the
     clusters that are still there. The same arguments give the same model. Raises `UsageError`, which is a `ValueError`.
     """
@@ -48,9 +61,50 @@ def fit(
     if previous is not None and not isinstance(previous, Model):
         raise UsageError(f"previous should be a Model, not {type(previous).__name__}; Model.load reads one from a file")
     reading = {key: options.pop(key) for key in _INPUT_OPTIONS if key in options}
-    chosen = options_for(previous, options if k is None else {"k": k, **options})
-    table, features = rows_for_fit(rows, previous and previous.features, reading)
-    return fit_with(table, chosen, seed=int(seed), features=features, previous=previous, weights=sample_weight)
+    given, fitted = options if k is None else {"k": k, **options}, previous.features if previous else None
+    chosen = options_for(previous, given)
+    table, features, texts = _rows_and_texts(rows, fitted, reading)
+    if features.embedder:
+        chosen = chosen.for_embeddings()
+    ids = None if texts is None else documents(range(len(texts)), texts_in(texts, features))
+    return fit_with(
+        table, chosen, seed=int(seed), features=features, previous=previous, weights=sample_weight, event_ids=ids
+    )
+
+
+def _rows_and_texts(table: Any, fitted: FeatureSpec | None, reading: dict[str, Any]) -> tuple[Floats, FeatureSpec, Any]:
+    """As `rows_for_fit`, with the column of texts if there is one."""
+    text = reading.pop("text", None)
+    if text is not None and not isinstance(text, str):
+        if not is_texts(text):
+            raise UsageError("text should be a column's name, or a text for each row")
+        rows, features = rows_for_fit(table, fitted, reading)
+        if len(text) != len(rows):
+            raise UsageError(f"there are {len(text):,} texts for {len(rows):,} rows")
+        return rows, features, text
+    text = text or (fitted.text if fitted and fitted.embedder else None)
+    if is_texts(table):
+        text = text or _USUAL_TEXT
+        columns = {text: table}
+    elif text is None:
+        return *rows_for_fit(table, fitted, reading), None
+    elif text not in (columns := columns_of(table, fitted.root if fitted else None) or {}):
+        raise UsageError(f"the rows have no column {text!r} to take the text from")
+    source = _source(reading | {"text": text})
+    if fitted and not fitted.embedder:
+        raise UsageError(
+            "the previous model was not made from text; to describe its clusters, pass a text for each row"
+        )
+    features = fitted.with_embedder(source.embedder) if fitted else FeatureSpec.of_text(source).under(source)
+    features = replace(features, text=text, vocabulary=Vocabulary())
+    return read_columns(columns, features, features.vocabulary), features, columns[text]
+
+
+def _source(reading: dict[str, Any]) -> InputConfig:
+    try:
+        return InputConfig(**reading)
+    except ValidationError as error:
+        raise UsageError(explain(error, InputConfig, {})) from None
 
 
 def options_for(previous: Model | None, given: dict[str, Any]) -> ModelConfig:
@@ -59,10 +113,7 @@ def options_for(previous: Model | None, given: dict[str, Any]) -> ModelConfig:
 
 def rows_for_fit(table: Any, fitted: FeatureSpec | None, reading: dict[str, Any]) -> tuple[Floats, FeatureSpec]:
     """The table's rows and what their columns are: as in `fitted`, if given. `reading` has options of `[input]`."""
-    try:
-        source = InputConfig(**reading)
-    except ValidationError as error:
-        raise UsageError(explain(error, InputConfig, {})) from None
+    source = _source(reading)
     given = {key: getattr(source, key) for key in reading if key in ("missing", "missing_values")}
     columns = columns_of(table, fitted.root if fitted else None)
     if fitted:

@@ -9,3 +9,4 @@ MAX_MEMORY_BYTES = MIB  # Of a model, for its remembered clusters, and again for
 MAX_NESTING = 32
 MAX_EXPANDED_BATCH_BYTES = 64 * MIB
 MAX_RETRIED_BATCH_BYTES = 1024 * MIB  # `dead-letters retry` holds nothing else, so it can open a larger one.
+MAX_TEXT_CHARACTERS = 1000  # The rest of a text is not read.

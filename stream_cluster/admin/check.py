@@ -14,13 +14,14 @@ from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.client.connection import Address
 from stream_cluster.kafka.errors import AccessDenied
-from stream_cluster.runtime.tasks import all_of
+from stream_cluster.runtime.tasks import all_of, in_daemon_thread
 from stream_cluster.worker import blueprints
 from stream_cluster.worker.blueprints import Blueprint
 from stream_cluster.worker.labeller.pipeline import stream_features
 from stream_cluster.worker.models import ownership
 from stream_cluster.worker.trainer.feeder import survey_of
 from stream_cluster.worker.trainer.sampler import between, newest, size_of
+from stream_cluster.worker.warm_up import warm_up_embedder
 
 _NEWEST_EVENTS = 200
 
@@ -85,7 +86,8 @@ class Checker:
                 await self._check(f"{title} topic", self._output(blueprint))
             await self._check("group", self._group())
             await self._check("model", self._models())
-            if has_input and self._client.known_partitions(self._source.name):
+            can_read = not config.input.embeds or await self._check("embedder", self._embedder())
+            if has_input and can_read and self._client.known_partitions(self._source.name):
                 await self._check("events", self._events())
         return self._report
 
@@ -172,6 +174,13 @@ class Checker:
             f"version {models.current.version}, {len(models.current.ids)} clusters"
             + ", pinned" * models.current.pinned,
         )
+
+    async def _embedder(self) -> tuple[Status, str]:
+        config = self._config
+        embedder = await in_daemon_thread(lambda: warm_up_embedder(config, self._model))
+        source = config.input.model_copy(update={"embedder": embedder.id.name})
+        self._config = config.model_copy(update={"input": source})
+        return "ok", embedder.id.name
 
     async def _events(self) -> tuple[Status, str]:
         config, name = self._config, self._source.name

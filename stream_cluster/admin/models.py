@@ -64,7 +64,7 @@ async def amend(client: KafkaClient, config: Config, successor: Callable[[Model,
 async def import_model(client: KafkaClient, config: Config, model: Model) -> Model:
     stream_features(config, model)
     if not config.model.examples:
-        model = replace(model, examples=((),) * len(model.ids))
+        model = model.without_examples()
     models = ModelsTopic(client, config)
     await models.provide()
     await models.catch_up()

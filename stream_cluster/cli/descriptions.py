@@ -30,6 +30,8 @@ def print_model(model: "Model") -> None:
         f"{summary['algorithm']}, {summary['metric']}, scale {summary['scale']}; "
         f"SSE {_number(summary['sse'])}, silhouette {summary['silhouette']:.2f}"
     )
+    if "embedder" in summary:
+        _line(f"Embedder: {summary['embedder']}")
     if summary["estimated"]:
         _line("Estimated: " + ", ".join(f"{name} = {_number(value)}" for name, value in summary["estimated"].items()))
     if (noise := 1 - sum(cluster["share"] for cluster in clusters)) > 1e-6 and model.options.traits.has_noise:
@@ -50,6 +52,8 @@ def print_model(model: "Model") -> None:
 def _print_cluster(cluster: dict[str, Any]) -> None:
     name = f' "{cluster["name"]}"' if cluster["name"] else ""
     _line(f"Cluster {cluster['id']}{name}: {_share(cluster['share'])}", bold=True)
+    if cluster.get("keywords"):
+        _line("  keywords: " + ", ".join(cluster["keywords"]))
     traits = cluster["distinctive"]
     values = [_mean(trait["value"], trait["kind"]) for trait in traits]
     feature_width = max((len(trait["feature"]) for trait in traits), default=0)
@@ -58,12 +62,14 @@ def _print_cluster(cluster: dict[str, Any]) -> None:
             f"  {trait['level']:4} {trait['feature']:{feature_width}}  {value:>{max(map(len, values))}}  "
             f"(overall {_mean(trait['overall'], trait['kind'])}, {trait['z']:+.1f} sd)"
         )
-    if not traits:
+    if not traits and "keywords" not in cluster:
         _line("  near the overall mean in every feature")
     for field, values in cluster["categories"].items():
         shares = [f"{each['value']} {each['share']:.0%} (overall {each['overall']:.0%})" for each in values]
         if shares:
             _line(f"  {field}: {', '.join(shares[:_CATEGORIES_SHOWN])}")
+    for text in cluster.get("texts", ()):
+        _line(f"  > {text}")
     examples = list(map(str, cluster["examples"]))
     if any(" " in example or "," in example for example in examples):  # Titles or texts, which would run together.
         for position, example in enumerate(examples):

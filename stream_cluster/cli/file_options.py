@@ -153,6 +153,8 @@ def _say_columns(reader: "Reader", *, with_advice: bool) -> None:
         say(f"Features ({chosen.features.numeric:,}): the vector {chosen.vector}")
     elif chosen.numeric:
         say(f"Features ({len(chosen.numeric):,}): {listed(chosen.numeric)}")
+    if chosen.text:
+        say(f"Text, {'to cluster on' if chosen.needs_text else 'for keywords'}: {chosen.text}")
     if chosen.categorical:
         buckets = chosen.features.hash_buckets
         kind = f"Hashed into {counted(buckets, 'feature')}" if buckets else f"Categories ({len(chosen.categorical):,})"
@@ -163,7 +165,7 @@ def _say_columns(reader: "Reader", *, with_advice: bool) -> None:
     if by_reason:
         say("Left out: " + "; ".join(f"{listed(columns)} ({reason})" for reason, columns in by_reason.items()))
     if with_advice and any(not reason.startswith(("not in", "--ignore")) for reason in by_reason):
-        say("  To use one, list it: numbers and dates in input.features, text in input.categorical.")
+        say("  To use one, list it: numbers and dates in input.features, others in input.categorical or input.text.")
 
 
 def _say_rows(reader: "Reader") -> None:
@@ -188,7 +190,8 @@ def account_of(reader: "Reader") -> dict[str, Any]:
         "rejected": tally.rejected.total(),
         "empty_rows": tally.empty_rows,
         "sampled": tally.sampled,
-        "used": [*([chosen.vector] if chosen.vector else chosen.numeric), *chosen.categorical],
+        "used": [*([chosen.vector] if chosen.vector else chosen.numeric), *chosen.categorical]
+        + [chosen.text] * chosen.needs_text,
         "left_out": chosen.left_out,
         "id": chosen.id,
         "rejections": [

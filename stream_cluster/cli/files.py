@@ -200,12 +200,18 @@ def _require_k(config: "Config") -> None:
 
 
 def _read_sample(config: "Config", file: Path, options: "ReadOptions", most: int | None) -> tuple["Reader", "Sample"]:
+    from stream_cluster.features.tables import embed
     from stream_cluster.files.sample import read_sample
 
     with reading(file, options, config, "Reading") as reader:
         rows = read_sample(reader, config.seed, most)
     if reader.tally.sampled:
         say(f"Learning from a uniform sample of {reader.tally.sampled:,} rows (see --sample).")
+    if (features := reader.selection.features).embedder:
+        texts = [document.text for document in rows.ids]
+        with progress_bar("Embedding") as show:
+            vectors = embed(texts, features, lambda done: show(f"{done:,} of {len(texts):,}", done / len(texts)))
+        rows.values[:, : features.numeric] = vectors
     return reader, rows
 
 

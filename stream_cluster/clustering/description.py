@@ -1,6 +1,7 @@
 """From the clusters that an algorithm found to a model: their radii, shares and profiles."""
 
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from stream_cluster.clustering.distances.silhouette import silhouette
 from stream_cluster.clustering.model.identity import Identity
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.model.profile import EventIds, Profile, overall_moments, typical_examples
+from stream_cluster.clustering.model.text_profile import TextProfile, text_profiles
 from stream_cluster.clustering.predictors.centroids import Centroids
 from stream_cluster.clustering.predictors.prototypes import Prototypes
 from stream_cluster.clustering.predictors.radii import nearest_first, outlier_radii
@@ -60,6 +62,7 @@ def describe(solution: Solution, preprocessed: Preprocessed, seed: int, event_id
         preprocessor=preprocessed.preprocessor,
         shares=mass / weights.sum(),
         examples=typical_examples(cluster, order, k, options.examples, preprocessed.kept, event_ids),
+        texts=text_profiles(cluster, order, k, options.examples, preprocessed.kept, event_ids),
         overall_mean=mean,
         overall_deviation=deviation,
         rows=len(preprocessed.rows),
@@ -80,7 +83,13 @@ def with_examples(model: Model, count: int, rows: Floats, event_ids: EventIds) -
     order = nearest_first(_to_own_centres(points, model.centres, cluster, model.options.metric))
     found = typical_examples(cluster, order, len(model.ids), count, None, event_ids)
     examples = tuple(new or old[:count] for new, old in zip(found, model.examples, strict=True))
-    return replace(model, examples=examples, options=model.options.model_copy(update={"examples": count}))
+    texts = tuple(
+        new if new.terms or new.examples else TextProfile(old.terms, old.examples[:count])
+        for new, old in zip_longest(
+            text_profiles(cluster, order, len(model.ids), count, None, event_ids), model.texts, fillvalue=TextProfile()
+        )
+    )
+    return replace(model, examples=examples, texts=texts, options=model.options.model_copy(update={"examples": count}))
 
 
 def _to_own_centres(points: Floats, centres: Floats, cluster: Integers, metric: Metric) -> Floats:

@@ -69,6 +69,10 @@ class InputConfig(Section):
     """Where in the event the fields are, such as Debezium's `payload.after`. Null there counts as a tombstone."""
     features: str | tuple[str, ...] = "features"
     """The field that holds the vector, or a list of fields that hold a number or a date each. Dots reach inside."""
+    text: str | None = Field(None, min_length=1)
+    """A field of text. Alone, it is embedded and clustered. Beside `input.features`, it only describes the clusters."""
+    embedder: str | None = Field(None, min_length=1)
+    """An ONNX sentence model: a folder, or a name on the Hugging Face hub. Default: the model's own, else MiniLM."""
     id: str = Field("id", min_length=1)
     """The field that is copied to the label as its `id`."""
     dimensions: Whole | None = Field(None, ge=1, le=MAX_FEATURES)
@@ -86,6 +90,11 @@ class InputConfig(Section):
     start: Annotated[Literal["earliest", "latest"], AnyCase] = "earliest"
     """Where a new consumer group starts."""
     schema_registry: RegistryConfig = RegistryConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_alone_needs_no_features(cls, settings: Any) -> Any:
+        return {"features": (), **settings} if isinstance(settings, dict) and settings.get("text") else settings
 
     @field_validator("features", mode="plain")
     @classmethod
@@ -118,7 +127,11 @@ class InputConfig(Section):
         )
         if total > MAX_FEATURES:
             raise Contradiction("features", f"makes {total:,} features, past the limit of {MAX_FEATURES:,}")
-        if not self.features and not self.categorical:
+        if self.embedder and not self.embeds:
+            raise Contradiction("embedder", "is for input.text alone: beside input.features, no text is embedded")
+        if self.embeds and (self.dtype or self.dimensions):
+            raise Contradiction("dtype" if self.dtype else "dimensions", "is for a vector: name it in input.features")
+        if not (self.features or self.categorical or self.text):
             raise Contradiction("features", "should name at least one field")
         if not isinstance(self.features, str):
             if self.dtype:
@@ -128,6 +141,10 @@ class InputConfig(Section):
         if FORMATS[self.format].needs_registry and not self.schema_registry.url:
             raise Contradiction("format", f"{self.format} needs input.schema_registry.url")
         return self
+
+    @property
+    def embeds(self) -> bool:
+        return bool(self.text and not self.features)
 
     def require_topic(self) -> str:
         if self.topic is None:

@@ -3,6 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -60,7 +61,7 @@ class ModelConfig(Section):
     k_max: Whole = Field(256, ge=1, le=MAX_CLUSTERS)
     """The most clusters that `"auto"` may choose."""
     metric: Annotated[Literal["euclidean", "cosine", "manhattan"], AnyCase] = "euclidean"
-    """How distance is measured. With k-means, `cosine` is spherical k-means and `manhattan` is k-medians."""
+    """The distance. With k-means, `cosine` is spherical k-means and `manhattan` k-medians. Embedded text: `cosine`."""
     scale: Scale = "auto"
     """`auto` is z-scores with long tails compressed, and `log` takes a signed log1p first. Under `cosine`: `none`."""
     columns: dict[str, ColumnConfig] | None = None
@@ -86,7 +87,7 @@ class ModelConfig(Section):
     outlier_quantile: Real = Field(0.999, gt=0, le=1)
     """An event farther out than this share of its cluster's members is an outlier."""
     examples: Whole = Field(3, ge=0, le=100)
-    """How many typical events' ids a model keeps for each cluster. With 0, the dashboard shows no id either."""
+    """How many typical events' ids and texts a model keeps for each cluster. With 0, the dashboard shows none."""
 
     @classmethod
     def of(cls, **options: Any) -> Self:
@@ -142,6 +143,13 @@ class ModelConfig(Section):
     @property
     def traits(self) -> Algorithm:
         return ALGORITHMS[self.algorithm]
+
+    def for_embeddings(self) -> Self:
+        """With the defaults that suit unit vectors: no scaling, and cosine where the algorithm takes it."""
+        given = {"scale": "none"} | {key: getattr(self, key) for key in self.model_fields_set}
+        with suppress(UsageError):
+            return self.of(**{"metric": "cosine"} | given)
+        return self.of(**given)
 
     def takes(self, option: str) -> bool:
         return option in self.traits.options or not algorithms_taking(option)

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import Field, PrivateAttr, SecretStr, ValidationError, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from stream_cluster.config import sources
@@ -52,7 +52,7 @@ class Config(BaseSettings):
     kafka: KafkaConfig = KafkaConfig()
     input: InputConfig = InputConfig()
     output: OutputConfig = OutputConfig()
-    model: ModelConfig = ModelConfig()
+    model: ModelConfig = Field(ModelConfig(), validate_default=True)
     refit: RefitConfig = RefitConfig()
     log: LogConfig = LogConfig()
     http: HttpConfig = HttpConfig()
@@ -87,6 +87,11 @@ class Config(BaseSettings):
     def reload(self) -> Self:
         """Read the same sources again."""
         return self.load(self._path, self._overrides)
+
+    @field_validator("model")
+    @classmethod
+    def _suits_the_input(cls, model: ModelConfig, info: ValidationInfo) -> ModelConfig:
+        return model.for_embeddings() if "input" in info.data and info.data["input"].embeds else model
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:

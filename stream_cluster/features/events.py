@@ -9,7 +9,7 @@ from stream_cluster.features.codes import code_of
 from stream_cluster.features.paths import ABSENT, find, index_of
 from stream_cluster.features.rejection import TOO_DEEP, Rejected, Rejection, describe
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.features.values import to_category, to_items, to_number
+from stream_cluster.features.values import to_category, to_items, to_number, to_text
 from stream_cluster.limits import MAX_FEATURES, MAX_NESTING
 
 NO_FEATURES = Rejection("missing", "the event has none of the features in input.features")
@@ -47,12 +47,31 @@ def find_vector(holder: Any, path: str, dtype: str | None) -> list[Any]:
     return to_items(vector, repr(path), dtype)
 
 
+def find_text(holder: Any, features: FeatureSpec) -> str:
+    """Empty if the event has none. One that is no map may be the text itself."""
+    return to_text(holder if type(holder) is str else find(holder, features.text or ""), features.markers)
+
+
+def _require_text(holder: Any, features: FeatureSpec) -> None:
+    if find_text(holder, features):
+        return
+    name, value = repr(features.text), holder if type(holder) is str else find(holder, features.text or "")
+    if value is ABSENT:
+        raise Rejected("missing", f"the event has no {name} (input.text): it is {describe(holder)}")
+    if type(value) is str:
+        raise Rejected("missing", f"{name} is {'one of input.missing_values' if value.strip() else 'empty'}")
+    raise Rejected("missing" if value is None else "wrong_type", f"{name} is {describe(value)}, not a text")
+
+
 def read_row(event: Any, features: FeatureSpec) -> list[float] | None:
-    """The event's row, None for a tombstone, or `Rejected`."""
+    """The event's row, None for a tombstone, or `Rejected`. Zeros stand where a text's vector is to go."""
     if (holder := find_root(event, features.root)) is None:
         return None
     markers = features.markers
-    if features.vector_field is not None:
+    if features.embedder:
+        _require_text(holder, features)
+        values, row = [0.0] * features.numeric, [0.0] * features.numeric
+    elif features.vector_field is not None:
         values = find_vector(holder, features.vector_field, features.dtype)
         if len(values) != features.numeric:
             raise Rejected(*wrong_length(features, len(values)))

@@ -9,6 +9,7 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features.values import Markers
 from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.limits import MAX_FEATURES
+from stream_cluster.text.embedder import EmbedderId, load_embedder
 
 MOST_CATEGORIES = 64  # With a feature each, in one field.
 
@@ -29,14 +30,18 @@ class FeatureSpec:
     root: str | None = None
     dtype: str | None = None
     titles: tuple[str, ...] | None = None  # For people, where columns go by position: nothing is matched by them.
+    text: str | None = None  # A field whose texts describe the clusters.
+    embedder: EmbedderId | None = None  # If set, the numbers are its vector of that text.
     # It goes with the rows to their fit, and is no part of a model.
     vocabulary: Vocabulary = field(default_factory=Vocabulary, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if (least := self.numeric + (self.hash_buckets or len(self.categorical))) > MAX_FEATURES:
             raise UsageError(f"{least:,} features are past the limit of {MAX_FEATURES:,}")
-        if self.dimensions < 1 or min(self.numeric, self.hash_buckets) < 0:
+        if not (self.dimensions or self.text) or min(self.numeric, self.hash_buckets) < 0:
             raise UsageError("there are no features to cluster on")
+        if self.embedder and not self.text:
+            raise UsageError("there is no text to embed")
         for names in (self.names, self.titles):
             if names is not None and len(names) != self.numeric:
                 raise UsageError(f"{len(names)} names were given for {self.numeric} features")
@@ -44,15 +49,30 @@ class FeatureSpec:
     @classmethod
     def of_input(cls, source: InputConfig, vector_length: int | None = None) -> Self | None:
         """The features that `source` describes, or None while its vector's length is unknown."""
+        if source.embeds:
+            return cls.of_text(source).under(source)
         length = (source.dimensions or vector_length) if isinstance(source.features, str) else len(source.features)
         return None if length is None else cls(length, None, source.categorical).under(source)
+
+    @classmethod
+    def of_text(cls, source: InputConfig) -> Self:
+        """The features of a text that is embedded. This loads the embedder."""
+        embedder = load_embedder(source.embedder)
+        return cls(embedder.dimensions, None, source.categorical, text=source.text, embedder=embedder.id)
+
+    def with_embedder(self, name: str | None) -> Self:
+        """The same features by way of a copy of their embedder, if one is named. Any other embedder is refused."""
+        if name and (mismatch := self._other_embedder(name)):
+            raise UsageError(mismatch)
+        return replace(self, embedder=load_embedder(name).id) if name else self
 
     def under(self, source: InputConfig) -> Self:
         """The same columns in the same order, read as `source` says, with an empty vocabulary."""
         given = source.features
         return replace(
-            self,
-            names=self.names if isinstance(given, str) else self.names or given,
+            self.with_embedder(source.embedder),
+            text=source.text,
+            names=self.names if isinstance(given, str) or self.embedder else self.names or given,
             vector_field=given if isinstance(given, str) else None,
             hash_buckets=(source.hash_buckets or 0) if self.categorical else 0,
             missing=source.missing,
@@ -79,7 +99,8 @@ class FeatureSpec:
     @property
     def column_names(self) -> list[str]:
         """A name for each column of a row, for people to read."""
-        positions = (f"{self.vector_field or 'features'}[{index}]" for index in range(self.numeric))
+        vector = self.text if self.embedder else self.vector_field or "features"
+        positions = (f"{vector}[{index}]" for index in range(self.numeric))
         return [*(self.names or self.titles or positions), *self.categorical]
 
     def path_of(self, name: str) -> str:
@@ -88,7 +109,14 @@ class FeatureSpec:
 
     def mismatch(self, source: InputConfig) -> str | None:
         """Say why a model with these features can't label the events that `source` describes, if it can't."""
-        if isinstance(source.features, str):
+        if self.embedder or source.embeds:
+            if not self.embedder:
+                return "the model was not made from text, but input.text is given without input.features"
+            if not source.embeds:
+                return f"the model embeds the text {self.text!r}, so it needs input.text and no input.features"
+            if source.embedder and (mismatch := self._other_embedder(source.embedder)):
+                return mismatch
+        elif isinstance(source.features, str):
             if self.vector_field not in (None, source.features):
                 return f"the model reads the vector {self.vector_field!r}, but input.features is {source.features!r}"
             if source.dimensions not in (None, self.numeric):
@@ -101,4 +129,11 @@ class FeatureSpec:
         if sorted(self.categorical) != sorted(source.categorical):
             given = list(source.categorical)
             return f"the model has the categories {list(self.categorical)}, but input.categorical is {given}"
+        return None
+
+    def _other_embedder(self, name: str) -> str | None:
+        if self.embedder is None:
+            return f"the model was not made from text, so it has no use for the embedder {name}"
+        if load_embedder(name).id != self.embedder:
+            return f"the model was made with the embedder {self.embedder.name}, and {name} is another"
         return None

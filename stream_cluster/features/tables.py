@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 
 from stream_cluster.errors import UsageError
 from stream_cluster.features.codes import code_of
-from stream_cluster.features.events import NO_FEATURES, read_row
+from stream_cluster.features.events import NO_FEATURES, find_root, find_text, read_row
 from stream_cluster.features.parsers import MICROSECONDS_PER_DAY
 from stream_cluster.features.paths import ABSENT, find
 from stream_cluster.features.rejection import Rejected, Rejection
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.features.values import Markers, to_category, to_days, to_number
+from stream_cluster.features.values import Markers, to_category, to_days, to_number, to_text
 from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.limits import MAX_NESTING
+from stream_cluster.text.embedder import embedder_of
 
 Floats = NDArray[np.float64]
 
@@ -31,17 +32,39 @@ _JUDGED_CELLS = 1000
 
 def read_events(events: Sequence[Any], features: FeatureSpec) -> tuple[Floats, dict[int, Rejection]]:
     """A row for each event, by the rules of a topic. One that has none gets zeros, and its cause under its index."""
-    if features.names is None and features.vector_field is None:
+    if features.names is None and features.vector_field is None and not features.embedder:
         features = replace(features, vector_field=_USUAL_VECTOR)
-    rows, rejections = np.zeros((len(events), features.dimensions)), {}
+    rows, rejections, texts = np.zeros((len(events), features.dimensions)), {}, {}
     for index, event in enumerate(events):
         try:
-            if (row := read_row(_plain(event), features)) is None:
+            if (row := read_row(event := _plain(event), features)) is None:
                 raise Rejected(*_DELETED)
             rows[index] = row
+            if features.embedder:
+                texts[index] = find_text(find_root(event, features.root), features)
         except Rejected as rejected:
             rejections[index] = rejected.rejection
+    if texts:
+        rows[list(texts), : features.numeric] = embed(list(texts.values()), features)
     return rows, rejections
+
+
+def embed(
+    texts: Sequence[str], features: FeatureSpec, on_progress: Callable[[int], None] | None = None
+) -> NDArray[np.float32]:
+    """The texts' vectors, by the embedder of the features. This takes a millisecond or more for each."""
+    assert features.embedder
+    return embedder_of(features.embedder).embed(texts, on_progress)
+
+
+def texts_in(column: Any, features: FeatureSpec) -> list[str]:
+    return [to_text(cell, features.markers) for cell in _cells(column)]
+
+
+def is_texts(table: Any) -> bool:
+    """Whether this is a list, an array or a series of texts."""
+    is_column = isinstance(table, list | tuple) or len(getattr(table, "shape", ())) == 1
+    return is_column and type(_first_value(table)) is str
 
 
 def note_names(vocabulary: Vocabulary, features: FeatureSpec, rows: Floats, holder_at: Callable[[int], Any]) -> None:
@@ -79,8 +102,10 @@ def read_table(table: Any, features: FeatureSpec) -> Any:
         for index, rejection in rejections.items():
             raise UsageError(f"event {index:,} can't be labelled: {rejection.message}")
         return rows
-    columns = columns_of(table)
-    if columns and (features.names or features.categorical or (features.vector_field or _USUAL_VECTOR) in columns):
+    if features.embedder and (isinstance(table, str) or is_texts(table)):
+        return read_columns({features.text or "": [table] if isinstance(table, str) else table}, features)
+    columns, is_named = columns_of(table), features.names or features.categorical or features.embedder
+    if columns and (is_named or (features.vector_field or _USUAL_VECTOR) in columns):
         return read_columns(columns, features)
     if features.missing_values:
         with suppress(TypeError, ValueError):
@@ -90,7 +115,7 @@ def read_table(table: Any, features: FeatureSpec) -> Any:
 
 def without_markers(rows: Floats, features: FeatureSpec) -> Floats:
     """The same rows, changed in place: NaN for each number that means "missing"."""
-    if features.markers.numbers and rows.ndim == 2:
+    if features.markers.numbers and rows.ndim == 2 and not features.embedder:
         numbers = rows[:, : features.numeric]
         numbers[np.isin(numbers, list(features.markers.numbers))] = np.nan
     return rows
@@ -98,14 +123,18 @@ def without_markers(rows: Floats, features: FeatureSpec) -> Floats:
 
 def read_columns(columns: dict[str, Any], features: FeatureSpec, vocabulary: Vocabulary | None = None) -> Floats:
     """The rows of a table's columns. Their categories and dates are noted in `vocabulary`, if a fit will need them."""
-    vector = features.vector_field or _USUAL_VECTOR
+    vector = (features.embedder and features.text) or features.vector_field or _USUAL_VECTOR
     has_vector = features.names is None or (vector in columns and not columns.keys() >= set(features.names))
     for name in (*([vector] if has_vector else features.names or ()), *features.categorical):
         if name not in columns:
             raise UsageError(f"the rows have no column {name!r}, which the model names; an array goes by position")
     rows = np.empty((len(next(iter(columns.values()))), features.dimensions), order="F")
     try:
-        if has_vector:
+        if features.embedder:
+            if "" in (contents := texts_in(columns[vector], features)):
+                raise UsageError(f"row {contents.index(''):,} has no text in the column {vector!r}")
+            rows[:, : features.numeric] = embed(contents, features)
+        elif has_vector:
             numeric = replace(features, categorical=(), hash_buckets=0, root=None, vector_field=vector)
             rows[:, : features.numeric] = read_table([{vector: cell} for cell in _cells(columns[vector])], numeric)
         for position, name in enumerate(() if has_vector else features.names or ()):

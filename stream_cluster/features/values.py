@@ -17,6 +17,7 @@ from stream_cluster.features import decimals
 from stream_cluster.features.parsers import MICROSECONDS_PER_DAY
 from stream_cluster.features.paths import ABSENT
 from stream_cluster.features.rejection import Rejected, describe
+from stream_cluster.text.documents import clipped
 
 _NUMBERS = frozenset({float, int, Decimal})
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[Tt ][0-9].*)?")
@@ -86,6 +87,12 @@ def to_category(value: Any, name: str, markers: Markers) -> str | None:
         raise Rejected("wrong_type", f"{name} is {describe(value)}, not a category's text")
     text = _as_text(value)
     return None if text in markers.texts else text
+
+
+def to_text(value: Any, markers: Markers) -> str:
+    """As much of a text as is read. Empty if it is missing, or is no text."""
+    text = clipped(value) if type(value) is str else ""
+    return "" if text in markers.texts else text
 
 
 def to_items(value: Any, name: str, dtype: str | None) -> list[Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -26,6 +27,7 @@ Result = TypeVar("Result")
 
 _SAMPLE_ROWS = 10_000
 _ROWS_NAMED = 1000
+_TEXT_ROWS = 256
 _MOST_THREADS = 16  # Past this the one thread that reads and writes sets the pace, and more only hold more blocks.
 
 
@@ -74,6 +76,8 @@ class Reader:
         self.header = table.header or first.cells.columns
         self.has_header = table.header is not None
         self._pieces = chain([lambda: first], table.pieces)
+        if self.selection.features.embedder:
+            self._pieces = chain.from_iterable(_in_slices(piece()) for piece in self._pieces)
 
     def read(self, work: Callable[[Rows], Result]) -> Iterator[tuple[Rows, Result]]:
         """Each block in order, with what `work` made of it on some thread. `tally` counts a block once it is left."""
@@ -115,6 +119,15 @@ def _with_paths_of(fitted: FeatureSpec, source: InputConfig) -> InputConfig:
     features = fitted.vector_field or fitted.names or source.features
     paths = {"root": fitted.root, "features": features, "categorical": fitted.categorical}
     return source.model_copy(update={key: paths[key] for key in paths.keys() - source.model_fields_set})
+
+
+def _in_slices(block: Block) -> Iterator[Piece]:
+    """A text's vector is far larger than the text, and slow to make."""
+    height = block.cells.height
+    for start in range(0, max(height, 1), _TEXT_ROWS):
+        cells, is_last = block.cells.slice(start, _TEXT_ROWS), start + _TEXT_ROWS >= height
+        faults = {row - start: fault for row, fault in block.faults.items() if 0 <= row - start < _TEXT_ROWS}
+        yield partial(Block, cells, faults, block.empty_rows * is_last, block.progress if is_last else None)
 
 
 def _sample_of(block: Block) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.files.columns.extraction import Rows, event_ids
+from stream_cluster.files.columns.extraction import Rows, ids_for_fit
 from stream_cluster.files.reader import Reader
 from stream_cluster.limits import MIB
 
@@ -21,7 +21,10 @@ class Sample:
 
 
 def read_sample(reader: Reader, seed: int, most_rows: int | None = None) -> Sample:
-    """Vitter's reservoir. The sample depends on the rows and the seed, and not on the file's format or blocks."""
+    """Vitter's reservoir. The sample depends on the rows and the seed, and not on the file's format or blocks.
+
+    Texts are not embedded yet, so that only the sample's need be.
+    """
     dimensions = reader.selection.features.dimensions
     id_column = reader.selection.id
     # An id may be a whole text.
@@ -32,7 +35,7 @@ def read_sample(reader: Reader, seed: int, most_rows: int | None = None) -> Samp
     values, ids = np.empty((min(capacity, usual_capacity), dimensions)), np.empty(0, object)
     random, seen = np.random.default_rng(seed), 0
     for rows, arriving in reader.read(Rows.usable_values):
-        arriving_ids = event_ids(rows, reader.selection, reader.tally.rows)
+        arriving_ids = ids_for_fit(rows, reader.selection, reader.tally.rows)
         room = min(max(capacity - seen, 0), len(arriving))
         if room:
             if seen + room > len(values):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream_cluster.config import Config
 from stream_cluster.features.decimals import Undecoded
-from stream_cluster.features.events import find_id, find_root, read_row
+from stream_cluster.features.events import find_id, find_root, find_text, read_row
 from stream_cluster.features.paths import find
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import note_names
@@ -21,6 +21,9 @@ from stream_cluster.formats.rows.plan import plan_for
 from stream_cluster.formats.serializer import LabelColumns
 from stream_cluster.formats.table import deserializer_for, serializer_for
 from stream_cluster.kernels.memory import Bytes, Integers
+from stream_cluster.runtime.tasks import in_daemon_thread
+from stream_cluster.text.documents import documents
+from stream_cluster.text.embedder import Embedder, embedder_of
 
 
 class Labels(Protocol):
@@ -52,6 +55,7 @@ class Codec:
         self._plan = plan_for(self._features, self._id)
         self._undecoded = Undecoded(self._features.names or ())
         self._converters: dict[str, Converter] = {}
+        self._embedder: Embedder | None = None
         self._make_room(0)
 
     async def prepare(self, data: Bytes, values: Integers, *, for_labels: bool = True) -> None:
@@ -77,6 +81,20 @@ class Codec:
             self._read_passed_on(data.data, values, events)
         self._reject_undecoded(data.data, values, events)
         return events
+
+    async def embed(self, data: Bytes, values: Integers, events: Events) -> None:
+        """Complete the rows of the block that was just decoded with the vectors of their texts, if they have such."""
+        if recorded := self._features.embedder:
+            self._embedder = self._embedder or await in_daemon_thread(lambda: embedder_of(recorded))
+            good = np.flatnonzero(events.status == OK)
+            vectors = await self._embedder.embed_in_thread(self._texts(data.data, values[good]))
+            events.rows[good, : self._features.numeric] = vectors
+
+    def event_ids(self, data: Bytes, values: Integers, events: Events) -> NDArray[np.object_]:
+        """The ids of the block's OK events, for a fit: as documents, where there is text."""
+        good = np.flatnonzero(events.status == OK)
+        ids = np.fromiter(map(events.id, good.tolist()), np.object_, len(good))
+        return documents(ids, self._texts(data.data, values[good])) if self._features.text else ids
 
     def note_names(self, data: Bytes, values: Integers, events: Events) -> None:
         """Add the categories of the block that was just decoded to the vocabulary of the features, for a fit."""
@@ -131,6 +149,8 @@ class Codec:
         ids, whole, passed_on = self._source.decode(
             data, np.ascontiguousarray(values), self._plan, rows, self._id_spans[:count], status
         )
+        if self._features.embedder:  # Beside the embedder's cost, that of parsing in Python is nothing.
+            rows[:], status[:], passed_on = 0, np.where(values[:, 0] < 0, TOMBSTONE, PASSED_ON), count
         return Events(rows, status, {}, ids, whole, {}), passed_on
 
     def _read_passed_on(self, data: memoryview, values: Integers, events: Events) -> None:
@@ -157,6 +177,9 @@ class Codec:
             if rejection := self._undecoded.rejection(self._holder(data, values[index])):
                 events.reject(index, rejection)
                 events.rows[index] = 0
+
+    def _texts(self, data: memoryview, spans: Integers) -> list[str]:
+        return [find_text(self._holder(data, span), self._features) for span in spans]
 
     def _holder(self, data: memoryview, span: Integers) -> Any:
         """Where the fields of an event that decoded are. None if only the kernel can read it, as it is so large."""

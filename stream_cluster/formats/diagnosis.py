@@ -20,6 +20,7 @@ from stream_cluster.formats.registry.wire import GLUE_ADVICE, is_glue
 _LOOKED_AT = 50
 _SUGGESTED_FIELDS = 8
 _MOST_PATHS = 10_000
+_SENTENCE_SPACES = 2
 # What change feeds and APIs put around their data. It often has the data's own field names.
 _METADATA = re.compile(
     r"before|old|schema|source|transaction|(my)?sqltypes?|usage|_?meta(data)?|headers?", re.IGNORECASE
@@ -71,7 +72,8 @@ def _parses(source: Deserializer, value: bytes) -> bool:
 
 
 def wanted_fields(source: InputConfig) -> tuple[str, ...]:
-    return (*((source.features,) if isinstance(source.features, str) else source.features), *source.categorical)
+    features = (source.features,) if isinstance(source.features, str) else source.features
+    return (*features, *source.categorical, *([source.text] if source.text else ()))
 
 
 def spelling_hint(source: InputConfig, holder: Any, absent: Sequence[str]) -> str | None:
@@ -81,7 +83,7 @@ def spelling_hint(source: InputConfig, holder: Any, absent: Sequence[str]) -> st
     for name in absent:
         siblings = [path for path in others if path.count(".") == name.count(".")]
         if near := difflib.get_close_matches(name.lower(), siblings, n=1, cutoff=0.75):
-            setting = "categorical" if name in source.categorical else "features"
+            setting = "categorical" if name in source.categorical else "text" if name == source.text else "features"
             return f"input.{setting} names {name!r}, which the events lack: did you mean {others[near[0]]}?"
     return None
 
@@ -106,15 +108,20 @@ def _field_hint(source: InputConfig, holder: Any) -> str | None:
     if isinstance(source.features, str):
         for path, value in paths.items():
             if isinstance(value, list) and value and all(type(item) in (int, float) for item in value):
-                advice = f"set input.features = {json.dumps(path)}{_first_item_note(path)}"
-                return f"there is a vector in another field: {advice}"
+                setting = f"input.features = {json.dumps(path)}{_first_item_note(path)}"
+                return f"there is a vector in another field: set {setting}"
     for path, value in paths.items():
         if isinstance(value, dict) and path.endswith(".0"):
             return f'the data may be in an array: set input.root = "{above}{path}"{_first_item_note(path)}'
+    texts = [path for path, value in paths.items() if type(value) is str and value.count(" ") >= _SENTENCE_SPACES]
+    advice = f"to cluster on the text, set input.text = {json.dumps(texts[0])}" if texts else None
+    if source.embeds:
+        return advice
     numbers = [path for path, value in paths.items() if type(value) in (int, float) and path != source.id]
     if measures := [path for path in numbers if not _NO_MEASURE.search(path)]:
-        return f"name the fields to use, such as input.features = {json.dumps(measures[:_SUGGESTED_FIELDS])}"
-    return None
+        hint = f"name the fields to use, such as input.features = {json.dumps(measures[:_SUGGESTED_FIELDS])}"
+        return f"{hint}; or, {advice}" if advice else hint
+    return advice
 
 
 def _first_item_note(path: str) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -59,7 +58,7 @@ class Dashboard:
     def _build(self, key: str, model: Model, versions: Sequence[Version], samples: Sequence[Sample]) -> _Scene:
         plane = plane_for(model, _rows_of(samples, model), self._scene.plane if self._scene else None)
         if not self._telemetry.shows_ids:  # A pinned model keeps those that it was fitted with.
-            model = replace(model, examples=((),) * len(model.ids))
+            model = model.without_examples()
         scene = {"key": key, **scene_of(model, plane), "lineage": lineage_of(versions)}
         return _Scene(key, model, plane, msgspec.Raw(to_json(scene)))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.model.profile import MOST_MEANS
-from stream_cluster.clustering.model.summary import distinctive_of, feature_kinds, shown_profile
+from stream_cluster.clustering.model.summary import distinctive_of, feature_kinds, keywords_of, shown_profile
 from stream_cluster.telemetry import id_text
 from stream_cluster.web.planes import Plane
 
@@ -22,6 +22,7 @@ def scene_of(model: Model, plane: Plane) -> dict[str, Any]:
     is_opaque = model.features.names is None and model.features.numeric > MOST_MEANS
     traits: list[list[dict[str, Any]]] = [[] for _ in model.ids] if is_opaque else distinctive_of(model)
     names, dormant = dict(model.identity.names), {each.id: each.since for each in model.identity.dormant}
+    keywords, texts = keywords_of(model), model.text_profiles
     places = plane.place_points(model.centres, model).tolist()
     clusters = [
         {
@@ -32,6 +33,8 @@ def scene_of(model: Model, plane: Plane) -> dict[str, Any]:
             "x": places[position][0],
             "y": places[position][1],
             "examples": [id_text(example) for example in model.examples[position][:_EXAMPLES]],
+            "keywords": keywords[position],
+            "texts": texts[position].examples[:_EXAMPLES],
             "traits": None if is_opaque else traits[position],
         }
         for position, cluster in enumerate(model.identity.ids)

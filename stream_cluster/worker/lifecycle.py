@@ -21,7 +21,7 @@ from stream_cluster.worker.live_config import LiveConfig
 from stream_cluster.worker.models import ownership
 from stream_cluster.worker.models.topic import ModelsTopic
 from stream_cluster.worker.trainer.trainer import Trainer
-from stream_cluster.worker.warm_up import warm_up_codec, warm_up_transport
+from stream_cluster.worker.warm_up import warm_up_codec, warm_up_embedder, warm_up_transport
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +84,11 @@ class _Run:
         self._is_replaying = False
         await models.refuse_if_lost(await models.stamps())
         await ownership.require_free(self._client, config, models, config.kafka.session_timeout + _EVICTION_S)
+        if config.input.embeds:
+            self._telemetry.waiting_for = "the embedder"
+            embedder = await in_daemon_thread(lambda: warm_up_embedder(config, models.current))
+            log.info("loaded the embedder", extra={"embedder": embedder.id.name})
+            self._telemetry.waiting_for = "the first model"
         if models.current:
             stream_features(config, models.current)
             self._on_model(models.current, is_new=False)

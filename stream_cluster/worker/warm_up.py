@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
 from stream_cluster.config.algorithms import ALGORITHMS
 from stream_cluster.features.spec import FeatureSpec
@@ -10,7 +11,9 @@ from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
 from stream_cluster.kafka.records.columns import Column, pack_headers
+from stream_cluster.text.embedder import Embedder, embedder_of, load_embedder
 from stream_cluster.worker.labeller.headers import HeaderFilter
+from stream_cluster.worker.labeller.pipeline import stream_features
 
 
 def warm_up_transport() -> None:
@@ -26,9 +29,17 @@ def warm_up_transport() -> None:
 
 
 def warm_up_codec(config: Config) -> None:
+    if config.input.embeds:  # Which embedder that takes may be for the model to say.
+        return
     features = FeatureSpec.of_input(config.input, vector_length=1)
     assert features
     Codec(config, features).warm_up()
+
+
+def warm_up_embedder(config: Config, model: Model | None) -> Embedder:
+    """Load the embedder that the config and the model agree on, which may mean a download."""
+    recorded = model and stream_features(config, model).embedder
+    return embedder_of(recorded) if recorded else load_embedder(config.input.embedder)
 
 
 def _warm_up_everything() -> None:

@@ -72,9 +72,10 @@ class Model(ModelParts):
     def predict(self, rows: Any) -> Labels:
         """Label an array of rows, a data frame, or events in the topic's shape. Raises `UsageError` on a bad one.
 
-        A data frame's columns are found by name, if the model's features have names.
+        A data frame's columns are found by name, if the model's features have names. A model that embeds text also
+        takes a list of texts.
         """
-        if type(rows) is not np.ndarray or self.features.missing_values:
+        if type(rows) is not np.ndarray or self.features.missing_values or self.features.embedder:
             rows = read_table(rows, self.features)
         return self.label(rows)
 
@@ -114,11 +115,13 @@ class Model(ModelParts):
             raise UsageError(f"can't write the model to {path}: {error.strerror}") from None
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
+    def load(cls, path: str | PathLike[str], *, embedder: str | None = None) -> Self:
+        """`embedder` says where the model's embedder is, if that has moved."""
         try:
             with Path(path).open("rb") as file:
-                return cls.from_bytes(file.read(MAX_MODEL_BYTES + 1))
+                model = cls.from_bytes(file.read(MAX_MODEL_BYTES + 1))
         except OSError as error:
             raise UsageError(f"can't read the model {path}: {error.strerror}") from None
         except UsageError as error:
             raise UsageError(f"{path}: {error}") from None
+        return model.reading(model.features.with_embedder(embedder)) if embedder else model

@@ -10,6 +10,7 @@ from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.simd import LARGEST
 from stream_cluster.clustering.model.identity import Identity
 from stream_cluster.clustering.model.profile import Example, Profile
+from stream_cluster.clustering.model.text_profile import TextProfile
 from stream_cluster.clustering.predictors.dendrogram import Dendrogram
 from stream_cluster.clustering.predictors.mixture import Mixture
 from stream_cluster.clustering.predictors.predictor import Predictor
@@ -31,6 +32,7 @@ class ModelParts:
     shares: Floats
     examples: tuple[tuple[Example, ...], ...]  # The ids of the most typical events, or else their row numbers.
     profile: Profile | None = None  # Format 1 had none.
+    texts: tuple[TextProfile, ...] = ()  # Empty where the events have no text.
 
     # Of the fit as a whole.
     overall_mean: Floats  # Of the rows that were fitted, after scaling. Under cosine, stretched as the centres are.
@@ -69,6 +71,7 @@ class ModelParts:
             shares=self.shares[positions],
             examples=tuple(self.examples[position] for position in positions),
             profile=self.profile and self.profile.subset(positions),
+            texts=self.texts and tuple(self.texts[position] for position in positions),
             dendrogram=None,
         )
 
@@ -82,7 +85,18 @@ class ModelParts:
             shares=np.concatenate([self.shares, other.shares]),
             examples=self.examples + other.examples,
             profile=self.profile and other.profile and self.profile.joined(other.profile),
+            texts=(self.texts or other.texts) and self.text_profiles + other.text_profiles,
         )
+
+    @property
+    def text_profiles(self) -> tuple[TextProfile, ...]:
+        """One for each cluster, even without text."""
+        return self.texts or (TextProfile(),) * len(self.radii)
+
+    def without_examples(self) -> Self:
+        """With no event's id or text."""
+        texts = tuple(TextProfile(each.terms) for each in self.texts)
+        return replace(self, examples=((),) * len(self.radii), texts=texts)
 
     def check(self) -> None:
         """Raise ValueError unless the parts fit together. The kernels rely on this to stay within their arrays."""
@@ -110,6 +124,7 @@ class ModelParts:
             "the predictor does not match the algorithm": isinstance(self.predictor, Mixture)
             != self.options.traits.has_probability,
             "the examples do not match the clusters": len(self.examples) != clusters,
+            "the texts do not match the clusters": len(self.text_profiles) != clusters,
             "the scaler does not match the metric": scaler.unit != (self.options.metric == "cosine"),
             "a number is not finite": not np.isfinite(numbers).all(),
             "a centre is out of range": any(np.abs(array).max() > 2 * LARGEST for array in positions),

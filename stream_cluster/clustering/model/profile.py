@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.kernels.jit import kernel
+from stream_cluster.text.documents import id_of
 
 Example = str | int | float
 EventIds = Sequence[Any] | NDArray[Any]
@@ -101,7 +102,7 @@ def _distinct(rows: Integers, event_ids: EventIds | None, count: int) -> tuple[E
     for row in rows.tolist():
         if len(examples) == count:
             break
-        if (event_id := row if event_ids is None else event_ids[row]) is not None:
+        if (event_id := row if event_ids is None else id_of(event_ids[row])) is not None:
             examples[_example(event_id)] = None
     return tuple(examples)
 

@@ -23,6 +23,11 @@ class Array(Struct, array_like=True):
     data: bytes
 
 
+class Embedder(Struct):
+    name: str
+    digest: str
+
+
 class Inputs(Struct):
     numeric: int
     names: tuple[str, ...] | None
@@ -34,6 +39,8 @@ class Inputs(Struct):
     root: str | None = None
     dtype: Literal["float16", "float32", "float64"] | None = None
     titles: tuple[str, ...] | None = None
+    text: str | None = None
+    embedder: Embedder | None = None
 
 
 class Category(Struct):
@@ -91,6 +98,11 @@ class Profile(Struct):
     means: Array
     overall: Array
     features: Array | None  # int64
+
+
+class TextProfile(Struct):
+    terms: dict[str, Share]
+    examples: tuple[str, ...]
 
 
 class Change(Struct):
@@ -158,3 +170,4 @@ class Model(Struct):
     converged: bool
     warnings: tuple[str, ...]
     estimated: dict[str, float]
+    texts: tuple[TextProfile, ...] = ()

@@ -14,6 +14,7 @@ from stream_cluster.clustering.model.identity import Identity
 from stream_cluster.clustering.model.migrations import MIGRATIONS
 from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.model.profile import Profile
+from stream_cluster.clustering.model.text_profile import TextProfile
 from stream_cluster.clustering.predictors.centroids import Centroids
 from stream_cluster.clustering.predictors.dendrogram import Dendrogram
 from stream_cluster.clustering.predictors.mixture import Mixture
@@ -100,6 +101,7 @@ def _stored(model: ModelParts) -> schema.Model:
             schema.Tails(*map(_packed, (tails.low, tails.high, tails.step))) if (tails := scaler.tails) else None,
         ),
         profile=_stored_profile(model.profile) if model.profile else None,
+        texts=_converted(model.texts, tuple[schema.TextProfile, ...]),
         predictor=_stored_predictor(model.predictor),
         dendrogram=schema.Dendrogram(*map(_packed, (tree.merges, tree.leaf_shares, tree.leaf_clusters)))
         if tree
@@ -126,6 +128,7 @@ def _loaded(stored: schema.Model, build: Callable[..., Loaded]) -> Loaded:
             ),
         ),
         profile=stored.profile and _loaded_profile(stored.profile),
+        texts=_converted(stored.texts, tuple[TextProfile, ...]),
         predictor=_loaded_predictor(stored.predictor, options.metric),
         dendrogram=tree
         and Dendrogram(_unpacked(tree.merges), _unpacked(tree.leaf_shares), _unpacked(tree.leaf_clusters, np.int64)),

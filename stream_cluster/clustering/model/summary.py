@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.model.profile import Profile
+from stream_cluster.text.keywords import keywords
 
 _NOTABLE_Z = 0.25  # A centre nearer than this to the overall mean does not set its cluster apart.
 _MOST_DISTINCTIVE = 6
@@ -29,6 +30,9 @@ def summary_of(model: ModelParts) -> dict[str, Any]:
         }
         for position, (cluster, distinctive) in enumerate(zip(model.identity.ids, distinctive_of(model), strict=True))
     ]
+    for cluster, words, own in zip(clusters, keywords_of(model), model.texts, strict=False):
+        cluster |= {"keywords": words, "texts": list(own.examples)}
+    embedder = model.preprocessor.featurizer.inputs.embedder
     return {
         "version": model.version,
         "algorithm": model.options.algorithm,
@@ -38,10 +42,16 @@ def summary_of(model: ModelParts) -> dict[str, Any]:
         "estimated": dict(model.estimated),
         "warnings": list(model.warnings),
         "features": model.preprocessor.featurizer.names,
+        **({"embedder": embedder.name} if embedder else {}),
         "means": profile.overall.tolist() if profile else None,
         "clusters": clusters,
         "changes": [change.summary() for change in model.identity.changes],
     }
+
+
+def keywords_of(model: ModelParts) -> list[list[str]]:
+    """For each cluster, the words that set its texts apart, the most telling first."""
+    return keywords([each.terms for each in model.text_profiles])
 
 
 def shown_profile(model: ModelParts) -> Profile:
@@ -63,6 +73,9 @@ def distinctive_of(model: ModelParts) -> list[list[dict[str, Any]]]:
     """For each cluster, the features that set it apart, the most telling first."""
     names, kinds, profile = model.preprocessor.featurizer.names, feature_kinds(model), shown_profile(model)
     origins, overall, found = model.preprocessor.featurizer.origins, profile.overall.tolist(), []
+    inputs = model.preprocessor.featurizer.inputs
+    # Beside words, a vector's coordinates tell a reader nothing.
+    unnamed = inputs.numeric if inputs.embedder or (model.texts and not (inputs.names or inputs.titles)) else 0
     for position, deviations in enumerate(model.deviations):
         features = profile.features_of(position)
         traits: list[dict[str, Any]] = []
@@ -73,7 +86,7 @@ def distinctive_of(model: ModelParts) -> list[list[dict[str, Any]]]:
             z = float(deviations[feature])
             if abs(z) < _NOTABLE_Z or len(traits) == _MOST_DISTINCTIVE:
                 break
-            if z < 0 and origins[feature].field in telling:
+            if feature < unnamed or (z < 0 and origins[feature].field in telling):
                 continue
             trait = {"feature": names[feature], "kind": kinds[feature], "level": _level(z, value, overall[feature])}
             traits.append(trait | {"z": z, "value": value, "overall": overall[feature]})

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from numpy.typing import NDArray
 
 from stream_cluster.features.codes import code_of
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.features.tables import without_markers
-from stream_cluster.features.values import Markers, to_category
+from stream_cluster.features.tables import embed, without_markers
+from stream_cluster.features.values import Markers, to_category, to_text
 from stream_cluster.files.columns.kinds import quoted
 from stream_cluster.files.columns.selection import Selection
 from stream_cluster.files.dates import days_of
 from stream_cluster.files.numbers import is_number, to_lists, to_numbers, unpacked
 from stream_cluster.files.readers.table import Block
+from stream_cluster.text.documents import documents
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))\.0+$"  # As pandas saves whole numbers beside an empty cell.
@@ -33,12 +35,16 @@ class Rows:
     rejections: dict[int, tuple[str, str]] = field(default_factory=dict)
     categories: dict[str, pl.Series] = field(default_factory=dict)  # By field, as text; null where missing.
     plain: set[str] = field(default_factory=set)  # The columns in which every cell is a finite number.
+    texts: list[str] = field(default_factory=list)  # If there is a column of text; empty where missing.
 
     def __len__(self) -> int:
         return len(self.usable)
 
     def usable_values(self) -> NDArray[np.float64]:
         return self.values[self.usable] if self.rejections else self.values
+
+    def usable_texts(self) -> list[str]:
+        return list(compress(self.texts, self.usable))
 
     def reject(self, where: NDArray[np.bool_], cause: str, detail: Callable[[int], str] | None = None) -> None:
         """A row keeps the first cause that it is given."""
@@ -53,6 +59,10 @@ def extract(block: Block, selection: Selection) -> Rows:
     for row, fault in block.faults.items():
         rows.rejections[row], rows.usable[row] = (fault.partition(":")[0], fault), False
     may_lack = features.missing == "mean"
+    if selection.text:
+        rows.texts = [to_text(cell, features.markers) for cell in as_text(block.cells[selection.text]).to_list()]
+        if selection.needs_text:
+            rows.reject(np.array([not text for text in rows.texts], np.bool_), f"{selection.text} has no text")
     if selection.vector:
         _read_vectors(rows, block.cells[selection.vector], features, may_lack)
     else:
@@ -64,9 +74,17 @@ def extract(block: Block, selection: Selection) -> Rows:
         distinct = texts.drop_nulls().unique()
         codes = pl.Series([code_of(name, text) for text in distinct], dtype=pl.Float64)
         rows.values[:, features.numeric + position] = _mapped(texts, distinct, codes).to_numpy()
-    if may_lack:
+    if may_lack and not selection.needs_text:
         rows.reject(np.logical_and.reduce(np.isnan(rows.values), axis=1), "it has none of the features")
     return rows
+
+
+def complete_values(rows: Rows, features: FeatureSpec) -> NDArray[np.float64]:
+    """The usable rows, with their texts embedded if the features ask for that."""
+    values = rows.usable_values()
+    if features.embedder:
+        values[:, : features.numeric] = embed(rows.usable_texts(), features)
+    return values
 
 
 def note_names(rows: Rows, features: FeatureSpec) -> None:
@@ -183,6 +201,12 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Binary:
         return cells.bin.encode("hex")
     return cells.dt.to_string() if cells.dtype == pl.Duration else cells.cast(pl.String)
+
+
+def ids_for_fit(rows: Rows, selection: Selection, rows_before: int) -> NDArray[Any]:
+    """As `event_ids`, but as documents where there is text."""
+    ids = event_ids(rows, selection, rows_before)
+    return documents(ids, rows.usable_texts()) if selection.text else ids
 
 
 def event_ids(rows: Rows, selection: Selection, rows_before: int) -> NDArray[Any]:

@@ -38,6 +38,8 @@ class Selection:
     dates: dict[str, Order]  # Those of `numeric` that hold dates, and have no decimal mark.
     from_csv: bool  # Every cell is text, whatever it was before the file was saved.
     notes: tuple[str, ...]
+    text: str | None
+    needs_text: bool  # It is to be embedded, here or by a worker.
 
 
 def select(
@@ -60,6 +62,9 @@ class _Selector:
         self.category_fields = fitted.categorical if fitted else source.categorical
         wanted_by = "the model" if fitted else "input.categorical"
         self.categorical = tuple(self._require(name, wanted_by) for name in self.category_fields)
+        self.embeds = bool(fitted.embedder) if fitted else source.embeds
+        self.text_field = (source.text or fitted.text if self.embeds else None) if fitted else source.text
+        self.text = self.text_field and self._require(self.text_field, "input.text" if source.text else wanted_by)
 
     def _ignored(self) -> list[str]:
         parts = [[name] if self.names.find(name) else name.split(",") for name in self.options.ignore]
@@ -77,9 +82,10 @@ class _Selector:
     def selection(self) -> Selection:
         asked = self.source.features
         wanted = (self.fitted.names if self.fitted else None) or (None if isinstance(asked, str) else asked)
-        if self.fitted and not self.fitted.numeric:
+        if self.embeds or (self.fitted and not self.fitted.numeric):
             wanted = ()
         wanted_by = "the model" if self.fitted and self.fitted.names else "input.features"
+        wanted_by = "input.text" if self.embeds else wanted_by
         vector, numeric = None, []
         if wanted is not None and not self._goes_by_position(wanted):
             numeric = [self._require(name, wanted_by) for name in wanted]
@@ -95,7 +101,8 @@ class _Selector:
             vector, numeric = self._plain_choice()
 
         count = self._vector_length(vector) if vector else len(numeric)
-        self._check_count(count, wanted, vector or listed(numeric))
+        if not self.embeds:
+            self._check_count(count, wanted, vector or listed(numeric))
         names = wanted if wanted is not None else tuple(numeric) if self.table.header and not vector else None
         features = self._features(count, names)
         if numeric and names is None and not self.fitted:
@@ -117,6 +124,8 @@ class _Selector:
             dates,
             self.table.separator is not None,
             tuple(self.notes),
+            self.text,
+            self.embeds,
         )
 
     def _features(self, count: int, names: tuple[str, ...] | None) -> FeatureSpec:
@@ -126,19 +135,14 @@ class _Selector:
             given = {
                 key: getattr(source, key) for key in {"missing", "missing_values", "dtype"} & source.model_fields_set
             }
-            return replace(fitted, vocabulary=Vocabulary(), **given)
+            return replace(fitted.with_embedder(source.embedder), vocabulary=Vocabulary(), **given)
         buckets = (source.hash_buckets or 0) if self.category_fields else 0
-        return FeatureSpec(
-            count,
-            names,
-            self.category_fields,
-            buckets,
-            source.missing,
-            None,
-            source.missing_values,
-            source.root,
-            source.dtype,
-        )
+        if self.embeds and not self.options.makes_vector:
+            features = FeatureSpec.of_text(source)
+        else:
+            features = FeatureSpec(count, names, self.category_fields, text=source.text)
+        reading = {key: getattr(source, key) for key in ("missing", "missing_values", "root", "dtype")}
+        return replace(features, hash_buckets=buckets, **reading)
 
     def _holds_dates(self, name: str) -> bool:
         """Only a column that was asked for can, so the others are spared the search."""
@@ -198,7 +202,7 @@ class _Selector:
         return expected if expected and expected in to_lists(self._vectors(vector)).list.len() else commonest
 
     def _leave_out_all_but(self, used: list[str], reason: str) -> None:
-        kept = {*used, *self.categorical}
+        kept = {*used, *self.categorical, self.text}
         self.left_out = {name: reason for name in self.sample.columns if name not in kept} | self.left_out
 
     def _plain_choice(self) -> tuple[str | None, list[str]]:

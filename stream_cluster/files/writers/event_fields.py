@@ -35,6 +35,7 @@ class EventFields:
             with suppress(UsageError):  # Dates that could be read two ways are passed on as they are.
                 if kinds.why_not_numeric(reader.sample[name]) == "dates" and (order := date_order(reader.sample[name])):
                     self._dates[name] = order
+        self._text = source.text
         self._named = () if vector else source.features
         marks = set(chosen.decimals.values())
         self._decimal = marks.pop() if len(marks) == 1 else None
@@ -47,6 +48,8 @@ class EventFields:
             if name in self._dates:  # As text, so that the worker knows them for dates.
                 dates = self._values(rows.block.cells[name].filter(rows.usable))
                 fields[field] = [None if lacks else date for date, lacks in zip(dates, np.isnan(days), strict=True)]
+        if self._text and self._chosen.text and self._text not in self._taken:
+            fields[self._text] = as_text(rows.block.cells[self._chosen.text]).filter(rows.usable).to_list()
         if self._vector_names:
             for name, column in zip(self._vector_names, values.T, strict=False):
                 if name not in self._taken:

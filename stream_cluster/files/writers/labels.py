@@ -11,7 +11,7 @@ import polars as pl
 
 from stream_cluster.clustering.model.model import Labels, Model
 from stream_cluster.config import ModelConfig
-from stream_cluster.files.columns.extraction import Rows, as_text, event_ids
+from stream_cluster.files.columns.extraction import Rows, as_text, complete_values, ids_for_fit
 from stream_cluster.files.numbers import is_number
 from stream_cluster.files.reader import Reader
 from stream_cluster.files.readers.table import unique_names
@@ -34,7 +34,9 @@ def predicted(reader: Reader, model: Model) -> Iterator[bytes]:
     model = model.reading(reader.selection.features)  # They may differ in `missing`.
     added = _added_columns(model.options)
     yield _header(reader.header, added)
-    for _, lines in reader.read(lambda rows: _lines(rows, _label_frame(model.predict(rows.usable_values())), added)):
+    for _, lines in reader.read(
+        lambda rows: _lines(rows, _label_frame(model.predict(complete_values(rows, model.features))), added)
+    ):
         yield lines
     reader.require_usable_rows()
 
@@ -56,9 +58,9 @@ def replayed(reader: Reader, replay: "Replay", options: ModelConfig) -> Iterator
             labelled = labelled.slice(count)
 
     yield _header(reader.header, added)
-    for rows, values in reader.read(Rows.usable_values):
+    for rows, values in reader.read(lambda rows: complete_values(rows, reader.selection.features)):
         waiting.append(rows)
-        ids = event_ids(rows, reader.selection, reader.tally.rows)
+        ids = ids_for_fit(rows, reader.selection, reader.tally.rows)
         yield from finished_blocks(replay.feed(values, ids) if len(values) else [])
     reader.require_usable_rows()
     yield from finished_blocks(replay.finish())

@@ -85,6 +85,7 @@ class Pipeline:
         if self._config.input.schema_registry.url:
             await self._client.retry(lambda: codec.prepare(*inputs))
         events = codec.decode(*inputs)
+        await codec.embed(*inputs, events)
         labels = model.label(events.rows)
         values = Column(*codec.encode(events, labels, model.version, records.partitions, records.offsets))
         wanted, rejections = events.status != REJECTED, dict(events.rejections)

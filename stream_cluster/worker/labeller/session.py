@@ -106,7 +106,8 @@ class Session:
                     if model is not self._pipeline.model:
                         await self._pipeline.adopt(model)
                     await self._label(run)
-                if sum(builder.size for builder in self._filling) > _ROUND_BYTES:
+                is_full = sum(builder.size for builder in self._filling) > _ROUND_BYTES
+                if is_full or self._config.input.embeds:  # A round of texts would keep its labels back for minutes.
                     await self._hand_over(fetched.progress_through(records))
                 await asyncio.sleep(0)  # Heartbeats, the write in flight and the next fetch get their turn.
             await self._hand_over(fetched.next_offsets)

@@ -138,9 +138,10 @@ class Feeder:
         async for values, times, partitions, offsets in self.sampler.draw(part, count):
             await self._client.retry(lambda: self._codec.prepare(*values, for_labels=False))  # noqa: B023
             events = self._codec.decode(*values)
+            await self._codec.embed(*values, events)
             self._codec.note_names(*values, events)
             good = np.flatnonzero(events.status == OK)
-            ids = np.fromiter(map(events.id, good.tolist()), np.object_, len(good))
+            ids = self._codec.event_ids(*values, events)
             weights = np.full(len(good), weight)
             blocks.append(Rows(events.rows[good], times[good], weights, ids, partitions[good], offsets[good]))
             self.decoded += weight * len(good)

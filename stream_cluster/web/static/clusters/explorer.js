@@ -10,7 +10,7 @@ import { Roster } from "./roster.js";
 
 /** A scene's clusters, after the noise if there is any. */
 export function withNoise({ clusters, noise }) {
-  return noise > 1e-9 ? [{ id: -1, share: noise, examples: [] }, ...clusters] : clusters;
+  return noise > 1e-9 ? [{ id: -1, share: noise, examples: [], keywords: [], texts: [] }, ...clusters] : clusters;
 }
 
 export class Explorer {

@@ -25,8 +25,9 @@ export function meanText(kind, value, gap) {
 }
 
 /** What a cluster is, as up to three `{ words, figure }`, the most telling first. */
-export function gistOf({ id, traits, examples }) {
+export function gistOf({ id, traits, examples, keywords }) {
   if (id < 0) return [{ words: "rows that are in no cluster" }];
+  if (keywords.length && !traits?.length) return [{ words: keywords.slice(0, 3).join(", ") }];
   if (!traits) return examples.slice(0, 2).map((words) => ({ words }));
   if (!traits.length) return [{ words: "near the average" }];
   return traits.slice(0, 3).map(({ level, feature, kind, value, overall }) => ({
@@ -78,7 +79,7 @@ function traitsOf(traits, hasMeans) {
 
 export function profileOf(cluster, hasMeans) {
   const { id, traits, dormant_since } = cluster;
-  const examples = cluster.examples.map((example) => html("li", {}, example));
+  const examples = (cluster.texts.length ? cluster.texts : cluster.examples).map((example) => html("li", {}, example));
   const dormancy = dormant_since && `No events since ${moment(dormant_since)}. It keeps its id in case they return.`;
   return html(
     "article",
@@ -86,6 +87,7 @@ export function profileOf(cluster, hasMeans) {
     html("header", {}, badge(id), html("h3", {}, nameOf(cluster)), html("span", { class: "number" }, shareOf(cluster))),
     dormancy ? html("h4", {}, dormancy) : null,
     id < 0 && html("h4", {}, "Rows with too few neighbours to be in a cluster. Their label is −1."),
+    cluster.keywords.length > 0 && [html("h4", {}, "Keywords"), html("p", {}, cluster.keywords.join(", "))],
     traits && traitsOf(traits, hasMeans),
     examples.length > 0 && [html("h4", {}, "Most typical"), html("ul", { class: "examples" }, examples)],
   );

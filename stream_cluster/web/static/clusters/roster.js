@@ -12,6 +12,7 @@ function isFound(cluster, wanted) {
   const id = wanted.match(/^(?:cluster\s*)?(\d+)$/)?.[1];
   if (id) return cluster.id === Number(id) || cluster.name?.toLowerCase().includes(wanted);
   const texts = [nameOf(cluster), ...gistOf(cluster).map(({ words }) => words), ...cluster.examples];
+  texts.push(...cluster.keywords, ...cluster.texts);
   return texts.some((text) => text.toLowerCase().includes(wanted));
 }
 
