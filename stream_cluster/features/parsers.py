@@ -4,34 +4,20 @@ Each gives infinity for a text that it can't be sure of. The caller checks that 
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, cast
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
+from stream_cluster.kernels.bits import quotient, shift_right
 from stream_cluster.kernels.decorators import helper, inlined
+from stream_cluster.kernels.floats import nearest_float_of_cut
 from stream_cluster.kernels.memory import Bytes, load_u8
 
 MICROSECONDS_PER_DAY = 86_400e6
 
-_EXACT_POWERS = np.array([float(10**power) for power in range(23)])  # Those that a float64 holds exactly.
 _PLUS, _MINUS, _POINT, _ZERO, _LOWER_E = b"+-.0e"
 _COLON, _SPACE, _UPPER_T, _UPPER_Z = b": TZ"
 _DAYS_BEFORE_MONTH = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _DAYS_BEFORE_1970 = 719_162
-
-
-def _type_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fma(*arguments)
-
-    return types.float64(types.float64, types.float64, types.float64), generate
-
-
-# a * b + c, rounded once.
-_multiply_add = cast("Callable[[float, float, float], float]", intrinsic(_type_multiply_add))
 
 
 @helper
@@ -39,11 +25,13 @@ def parse_decimal(data: Bytes, at: int, end: int) -> float:
     """The float nearest to a text such as `-12.5e3`."""
     sign = load_u8(data, at) if at < end else 0
     at += (sign == _PLUS) | (sign == _MINUS)
-    first, point, digits = at, -1, 0
+    first, point, digits, power, is_cut = at, -1, 0, 0, False
     while at < end:
         byte = load_u8(data, at)
         if 0 <= byte - _ZERO <= 9 and digits < 10**17:
             digits = digits * 10 + byte - _ZERO
+        elif 0 <= byte - _ZERO <= 9:
+            power, is_cut = power + 1, is_cut | (byte != _ZERO)
         elif byte == _POINT and point < 0:
             point = at
         else:
@@ -51,7 +39,7 @@ def parse_decimal(data: Bytes, at: int, end: int) -> float:
         at += 1
     if at - first == (point >= 0):
         return math.inf
-    power = point + 1 - at if point >= 0 else 0
+    power += point + 1 - at if point >= 0 else 0
     if at < end:
         if load_u8(data, at) | 0x20 != _LOWER_E or not 2 <= end - at <= 5:
             return math.inf
@@ -65,17 +53,29 @@ def parse_decimal(data: Bytes, at: int, end: int) -> float:
                 return math.inf
             exponent, at = exponent * 10 + digit, at + 1
         power += -exponent if exponent_sign == _MINUS else exponent
-    if abs(power) >= len(_EXACT_POWERS) or (power > 0 and digits > 2**53):
-        return math.inf
-    scale, rounded = _EXACT_POWERS[abs(power)], float(digits)
-    value: float = rounded * scale if power > 0 else rounded / scale
-    if digits > 2**53:
-        # The digits were rounded too: add back what both roundings lost, unless that lands next to a tie.
-        lost = (_multiply_add(-value, scale, rounded) + (digits - int(rounded))) / scale
-        if value + lost * (1 - 1e-9) != value + lost * (1 + 1e-9):
-            return math.inf
-        value += lost
+    value = nearest_float_of_cut(digits, power, is_cut)
     return -value if sign == _MINUS else value
+
+
+@helper
+def parse_unscaled(data: Bytes, at: int, end: int, scale: int) -> float:
+    """The float nearest to a big-endian integer in two's complement, of up to 16 bytes, over `10**scale`."""
+    if not 0 < end - at <= 16:
+        return math.inf
+    sign = -(load_u8(data, at) >> 7)
+    high = low = 0
+    for position in range(at, end):
+        high, low = high << 8 | shift_right(low, 56), low << 8 | (load_u8(data, position) ^ sign) & 0xFF
+    low -= sign
+    high += (sign < 0) & (low == 0)
+    is_cut = False
+    while high or low < 0:  # Long division by ten, 32 bits at a time.
+        upper = high - 10 * quotient(high, 10) << 32 | shift_right(low, 32)
+        lower = upper % 10 << 32 | low & 0xFFFFFFFF
+        high, low = quotient(high, 10), upper // 10 << 32 | lower // 10
+        scale, is_cut = scale - 1, is_cut | (lower % 10 != 0)
+    value = nearest_float_of_cut(low, -scale, is_cut)
+    return -value if sign else value
 
 
 @inlined

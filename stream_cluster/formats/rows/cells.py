@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from stream_cluster.features.codes import code_from, hash_integer, hash_text
-from stream_cluster.features.parsers import looks_like_date, parse_date, parse_decimal
+from stream_cluster.features.parsers import looks_like_date, parse_date, parse_decimal, parse_unscaled
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
 from stream_cluster.formats.rows.plan import (
     CATEGORY,
@@ -123,6 +123,14 @@ def store_bytes(plan: Plan, node: int, data: Bytes, start: int, end: int, row: R
     ):
         return FOUND_VECTOR
     return REFUSED
+
+
+@inlined
+def store_decimal(plan: Plan, node: int, data: Bytes, start: int, end: int, scale: int, row: Row) -> int:
+    """The bytes are those that `features.decimals.scaled` takes."""
+    if not roles_of(plan, node) & NUMBER:
+        return REFUSED
+    return store_number(plan, node, parse_unscaled(data, start, end, scale), row)
 
 
 @inlined
