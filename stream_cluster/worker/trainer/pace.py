@@ -1,10 +1,13 @@
 """How many events each row that the trainer reads should stand for. No I/O."""
 
+import math
+
 from stream_cluster.worker.arrivals import Arrivals
 
 _ROWS_PER_S, _NUMBERS_PER_S = 2000, 256_000  # Sampling a number costs far more than labelling it.
 _ENOUGH_WITHIN_S = 4  # However wide the rows, what a refit needs after a change is read in this time.
-_WHOLE_S = 25  # A backlog of this many seconds' budget is read whole, and no larger one more sparsely than that.
+_WHOLE_S = 25  # A backlog of this many seconds' budget is read whole, and at least as much of a larger one ...
+_HUGE_EVENTS = 1_000_000  # ... up to this size.
 _CALM_S = 3  # The stride grows by one with each such budget of events that bring no new model ...
 _SHRINK = 4  # ... and each new model divides it by this.
 _DOUBLING_S = 30  # It doubles in this time while the trainer is behind, so that it always catches up.
@@ -22,7 +25,8 @@ class Pace:
 
     def begin(self, events: int, now: float) -> None:
         """The trainer turns to so many events that wait."""
-        self._widest = max(max(events, self.arrivals.recent) / (_WHOLE_S * self._budget), 1)
+        events_ahead = max(events, self.arrivals.recent)
+        self._widest = max(events_ahead / (_WHOLE_S * self._budget), 1) if events_ahead < _HUGE_EVENTS else math.inf
         if events <= max(self.arrivals.rate, self._budget) or not self._behind_since:
             self._behind_since = now
 

@@ -29,7 +29,7 @@ from stream_cluster.worker.trainer.sampler import Stretch, size_of
 log = logging.getLogger(__name__)
 
 _RETRY_S = 2
-_REPORT_S = 0.2  # How often waiting labellers hear how far the trainer has read.
+_REPORT_S = 0.4  # How often waiting labellers hear how far the trainer has read.
 _CONFIG_POLL_S = 0.25
 
 
