@@ -17,6 +17,8 @@ _SUMMARY_POINTS_PER_CLUSTER = 8
 _FEWEST_SUMMARY_POINTS = 128
 # In more dimensions than this, 8 points lose most of a cluster's shape, so the search goes on among real rows.
 _SUMMARY_DIMENSIONS = 3
+# A few centres offer few swaps, and in many dimensions miss a better cut. So they start this many times over k.
+_FEW_CENTRES, _FEW_CENTRES_STARTS = 6, 24
 _SECOND_SEARCH_BATCHES = 3
 _SECOND_SEARCH_ROUNDS = 8
 _SECOND_SEARCH_WORK = 2_000_000_000  # Rounds times the work of a pass.
@@ -69,6 +71,7 @@ def _placed(problem: Problem, start: Floats | None, batch_size: int, points: Flo
         *summarise(*mini_batch(points, weights, batch_size, k, rng), summary_size, rng), metric, rng, report
     )
 
+    is_fresh = start is None
     if start is None:
         start = first_centres(summary.points, summary.weights, k, problem.options.init, rng)
     centres = summary.resize(start, k)
@@ -76,9 +79,15 @@ def _placed(problem: Problem, start: Floats | None, batch_size: int, points: Flo
         return centres
     report(centres)
     centres = summary.improve(centres, swaps=(k + 1) // 2, patience=3, most_rounds=40)
+    batch = Search(points, weights, metric, rng, report)
+    if is_fresh and dimensions > _SUMMARY_DIMENSIONS and 1 < k <= _FEW_CENTRES:
+        method, placings = problem.options.init, [centres]
+        for _ in range(_FEW_CENTRES_STARTS // k - 1):
+            seeds = summary.resize(first_centres(summary.points, summary.weights, k, method, rng), k)
+            placings.append(summary.improve(seeds, swaps=1, patience=1, most_rounds=40))
+        centres = min(map(batch.refine, placings), key=lambda refined: refined.cost).centres
     rounds = min(_SECOND_SEARCH_ROUNDS, _SECOND_SEARCH_WORK // (len(points) * row_work(dimensions, k)))
     if dimensions > _SUMMARY_DIMENSIONS and rounds:
-        batch = Search(points, weights, metric, rng, report)
         centres = batch.improve(centres, swaps=max(k // 3, 1), patience=1, most_rounds=rounds)
     return centres
 
