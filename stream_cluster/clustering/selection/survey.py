@@ -82,8 +82,9 @@ def survey_problem(problem: Problem, on_progress: Progress | None, marked: int =
     ks, sse = np.array([tried[index].k for index in shown]), np.array([tried[index].sse for index in shown])
     if choice.k in ks[sharpness(tried)[shown] >= SHARP_BEND]:
         elbow = choice.k
-    else:  # Where the curve lies farthest below the line between its ends.
-        elbow = int(ks[(np.interp(ks, ks[[0, -1]], sse[[0, -1]]) - sse).argmax()])
+    else:  # Where the curve lies farthest below its chord. A long flat tail would draw that point out onto itself.
+        ends = [0, int(np.flatnonzero(ks <= max(ks[0] + FEW_CLUSTERS // 3, 2 * choice.k))[-1])]
+        elbow = int(ks[(np.interp(ks, ks[ends], sse[ends]) - sse)[: ends[1] + 1].argmax()])
     return KSurvey(
         ks=tuple(ks.tolist()),
         sse=tuple(sse.tolist()),
