@@ -8,7 +8,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import Assignment
-from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, LEAST_GAIN, RECENT_ROWS, SIGNIFICANCE
+from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, ID_PRICE, LEAST_GAIN, RECENT_ROWS, SIGNIFICANCE
 from stream_cluster.training.sequential import OutlierAlarm, PairedTest
 from stream_cluster.training.tracker import Tracker
 
@@ -69,6 +69,9 @@ class Monitor:
             # A model is made in another space when the standing one explains nothing. So does it, again?
             is_comparable = np.array_equal(earlier.points, current.points)
             gains = current.gains(earlier) if is_comparable else np.where(earlier.outlier, -1.0, 1.0)
+            # To restore it would take the id from every cluster born since, which is dear while those have events.
+            is_newer = np.isin(self._model.ids, standing.ids, invert=True)[current.cluster] & ~current.outlier
+            gains -= FACTOR * ID_PRICE * is_newer * is_comparable
             self._standing_test.observe(gains, first)
 
     def rival(self, standing: Model | None, *, is_moving: bool) -> Rival | None:

@@ -243,6 +243,7 @@ class RefitPolicy:
             self._alarm_rows = 2 * rows
             if rows >= min(ENOUGH_MEMBERS * len(self._current.ids), self.rows / 2):
                 monitor.alarm.accept()
+                self._alarm_rows = 0
 
     @property
     def _is_moving(self) -> bool:

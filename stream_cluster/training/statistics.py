@@ -39,7 +39,7 @@ class Rise:
 
 
 def find_rise(is_hit: Flags, autocorrelation: float) -> Rise | None:
-    """The likeliest point at which hits became several times as common, if chance does not explain it.
+    """The likeliest point at which the odds of a hit rose several times, if chance does not explain it.
 
     If they came, went and came again, only a later stretch shows that. So each is tried, of half the length in turn.
     """
@@ -57,12 +57,14 @@ def _rise(is_hit: Flags, autocorrelation: float) -> Rise | None:
         return None
     rows, later = len(is_hit), np.arange(len(starts), 0, -1)
     earlier, rate = np.count_nonzero(is_hit) - later, is_hit.mean()
-    evidence = np.add(rate_evidence(earlier, rate * starts), rate_evidence(later, rate * (rows - starts)))
+    hits, tries = np.array([earlier, later]), np.array([starts, rows - starts])
+    evidence = (rate_evidence(hits, rate * tries) + rate_evidence(tries - hits, (1 - rate) * tries)).sum(axis=0)
     best = int(evidence.argmax())
     rise = Rise(0, int(starts[best]), earlier[best] / starts[best], later[best] / (rows - starts[best]))
+    is_steep = rise.after * (1 - rise.before) >= FACTOR * rise.before * (1 - rise.after)
     # Every hit had its try at being the first of a rise, so the bar is twice the usual unless it was the very first.
     bar = EVIDENCE * autocorrelation * (2 if earlier[best] else 1)
-    return rise if evidence[best] >= bar and rise.after >= FACTOR * rise.before else None
+    return rise if evidence[best] >= bar and is_steep else None
 
 
 def has_ceased(is_hit: Flags, autocorrelation: float) -> bool:
@@ -77,7 +79,8 @@ def separation(one: Floats, other: Floats) -> float:
     if (fewest := min(map(len, groups))) < 2:
         return 0.0
     # With many features, some direction parts any two groups. So half of the rows choose it, and the rest judge.
-    spread, origin = np.concatenate(groups).var(axis=0), groups[0].mean(axis=0)
+    spread = groups[0].var(axis=0) + groups[1].var(axis=0) + np.concatenate(groups).var(axis=0) / FACTOR
+    origin = groups[0].mean(axis=0)
     projected: list[list[Floats]] = [[], []]
     for half in (0, 1):
         gap = groups[0][half::2].mean(axis=0) - groups[1][half::2].mean(axis=0)

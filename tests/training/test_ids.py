@@ -10,7 +10,7 @@ from stream_cluster import Model, fit
 from stream_cluster.clustering.model.identity import Anchor, Dormant, Identity, Remembered
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MIB
-from stream_cluster.training.ids.operator_actions import founded, imported, rolled_back, with_name, with_pin
+from stream_cluster.training.ids.operator_actions import founded, imported, recovered, rolled_back, with_name, with_pin
 from tests.support.streams import CENTRES, blobs
 
 
@@ -194,3 +194,11 @@ def test_the_memory_of_clusters_is_bounded():
 def test_a_corrupt_identity_is_refused_on_load(first, identity):
     with pytest.raises(UsageError):
         Model.from_bytes(replace(first, identity=identity).to_bytes())
+
+
+def test_a_model_that_takes_up_a_lost_history_reuses_no_id_that_it_gave_by_itself(first):
+    offline = fit(rows_of(0, 1, 5), previous=first)
+    model = recovered(offline, "stream", version=7, next_id=5)
+    assert (ids_at(offline, 5), model.version) == ([3], 8)
+    assert ids_at(model, 0, 1, 5) == [*ids_at(first, 0, 1), 5]
+    assert sorted(recovered(offline, "another", version=7, next_id=5).identity.ids) == [5, 6, 7]

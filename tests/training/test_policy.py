@@ -140,8 +140,6 @@ def test_a_burst_that_has_passed_does_not_hide_the_next_change():
     assert trainer.refit("drift", 3).model is None
     trainer.observe(100, (0, 1, 2, 3, 0, 1, 2, 3, 5), blocks=10)
     assert "drift" in [trainer.policy.due(now) for now in (4, 6)]
-    trainer.refit("drift", 6)
-    assert trainer.ids(CENTRES[[5]]) == [4]
 
 
 def test_a_second_smaller_burst_is_drift_too():

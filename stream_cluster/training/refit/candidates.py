@@ -1,10 +1,11 @@
 """Fitted candidates for a stream whose clusters are all still there, and the price that each must pay."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
 from stream_cluster.training.assignment import Assignment
@@ -37,24 +38,38 @@ class Candidates:
             return None
         start = current.subset(self._active)
         local = evidence.fit(self._fitted, len(self._active), start)
-        if job.search and job.options.traits.warm_starts:
-            k = job.options.k - len(self._idle) if isinstance(job.options.k, int) else len(self._active)
-            searched = evidence.fit(self._fitted, k, local, search=True)
-            rival = Assignment.of(searched, self._held.points)
-            # Clusters that are on the move are beaten by any fit of their past, so it is that fit that must be beaten.
-            beaten = [self._held, Assignment.of(local, self._held.points)]
-            if all(self._gain(each, rival) for each in beaten) and not self._mixes_clusters(rival):
-                return self._completed(searched, "other clusters have a lower loss on held-out rows")
-            if len(searched.ids) > len(local.ids):
-                return self._completed(searched, "it has filled a free place")
         rival = Assignment.of(local, self._held.points)
+        for searched in self._searched(local):
+            other = Assignment.of(searched, self._held.points)
+            # Clusters that are on the move are beaten by any fit of their past, so that fit must be beaten too.
+            is_better = self._gain(self._held, other) and self._gain(rival, other) and not self._mixes_clusters(other)
+            if is_better or (isinstance(job.options.k, int) and len(searched.ids) > len(local.ids)):
+                return self._completed(searched, "other clusters have a lower loss on held-out rows")
         if not job.is_moving and (gain := self._gain(self._held, rival)):
             return self._completed(local, f"its loss on held-out rows is {min(gain, 1):.1%} lower, after its price")
         if has_stale_radii(self._held, rival, evidence.autocorrelation):
-            return self._completed(local, "the outlier radii have gone stale")
+            return self._described_again(start, "the outlier radii have gone stale")
         if job.is_moving and job.reason == "schedule" and current.reason == "drift":
-            return self._completed(local, "the clusters have moved since they were last described")
+            return self._described_again(start, "the clusters have moved since they were last described")
         return (job.search and job.may_rescale and self._rescaled(local)) or self._relabelled()
+
+    def _searched(self, local: Model) -> Iterator[Model]:
+        """Other clusters: by the swap search and, under `k = "auto"`, by parting one that has a gap in it."""
+        options, k = self._job.options, len(local.ids)
+        if not options.traits.warm_starts:
+            yield local
+        elif self._job.search:
+            wanted = options.k - len(self._idle) if isinstance(options.k, int) else k
+            yield self._evidence.fit(self._fitted, wanted, local, search=True)
+        if options.k == "auto" and len(self._current.ids) < options.k_max:
+            split = self._evidence.fit(self._fitted, k + 1, local)
+            before, after = (Assignment.of(each, self._held.points) for each in (local, split))
+            overlap = Overlap.of(before, after)
+            for piece in set(range(len(split.ids))) - overlap.ancestors().keys():
+                others = [other for other in range(len(split.ids)) if other != piece]
+                neighbour = others[np.square(split.centres[others] - split.centres[piece]).sum(axis=1).argmin()]
+                if separation(after.members(piece), after.members(neighbour)) >= APART:
+                    yield split
 
     def _gain(self, incumbent: Assignment, rival: Assignment) -> float:
         """The share of the loss that is saved beyond the price, or 0 if that could be chance."""
@@ -75,12 +90,14 @@ class Candidates:
         return False
 
     def _completed(self, candidate: Model, verdict: str) -> Proposal:
-        """After local steps on all the rows. The tracker knows better than a fit where moving clusters are now."""
-        model = self._evidence.fit(self._rows, len(candidate.ids), candidate)
-        ancestors = Overlap.of(self._held, Assignment.of(model, self._held.points)).ancestors()
-        if self._job.is_moving and len(ancestors) == len(model.ids) == len(self._active):
-            old: Integers = np.array([ancestors[new] for new in range(len(model.ids))])
-            model = replace(model, predictor=model.predictor.moved(self._current.centres[old]))
+        """After local steps on all the rows."""
+        return Proposal(self._with_ids(self._evidence.fit(self._rows, len(candidate.ids), candidate)), verdict)
+
+    def _described_again(self, start: Model, verdict: str) -> Proposal:
+        """New radii and profiles about the same centres, which no candidate has paid to move."""
+        model = self._evidence.fit(self._rows, len(start.ids), start, steps=1)
+        if self._job.options.traits.warm_starts and len(model.ids) == len(start.ids):
+            model = replace(model, predictor=model.predictor.moved(start.centres), converged=start.converged)
         return Proposal(self._with_ids(model), verdict)
 
     def _with_ids(self, model: Model) -> Model:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.arrays import Integers
 from stream_cluster.clustering.fit import fit_model
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import Assignment
@@ -41,17 +41,24 @@ class Evidence:
         return Attendance.of(self.anchored.at(slice(first, None)), self.autocorrelation)
 
     def fit(
-        self, chosen: Integers, k: int | None, start: Model | None, *, search: bool = False, rescale: bool = False
+        self,
+        chosen: Integers,
+        k: int | None,
+        start: Model | None,
+        *,
+        search: bool = False,
+        rescale: bool = False,
+        steps: int | None = None,
     ) -> Model:
         """A fit of these rows, in the current space unless `rescale`. With `k` None, as the options say."""
         job = self.job
-        weights: Floats = self.weights[chosen]
+        changed = {"k": k} if k and job.options.k else {}
         self.last_fit = fit_model(
             self.rows[chosen],
-            job.options if k is None or job.options.k is None else job.options.model_copy(update={"k": k}),
+            job.options.model_copy(update=changed | ({"max_iter": steps} if steps else {})),
             seed=job.seed,
             features=job.features,
-            weights=weights,
+            weights=self.weights[chosen],
             start=start,
             search=search or start is None,
             preprocessor=None if rescale else self.current.preprocessor,

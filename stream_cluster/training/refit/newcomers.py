@@ -14,7 +14,16 @@ from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.preprocessing.scaler import on_sphere
 from stream_cluster.training.assignment import NOBODY, Assignment
-from stream_cluster.training.constants import APART, ENOUGH_MEMBERS, FACTOR, FAR, FEWEST_MEMBERS, PROPOSALS, RECENT_ROWS
+from stream_cluster.training.constants import (
+    APART,
+    ENOUGH_MEMBERS,
+    FACTOR,
+    FAR,
+    FEWEST_MEMBERS,
+    ONE_BELL,
+    PROPOSALS,
+    RECENT_ROWS,
+)
 from stream_cluster.training.statistics import find_rise, has_ceased, separation
 
 _STEPS = 4  # Lloyd's steps for the proposals, among centres that stay where they are.
@@ -108,8 +117,14 @@ def _judged(rows: Assignment, is_inside: Flags, first: int, autocorrelation: flo
     ):
         return None
     rest = rows.points[since + np.flatnonzero(is_parents[since:])]
-    is_apart = is_outside if len(rest) < FEWEST_MEMBERS else separation(rows.points[members], rest) >= APART
-    if is_apart or (rise and _adds_events(is_inside, is_parents, int(among[rise.first]), int(among[rise.start]))):
+    gap = separation(rows.points[members], rest) if len(rest) >= FEWEST_MEMBERS else APART * is_outside
+    is_apart, model = gap >= APART, rows.model
+    # The front of a cluster that is known to move is no newcomer.
+    is_front = gap < ONE_BELL and any(
+        each.has_moved and each.id == model.ids[parent] for each in model.identity.anchors
+    )
+    is_rest = (rows.cluster == parent) & ~is_inside
+    if is_apart or (rise and not is_front and _adds_events(is_inside, is_rest, *among[[rise.first, rise.start]])):
         return Newcomer(members, since, bool(is_apart), rise is not None)
     return None
 
