@@ -24,7 +24,7 @@ from stream_cluster.training.constants import (
 )
 from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.monitor import Monitor, Rival
-from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, is_young
+from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, has_travelled, is_young
 from stream_cluster.training.window.events import EventWindow
 from stream_cluster.training.window.window import Window
 
@@ -154,6 +154,8 @@ class RefitPolicy:
             self._standing, self._settled_at, self._quiet_refits = None, now, 0
         if is_tracked:
             self._tracked_at = self._window.arrived
+            # Clusters that have travelled may pass each other's old places, where the old model would swap their ids.
+            self._standing = None if has_travelled(model) else self._standing
         if self._monitor and (is_tracked or (is_next and model.reason in _SAME_CLUSTERS)):
             self._monitor.carry_on(model)
         else:
@@ -165,7 +167,7 @@ class RefitPolicy:
         self._bound_window()
         self._failures, self._retry_time = 0, -math.inf
 
-    def due(self, now: float) -> Reason | None:
+    def due(self, now: float, *, is_backlog: bool = False) -> Reason | None:
         """Why there should be a refit now, if there should."""
         current, config = self._current, self._config
         if now < self._retry_time or self.rows < self._fewest_rows() or (current is not None and current.pinned):
@@ -188,7 +190,7 @@ class RefitPolicy:
         may_grow = config.refit.every != "never" or self._changed_at > 0
         if may_grow and self._window.held_since(self._changed_at) >= self._grown_at:
             return "growth"
-        return "schedule" if self._is_scheduled(now) else None
+        return "schedule" if self._is_scheduled(now, is_backlog) else None
 
     def job(self, reason: Reason, now: float) -> RefitJob:
         """A snapshot of all that the refit needs."""
@@ -297,8 +299,13 @@ class RefitPolicy:
         """A model that was fitted on fewer rows than new options ask for can be refitted on as few."""
         return self.rows_needed if self._current is None else min(self.rows_needed, max(self._current.rows, 1))
 
-    def _is_scheduled(self, now: float) -> bool:
+    def _is_scheduled(self, now: float, is_backlog: bool) -> bool:
         every = self._config.refit.every
         if every == "never" or self._window.arrived == self._last.arrived:
             return False
-        return self.events_until_schedule <= 0 if every.seconds is None else now - self._last.time >= every.seconds
+        if every.seconds is None:
+            return self.events_until_schedule <= 0
+        # In a backlog that was written at once no time passes, so rows stand in for it, unless most are being skipped.
+        rows = self._window.arrived - self._last.arrived
+        is_read_closely = is_backlog and self._events - self._last.events <= FACTOR * rows
+        return now - self._last.time >= every.seconds or (is_read_closely and rows >= RECENT_ROWS)

@@ -54,8 +54,11 @@ class RefitOutcome:
         return cls(reason, None, verdict, has_failed=True)
 
 
+def has_travelled(model: Model) -> bool:
+    """Whether most of its clusters have moved on from where their ids were given."""
+    return 2 * sum(anchor.has_moved for anchor in model.identity.anchors) >= len(model.ids)
+
+
 def is_young(model: Model) -> bool:
-    """Whether it has seen so few rows that twice as many may well give other clusters. A fit knows no better than the
-    tracker where moving clusters are."""
-    is_tracked = 2 * sum(anchor.has_moved for anchor in model.identity.anchors) >= len(model.ids)
-    return not is_tracked and model.rows < max(ENOUGH_MEMBERS * len(model.ids), 2 * RECENT_ROWS)
+    """Whether it has seen so few rows that a fit of twice as many may well know better."""
+    return model.rows < max(ENOUGH_MEMBERS * len(model.ids), 2 * RECENT_ROWS) and not has_travelled(model)

@@ -195,7 +195,8 @@ class _Run:
     async def _refit_if_due(self) -> None:
         self._adopt()
         requests = self._models.log.open_requests(time.time())
-        reason: Reason | None = "request" if requests and self._has_model else self._policy.due(self._now())
+        due = self._policy.due(self._now(), is_backlog=not self._feeder.is_done)
+        reason: Reason | None = "request" if requests and self._has_model else due
         if not reason:
             return
         job = self._policy.job(reason, self._now())
