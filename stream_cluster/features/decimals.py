@@ -66,14 +66,23 @@ def looks_encoded(value: Any) -> bool:
 def decoded(value: Any, event: Any, path: str) -> Any:
     """The value at `path`, as a decimal if it comes with its scale, or if the event's schema says that it is one."""
     if type(value) is dict and value.keys() == {"scale", "value"}:
-        encoded, scale = value["value"], value["scale"]
+        encoded, scale = value["value"], _as_scale(value["scale"])
     elif type(value) is str and path.startswith(PAYLOAD) and type(event) is dict:
-        encoded, scale = value, _scale_at(event.get("schema"), path.removeprefix(PAYLOAD))
+        encoded, scale = value, scale_in(event.get("schema"), path)
     else:
         return value
-    if type(scale) not in (int, str) or not _SCALE.fullmatch(str(scale)) or not may_be_encoded(encoded):
+    if scale is None or not may_be_encoded(encoded):
         return value
-    return scaled(base64.b64decode(encoded) if type(encoded) is str else encoded, int(scale))
+    return scaled(base64.b64decode(encoded) if type(encoded) is str else encoded, scale)
+
+
+def scale_in(schema: Any, path: str) -> int | None:
+    """That of the decimal at a path into the payload, if an envelope's schema has one there."""
+    return _as_scale(_scale_at(schema, path.removeprefix(PAYLOAD)))
+
+
+def _as_scale(value: Any) -> int | None:
+    return int(value) if type(value) in (int, str) and _SCALE.fullmatch(str(value)) else None
 
 
 def scaled(unscaled: bytes, scale: int) -> Decimal:

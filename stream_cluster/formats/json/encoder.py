@@ -1,33 +1,83 @@
-"""Writes a block's labels as JSON."""
+"""The kernel that writes a block's labels as JSON, each on one line."""
 
-import sys
-
-import msgspec
 import numpy as np
 
-from stream_cluster.formats.blocks import join
 from stream_cluster.formats.events import OK
-from stream_cluster.formats.serializer import LabelColumns
-from stream_cluster.kernels.memory import Bytes, Integers
+from stream_cluster.formats.json.intrinsics import CHUNK, finder
+from stream_cluster.formats.json.printer import NUMBER_ROOM, put_float, put_integer
+from stream_cluster.formats.serializer import LabelColumns, finite
+from stream_cluster.kernels.decorators import entry, inlined
+from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, load_u8, store_i64_le, store_u8
+
+_Text = tuple[int, int, int]
 
 
+def _text(text: bytes) -> _Text:
+    """Two little-endian words and a size, which the compiler turns into two plain stores."""
+    low, high = np.frombuffer(text.ljust(16, b"\0"), "<i8").tolist()
+    return low, high, len(text)
+
+
+_CLUSTER, _DISTANCE, _OUTLIER, _MODEL, _PARTITION, _OFFSET = (
+    _text(b',"%b":' % key) for key in (b"cluster", b"distance", b"outlier", b"model", b"partition", b"offset")
+)
+_ID, _NULL, _TRUE, _FALSE = map(_text, (b'{"id":', b"null", b"true", b"false"))
+_SPACE, _CLOSER = b" }"
+_ROOM = 7 * 16 + 5 * NUMBER_ROOM + CHUNK  # More than a label takes beside its id and its tail.
+
+_controls = finder(0, _SPACE - 1)
+
+
+@inlined
+def _put(out: Bytes, at: int, text: _Text) -> int:
+    low, high, size = text
+    store_i64_le(out, at, low)
+    if size > 8:
+        store_i64_le(out, at + 8, high)
+    return at + size
+
+
+@inlined
+def _put_copy(out: Bytes, at: int, data: Bytes, start: int, end: int) -> int:
+    """Copy JSON without its line breaks and tabs, which can only stand between values."""
+    while start < end:
+        size = min(end - start, CHUNK)
+        if start + CHUNK <= len(data) and not _controls(data, start) << CHUNK - size:
+            copy_bytes(out, at, data, start, CHUNK)  # A fixed size needs no call.
+            at += size
+        else:
+            for position in range(start, start + size):
+                store_u8(out, at, load_u8(data, position))
+                at += load_u8(data, position) >= _SPACE
+        start += size
+    return at
+
+
+@entry
 def encode_block(
     labels: LabelColumns, optional: int, tails: Bytes, tail_spans: Integers, out: Bytes, spans: Integers
 ) -> int:
-    values: list[bytes | None] = [None] * len(spans)
-    for index in np.flatnonzero(labels.status == OK).tolist():
-        label = {
-            "id": msgspec.Raw(labels.id_data[slice(*labels.id_spans[index])].tobytes() or b"null"),
-            "cluster": labels.cluster.item(index),
-            "distance": min(sys.float_info.max, labels.distance.item(index)),
-            "outlier": labels.outlier.item(index),
-            "model": labels.model,
-            "partition": labels.partition.item(index),
-            "offset": labels.offset.item(index),
-        }
-        tail = tails[slice(*tail_spans[index])].tobytes() if optional else b""
-        values[index] = msgspec.json.encode(label)[:-1] + tail + b"}"
-    data, spans[:] = join(values)
-    if len(data) <= len(out):
-        out[: len(data)] = data
-    return len(data)
+    """As `MapSerializer` describes. The caller checks that every column has n rows."""
+    at, status = 0, labels.status
+    for event in range(len(status)):
+        if status[event] != OK:
+            spans[event, 0] = spans[event, 1] = -1
+            continue
+        id_start, id_end = labels.id_spans[event, 0], labels.id_spans[event, 1]
+        tail_start, tail_end = (tail_spans[event, 0], tail_spans[event, 1]) if optional else (0, 0)
+        copied: int = id_end - id_start + tail_end - tail_start
+        if at + _ROOM + copied > len(out):
+            return len(out) + _ROOM * (len(status) - event) // 2 + copied + _ROOM
+        start, at = at, _put(out, at, _ID)
+        at = _put_copy(out, at, labels.id_data, id_start, id_end) if id_start < id_end else _put(out, at, _NULL)
+        at = put_integer(out, _put(out, at, _CLUSTER), labels.cluster[event])
+        at = put_float(out, _put(out, at, _DISTANCE), finite(labels.distance[event]))
+        at = _put(out, _put(out, at, _OUTLIER), _TRUE if labels.outlier[event] else _FALSE)
+        at = put_integer(out, _put(out, at, _MODEL), labels.model)
+        at = put_integer(out, _put(out, at, _PARTITION), labels.partition[event])
+        at = put_integer(out, _put(out, at, _OFFSET), labels.offset[event])
+        at = _put_copy(out, at, tails, tail_start, tail_end)
+        store_u8(out, at, _CLOSER)
+        at += 1
+        spans[event, 0], spans[event, 1] = start, at
+    return at

@@ -1,10 +1,7 @@
-"""JSON events and labels, through msgspec."""
+"""JSON events and labels. msgspec reads the events that the kernel passes on."""
 
 import json
-import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -12,35 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.config import InputConfig
-from stream_cluster.formats.deserializer import PREFIX_SIZE, Decoded, prefixed
+from stream_cluster.formats.blocks import Fragments
+from stream_cluster.formats.deserializer import MAX_PARSED_BYTES, PREFIX_SIZE, Decoded, Deserializer, prefixed
 from stream_cluster.formats.events import Rejected
+from stream_cluster.formats.json.decoder import decode_block
 from stream_cluster.formats.json.encoder import encode_block
-from stream_cluster.formats.msgpack.transcoded import TranscodedDeserializer
-from stream_cluster.formats.paths import Paths, by_key
+from stream_cluster.formats.json.envelopes import Envelopes
+from stream_cluster.formats.json.scanner import page_for
+from stream_cluster.formats.paths import Paths
 from stream_cluster.formats.rows.plan import Plan
 from stream_cluster.formats.serializer import MapSerializer
-from stream_cluster.kernels.decorators import entry, helper
-from stream_cluster.kernels.memory import Bytes, Integers, load_u8
-from stream_cluster.kernels.text import text_end, word_at
-from stream_cluster.limits import MAX_NESTING
-
-_QUOTE, _BACKSLASH, _OPENER, _CLOSER, _NEWLINE = b'"\\{}\n'
-_TO_BRACE = 0x20  # The bit by which a square bracket differs from a curly one.
-_MARK, _MARK_SIZE = int.from_bytes(BOM_UTF8, "little"), len(BOM_UTF8)
-_ESCAPED_IN_JSON = re.compile(r'["\\\x00-\x1f]')
+from stream_cluster.kernels.memory import Bytes, Integers
 
 _parse = msgspec.json.Decoder().decode
 _parse_leniently = json.JSONDecoder().decode
 _encoder = msgspec.json.Encoder()
 
 
-class JsonDeserializer(TranscodedDeserializer):
+class JsonDeserializer(Deserializer):
     """With a registry a value may carry its prefix. JSON describes itself, so the schema is never fetched."""
 
     def __init__(self, source: InputConfig, paths: Paths = None) -> None:
-        super().__init__()
         self._has_registry = source.schema_registry.url is not None
-        self._parse_wanted = msgspec.json.Decoder(_type_for(paths)).decode
+        self._is_copied, self._envelopes = paths is None, Envelopes(source)
+        self._capacity, self._page = 0, page_for(0)
 
     def decode(
         self,
@@ -54,11 +46,13 @@ class JsonDeserializer(TranscodedDeserializer):
         values = values.copy()
         if self._has_registry:
             values[prefixed(data, values), 0] += PREFIX_SIZE
-        _empty_the_unsound(data, values)
-        return super().decode(data, values, plan, rows, id_spans, status)
-
-    def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
-        return map(self._parse_wanted, values)
+        longest = min(int(np.max(values[:, 1] - values[:, 0], initial=0)), MAX_PARSED_BYTES)
+        if longest > self._capacity:
+            self._capacity = min(2 * longest, MAX_PARSED_BYTES)
+            self._page = page_for(self._capacity)
+        heads = self._envelopes.heads(data, values, plan)
+        passed_on = decode_block(data, values, heads, self._is_copied, self._page, plan, rows, id_spans, status)
+        return Decoded(Fragments("json", data, id_spans), Fragments("json", data, values), passed_on)
 
     def _parse(self, value: bytes) -> Any:
         if self._has_registry and value[0] == 0:
@@ -80,47 +74,6 @@ class JsonDeserializer(TranscodedDeserializer):
         except (ValueError, msgspec.DecodeError) as error:
             cause = str(error).removeprefix("JSON is malformed: ")
         raise Rejected("malformed", f"the event is not valid JSON: {cause}")
-
-
-@cache
-def _type_for(paths: Paths) -> Any:
-    """A type under which msgspec steps over the other keys, several times quicker than it would parse them."""
-    if paths is None or any(map(_ESCAPED_IN_JSON.search, paths)):
-        return Any
-    wanted = dict(sorted(by_key(paths).items()))
-    keys = {f"field{at}": key for at, key in enumerate(wanted)}
-    fields = [(name, _type_for(wanted[key]), msgspec.UNSET) for name, key in keys.items()]
-    return msgspec.defstruct("Wanted", fields, rename=keys, gc=False) | list | None
-
-
-@helper
-def _is_too_deep(data: Bytes, at: int, end: int) -> bool:
-    depth, in_text = 0, False
-    while at < end and depth <= MAX_NESTING:
-        byte = load_u8(data, at)
-        in_text ^= byte == _QUOTE
-        depth += (not in_text) * ((byte | _TO_BRACE == _OPENER) - (byte | _TO_BRACE == _CLOSER))
-        at += 2 if byte == _BACKSLASH else 1
-    return depth > MAX_NESTING
-
-
-@entry
-def _empty_the_unsound(data: Bytes, spans: Integers) -> None:
-    """Empty the span of a value that is not UTF-8 or is too deep: msgspec checks neither in what it steps over.
-
-    A byte order mark is left out.
-    """
-    for value in range(len(spans)):
-        start, end = spans[value, 0], spans[value, 1]
-        if not 0 <= start <= end <= len(data):
-            continue
-        if word_at(data, start, min(end, start + _MARK_SIZE)) == _MARK:
-            spans[value, 0] = start = start + _MARK_SIZE
-        openers = 0
-        for at in range(start, end):
-            openers += load_u8(data, at) | _TO_BRACE == _OPENER
-        if text_end(data, start, end - start) < 0 or (openers > MAX_NESTING and _is_too_deep(data, start, end)):
-            spans[value, 1] = start
 
 
 class JsonSerializer(MapSerializer):

@@ -1,0 +1,158 @@
+"""The kernel that checks a JSON text's grammar, and notes where its values end, 64 bytes at a time.
+
+Each kind of character becomes a mask with a bit for each byte, and the grammar's rules are arithmetic on the masks. See
+Langdale and Lemire, "Parsing Gigabytes of JSON per Second", and Cameron et al., "Parallel Scanning with Bitstream
+Addition". A scalar is whatever else stands outside the strings; `scalars` checks those.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cluster.formats.json.intrinsics import CHUNK, finder
+from stream_cluster.formats.json.scalars import BACKSLASH, read_escape
+from stream_cluster.kernels.bits import shift_right, trailing_zeros
+from stream_cluster.kernels.decorators import helper, inlined
+from stream_cluster.kernels.memory import Bytes, Integers, load_i64_le, load_u8, store_i64_le
+from stream_cluster.kernels.text import text_end
+from stream_cluster.limits import MAX_NESTING
+
+QUOTE, SPACE, COMMA, OPEN_OBJECT, OPEN_ARRAY = b'" ,{['
+CURLY = 0x20  # The bit by which a curly bracket differs from a square one.
+START = CHUNK  # Where a text begins in its page.
+
+_OPENS = 0x02  # The bit that only the opening brackets have.
+
+_quotes, _backslashes, _colons, _commas, _spaces, _tabs, _newlines, _returns = (
+    finder(byte, byte) for byte in b'"\\:, \t\n\r'
+)
+_openers, _closers = (finder(byte, byte, ignoring=CURLY) for byte in b"{}")
+_controls, _non_ascii = finder(0, 0x1F), finder(0x80, 0xFF)
+
+
+class Page(NamedTuple):
+    """Room for one event's text, and for what `scan` notes about it. Each bitmap has a bit for each of its bytes."""
+
+    text: Bytes
+    ends: Bytes  # Bitmap: each closing quote, and the byte after each scalar.
+    scalars: Bytes  # Bitmap: where each starts.
+    backslashes: Bytes  # Bitmap.
+    closers: NDArray[np.int32]  # At an opening bracket's position, that of its closing one.
+
+
+def page_for(size: int) -> Page:
+    room = START + size + 4 * CHUNK
+    ends, scalars, backslashes = np.zeros((3, room // 8), np.uint8)
+    return Page(np.zeros(room, np.uint8), ends, scalars, backslashes, np.empty(room, np.int32))
+
+
+@inlined
+def capacity(page: Page) -> int:
+    return len(page.text) - START - 4 * CHUNK
+
+
+@inlined
+def next_bit(bitmap: Bytes, at: int) -> int:
+    """The first marked position from `at` on. If there is none, it is past the text's end."""
+    word = load_i64_le(bitmap, at >> 3) >> (at & 7)
+    while not word:
+        at = (at & -8) + 64
+        word = load_i64_le(bitmap, at >> 3)
+    found: int = at + trailing_zeros(word)
+    return found
+
+
+@inlined
+def _following(marks: int, over: int, carry: int) -> tuple[int, int]:
+    """Move each mark on to the next position that is not in `over`. One that leaves the chunk becomes the carry."""
+    total = (marks | over) + marks + carry
+    return total & ~over, shift_right(marks | over & ~total, 63)
+
+
+@inlined
+def _odd_so_far(bits: int) -> int:
+    for places in (1, 2, 4, 8, 16, 32):
+        bits ^= bits << places
+    return bits
+
+
+@helper
+def _character_end(text: Bytes, at: int) -> int:
+    """Where an escape ends, or a run of characters that are not ASCII. Negative unless it is valid."""
+    if load_u8(text, at) == BACKSLASH:
+        return read_escape(text, at)[1]
+    end = at
+    while load_u8(text, end) >= 0x80:
+        end += 1
+    return text_end(text, at, end - at)
+
+
+@inlined
+def scan(page: Page, end: int, stack: Integers) -> bool:
+    """Whether the text from START to `end` is a series of JSON values with commas between, apart from its scalars.
+
+    A chunk of spaces must follow it. Overwrites the rest of `page`, and `stack`, (MAX_NESTING,).
+    """
+    text, at = page.text, START
+    faults = depth = kinds = checked = 0  # `kinds` has a bit for each open bracket, set if it is curly.
+    string_carry = scalar_carry = value_carry = opener_carry = member_carry = key_carry = 0
+    while at <= end:
+        quotes, backslashes = _quotes(text, at) & ~int(checked > at), _backslashes(text, at)
+        unusual = backslashes | _non_ascii(text, at)
+        while unusual:
+            position = at + trailing_zeros(unusual)
+            if position >= checked:
+                checked = _character_end(text, position)
+                if checked < 0:
+                    return False
+                quotes &= ~((backslashes & unusual & -unusual) << 1)
+            unusual &= unusual - 1
+
+        inside = _odd_so_far(quotes) ^ string_carry  # From an opening quote up to, but not with, its closing one.
+        string_carry, strings, closing_quotes = inside >> 63, inside | quotes, quotes & ~inside
+        spaces, controls = _spaces(text, at), _controls(text, at)
+        if controls:
+            spaces |= _tabs(text, at) | _newlines(text, at) | _returns(text, at)
+            faults |= controls & strings
+        spaces &= ~strings
+        openers, closers = _openers(text, at) & ~strings, _closers(text, at) & ~strings
+        colons, commas = _colons(text, at) & ~strings, _commas(text, at) & ~strings
+        scalars = ~(strings | spaces | openers | closers | colons | commas)
+        after_scalars, scalar_carry = scalars << 1 | scalar_carry, shift_right(scalars, 63)
+        store_i64_le(page.ends, at >> 3, closing_quotes | after_scalars & ~scalars)
+        store_i64_le(page.scalars, at >> 3, scalars & ~after_scalars)
+        store_i64_le(page.backslashes, at >> 3, backslashes)
+
+        in_object, brackets = -(kinds & 1), openers | closers
+        while brackets:
+            position = at + trailing_zeros(brackets)
+            bracket = load_u8(text, position)
+            is_curly = bracket & CURLY != 0
+            if bracket & _OPENS:
+                if depth == MAX_NESTING:
+                    return False
+                stack[np.uint64(depth)], depth, kinds = position, depth + 1, kinds << 1 | is_curly
+            else:
+                if depth == 0 or kinds & 1 != is_curly:
+                    return False
+                depth, kinds = depth - 1, kinds >> 1
+                page.closers[np.uint64(stack[np.uint64(depth)])] = position
+            onwards = brackets | -brackets
+            in_object = in_object & ~onwards | -(kinds & 1) & onwards
+            brackets &= brackets - 1
+
+        # A value is followed by a comma, a colon or a closing bracket, which follow nothing else but in [] or {}.
+        after_values, value_carry = _following(closing_quotes | scalars | closers, spaces, value_carry)
+        after_openers, opener_carry = _following(openers, spaces, opener_carry)
+        faults |= after_values & ~(scalars & after_scalars) ^ (commas | colons | closers & ~after_openers)
+        # An object's member starts with a string and a colon, and no other colon is allowed.
+        members, member_carry = _following((openers | commas) & in_object, spaces, member_carry)
+        keys = members & ~closers
+        after_keys, key_carry = _following(keys, (strings | spaces) & ~keys, key_carry)
+        faults |= keys & ~quotes | after_keys ^ colons
+        at += CHUNK
+
+    for bitmap in (page.ends, page.scalars, page.backslashes):
+        store_i64_le(bitmap, at >> 3, -1)
+    return faults | depth == 0 and value_carry == 1
