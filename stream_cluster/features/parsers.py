@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from stream_cluster.kernels.bits import quotient, shift_right
+from stream_cluster.kernels.bits import is_below, quotient, shift_right
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.floats import nearest_float_of_cut
 from stream_cluster.kernels.memory import Bytes, load_u8
@@ -28,7 +28,7 @@ def parse_decimal(data: Bytes, at: int, end: int) -> float:
     first, point, digits, power, is_cut = at, -1, 0, 0, False
     while at < end:
         byte = load_u8(data, at)
-        if 0 <= byte - _ZERO <= 9 and digits < 10**17:
+        if 0 <= byte - _ZERO <= 9 and is_below(digits, 10**18):
             digits = digits * 10 + byte - _ZERO
         elif 0 <= byte - _ZERO <= 9:
             power, is_cut = power + 1, is_cut | (byte != _ZERO)

@@ -9,7 +9,10 @@ import numpy as np
 
 from stream_cluster.formats.blocks import Fragments, Splitter, Syntax, each_or_empty, join_present
 from stream_cluster.formats.deserializer import MAX_PARSED_BYTES
-from stream_cluster.formats.events import OK, Events, Rejection, pack
+from stream_cluster.formats.events import REJECTED, Events, Rejection, pack
+from stream_cluster.formats.json.transcoder import LEFT, transcode
+from stream_cluster.kernels.buffer import Buffer
+from stream_cluster.kernels.memory import Integers
 
 # What the libraries raise for a value that their format has no place for.
 _UNWRITABLE = (TypeError, ValueError, OverflowError, msgspec.MsgspecError)
@@ -23,29 +26,35 @@ class Converter:
 
     def __init__(self, syntax: Syntax, refusal: Callable[[Exception], Rejection]) -> None:
         self._syntax, self._refusal = syntax, refusal
-        self._split = Splitter(MAX_PARSED_BYTES)
+        self._split, self._out = Splitter(MAX_PARSED_BYTES), Buffer()
 
     def __call__(self, given: Fragments, objects: dict[int, Any], events: Events) -> Fragments:
         """`objects` take the place of some fragments. An event whose value has no form in this syntax is rejected."""
         if given.syntax == self._syntax and not objects:
             return given
-        data, spans = given.data, given.spans.copy()
-        spans[events.status != OK] = spans[list(objects)] = 0
-        written = {index: self._or_reject(self._of_object, value, index, events) for index, value in objects.items()}
+        data, spans, written = given.data, given.spans.copy(), {}
         if given.syntax != self._syntax:
-            data, left = data[:0], np.flatnonzero(spans[:, 1] > spans[:, 0])
-            values = each_or_empty(
-                map(_WRITE[self._syntax], map(_READ[given.syntax], self._split(given.data, spans[left])))
-            )
-            written.update(zip(left.tolist(), values, strict=True))
-            for index in () if all(values) else [index for index in left.tolist() if not written[index]]:
-                value = given.data[spans[index, 0] : spans[index, 1]].tobytes()
-                written[index] = self._or_reject(self._of_fragment, value, index, events)
+            status = events.status.copy()
+            status[list(objects)] = REJECTED
+            data = self._out.fill(transcode, (self._syntax == "json", status, data, given.spans), spans)
+            written = self._by_library(given, np.flatnonzero(spans[:, 1] == LEFT), events)
+        written |= {index: self._or_reject(self._of_object, value, index, events) for index, value in objects.items()}
         if written:
             more, more_spans = join_present(list(written.values()))
             spans[list(written)] = more_spans + len(data)
             data = np.concatenate([data, more])
         return Fragments(self._syntax, data, spans)
+
+    def _by_library(self, given: Fragments, indexes: Integers, events: Events) -> dict[int, bytes]:
+        if not len(indexes):
+            return {}
+        fragments = self._split(given.data, given.spans[indexes])
+        values = each_or_empty(map(_WRITE[self._syntax], map(_READ[given.syntax], fragments)))
+        written = dict(zip(indexes.tolist(), values, strict=True))
+        for index in [index for index, value in written.items() if not value]:
+            value = given.data[given.spans[index, 0] : given.spans[index, 1]].tobytes()
+            written[index] = self._or_reject(self._of_fragment, value, index, events)
+        return written
 
     def _or_reject(self, write: Callable[[Any], bytes], value: Any, index: int, events: Events) -> bytes:
         try:

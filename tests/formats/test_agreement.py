@@ -1,6 +1,5 @@
-"""The kernels against msgpack-the-library and Python's own `float`."""
+"""The msgpack kernels against their library and Python's own `float`, and the long run of mutations."""
 
-import json
 import os
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import msgpack
 import numpy as np
 import pytest
 
-from stream_cluster.formats.events import REJECTED, unpack
 from tests.support.codecs import codec_of, decode
 from tests.support.msgpack_fuzz import SHAPES, Maker
 
@@ -30,28 +28,6 @@ def test_every_event_cut_short_is_rejected(shape):
             np.frombuffer(bytearray(event), np.uint8), np.array([[0, end] for end in range(len(event))])
         )
         assert [rejection.kind for rejection in events.rejections.values()] == ["malformed"] * len(event)
-
-
-@pytest.mark.parametrize("shape", [shape for shape in SHAPES if "dtype" not in shape], ids=str)
-def test_json_is_read_alike_with_and_without_its_other_fields(shape):
-    maker = Maker(Random(4), shape)
-    originals = [json.dumps(as_json(unpack(maker.event())), ensure_ascii=at % 2).encode() for at in range(100)]
-    values = originals + [maker.mutated(*maker.random.choices(originals, k=2)) for _ in range(2000)]
-    wanted, whole = (
-        decode(codec_of(None, {"include_event": flag}, format="json", **shape), *values) for flag in (0, 1)
-    )
-    assert REJECTED not in wanted.status[:100]
-    assert wanted.rejections == whole.rejections
-    np.testing.assert_array_equal(wanted.status, whole.status)
-    np.testing.assert_array_equal(wanted.rows, whole.rows)
-
-
-def as_json(value):
-    if type(value) is dict:
-        return {str(key): as_json(item) for key, item in value.items()}
-    if type(value) is list:
-        return list(map(as_json, value))
-    return value if isinstance(value, str | float | int | None) else "binary"
 
 
 def test_numbers_in_text_are_rounded_as_python_rounds_them():
@@ -92,11 +68,12 @@ def test_strings_are_utf8_just_where_python_says_so():
 
 @pytest.mark.fuzz
 @pytest.mark.timeout(0)
-def test_mutated_events_never_lead_the_kernels_out_of_bounds_or_astray(tmp_path):
+@pytest.mark.parametrize("format", ["msgpack", "json"])
+def test_mutated_events_never_lead_the_kernels_out_of_bounds_or_astray(tmp_path, format):
     count = int(os.environ.get("STREAM_CLUSTER_FUZZ", 20_000))
     # A cache of its own, since Numba's does not tell kernels with bounds checks from those without.
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.support.msgpack_fuzz", str(count)]
+    command = [sys.executable, "-m", f"tests.support.{format}_fuzz", str(count)]
     root = Path(__file__).parents[2]
     result = subprocess.run(command, env=checked, cwd=root, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr

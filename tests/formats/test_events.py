@@ -171,7 +171,7 @@ def test_base64_that_spells_a_number_is_none_among_other_base64():
 
 def test_json_may_begin_with_a_byte_order_mark():
     events = decode(codec_of(2, format="json"), b"\xef\xbb\xbf[1,2]", b'\xef\xbb\xbf{"features":[3,4],"x":NaN}')
-    assert (events.rows.tolist(), list(events.parsed)) == ([[1, 2], [3, 4]], [1])
+    assert (events.rows.tolist(), list(events.parsed)) == ([[1, 2], [3, 4]], [])
 
 
 def test_buckets_are_fixed_for_good_and_evenly_used():

@@ -114,8 +114,8 @@ def scan(page: Page, end: int, stack: Integers) -> bool:
         spaces, controls = _spaces(text, at), _controls(text, at)
         if controls:
             spaces |= _tabs(text, at) | _newlines(text, at) | _returns(text, at)
-            faults |= controls & strings
         spaces &= ~strings
+        faults |= controls & ~spaces
         openers, closers = _openers(text, at) & ~strings, _closers(text, at) & ~strings
         colons, commas = _colons(text, at) & ~strings, _commas(text, at) & ~strings
         scalars = ~(strings | spaces | openers | closers | colons | commas)

@@ -57,7 +57,7 @@ def _put_key(out: Bytes, at: int, key: _Key) -> int:
 
 
 @inlined
-def _put_integer(out: Bytes, at: int, value: int) -> int:
+def put_integer(out: Bytes, at: int, value: int) -> int:
     if -32 <= value < 1 << 7:
         store_u8(out, at, value)
         return at + 1
@@ -114,12 +114,12 @@ def encode_block(
         start = at
         store_u8(out, at, FIXMAP + _ALWAYS_WRITTEN + optional)
         at = _put_copy(out, _put_key(out, at + 1, _ID), labels.id_data, id_start, id_size)
-        at = _put_integer(out, _put_key(out, at, _CLUSTER), labels.cluster[event])
+        at = put_integer(out, _put_key(out, at, _CLUSTER), labels.cluster[event])
         at = _put_key(out, _put_float(out, _put_key(out, at, _DISTANCE), finite(labels.distance[event])), _OUTLIER)
         store_u8(out, at, FALSE + labels.outlier[event])
-        at = _put_integer(out, _put_key(out, at + 1, _MODEL), labels.model)
-        at = _put_integer(out, _put_key(out, at, _PARTITION), labels.partition[event])
-        at = _put_integer(out, _put_key(out, at, _OFFSET), labels.offset[event])
+        at = put_integer(out, _put_key(out, at + 1, _MODEL), labels.model)
+        at = put_integer(out, _put_key(out, at, _PARTITION), labels.partition[event])
+        at = put_integer(out, _put_key(out, at, _OFFSET), labels.offset[event])
         if optional:
             at = _put_copy(out, at, tails, tail_spans[event, 0], tail_size)
         spans[event, 0], spans[event, 1] = start, at

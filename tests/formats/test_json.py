@@ -1,0 +1,130 @@
+"""The JSON kernels against msgspec."""
+
+import json
+import math
+from itertools import product
+from random import Random
+
+import msgpack
+import msgspec
+import numpy as np
+import pytest
+
+from stream_cluster.formats.events import OK, REJECTED
+from stream_cluster.limits import MAX_NESTING
+from tests.support.codecs import codec_of, decode, encode, label
+from tests.support.floats import awkward_floats
+from tests.support.json_fuzz import SHAPES, Maker, decimal_field
+
+
+def read_by_kernel(events):
+    return [index for index in np.flatnonzero(events.status == OK).tolist() if index not in events.parsed]
+
+
+def is_json(value):
+    try:
+        msgspec.json.decode(value)
+    except (msgspec.DecodeError, UnicodeError):
+        return False
+    return True
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_the_kernel_itself_reads_every_ordinary_event_as_the_library_does(shape):
+    maker = Maker(Random(1), shape)
+    values = [maker.event() for _ in range(200)]
+    for codec in (maker.codec, maker.copying, maker.packing):
+        decode(codec, *values[::-1])  # It meets an envelope's schemas a few at a time.
+        assert maker.check(values, codec) >= len(values) - 2  # A number of 20 digits may be too close to a tie.
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_what_the_kernel_accepts_of_damaged_events_the_library_reads_alike(shape):
+    maker = Maker(Random(2), shape)
+    originals = [maker.event() for _ in range(20)]
+    maker.check(originals)
+    assert maker.check([maker.mutated(*maker.random.choices(originals, k=2)) for _ in range(1000)]) > 10
+
+
+@pytest.mark.parametrize(
+    ("pieces", "longest"),
+    [
+        ([b"{", b"}", b"[", b"]", b",", b":", b'"k"', b"1", b" "], 5),
+        ([b'{"k":', b"}", b"[", b"]", b",", b'"k":', b'"k"', b"null"], 5),
+        ([b"-", b"0", b"1", b".", b"e", b"+"], 5),
+        ([b'"', b"\\", b"\\ud83d", b"\\ude00", b"n", b"\xc3", b"\xa9", b"\n"], 5),
+    ],
+    ids=["tokens", "members", "numbers", "strings"],
+)
+def test_the_grammar_is_the_librarys_wherever_a_chunk_ends(pieces, longest):
+    random, codec = Random(3), codec_of(format="json", features=["a"])
+    texts = [b"".join(parts) for count in range(longest + 1) for parts in product(pieces, repeat=count)]
+    values = [b'{"a":1,%b"other":%b}' % (b" " * random.randint(38, 50), text) for text in texts]
+    valid = [index for index, value in enumerate(values) if is_json(value)]
+    assert read_by_kernel(decode(codec, *values)) == valid
+    assert len(valid) > 20
+
+
+def test_numbers_are_rounded_as_the_library_rounds_them():
+    floats = [value for value in awkward_floats(5000) if abs(value) > 3e-308]
+    texts = [*map(repr, floats), *(f"{value:.25f}" for value in floats if abs(value) < 1e30)]
+    texts += [f"{2**53 + step}{tail}" for step in range(8) for tail in ("", ".0", ".01", ".99")]
+    texts += ["-0", "-0.0", "0", "-0e0", "9" * 19, "1" + "0" * 19, str(2**64 + 1), "0." + "0" * 29 + "1", "1E+5"]
+    events = decode(codec_of(1, format="json"), *(f"[{text}]".encode() for text in texts))
+    assert repr(events.rows[:, 0].tolist()) == repr([float(msgspec.json.decode(text)) for text in texts])
+    assert len(events.parsed) < len(texts) / 100
+
+
+def test_labels_are_byte_for_byte_the_librarys():
+    distances = awkward_floats(5000)
+    integers = [sign * (10**power + step) for power in range(19) for step in (-1, 0) for sign in (1, -1)]
+    numbers = np.resize([*integers, 2**63 - 1, -(2**63)], len(distances)).tolist()
+    chances = [math.nan, *distances[:0:-1]]
+    codec = codec_of(1, format="json")
+    events = decode(codec, *[b'{"id":"a","features":[1]}'] * len(distances))
+    written = encode(codec, events, cluster=numbers, offset=numbers, distance=distances, probability=chances)
+    for value, number, distance, chance in zip(written, numbers, distances, chances, strict=True):
+        expected = label("a", cluster=number, offset=number, distance=distance, probability=chance)
+        assert value == msgspec.json.encode(expected)
+
+
+def test_ids_from_msgpack_are_byte_for_byte_the_librarys():
+    ids = ["", "é" * 200, 'a"', "\\", "\x1f", "\x7f", 0, -33, 2**63, 2**64 - 1, -(2**63), 0.1, math.inf, None, False]
+    codec = codec_of(1, {"format": "json"})
+    written = encode(codec, decode(codec, *(msgpack.packb({"id": id, "features": [1]}) for id in ids)))
+    assert written == [msgspec.json.encode(label(id, index)) for index, id in enumerate(ids)]
+
+
+@pytest.mark.parametrize("include_event", [False, True])
+def test_nan_is_read_as_python_writes_it_but_never_copied_into_a_label(include_event):
+    codec = codec_of(output={"include_event": include_event}, format="json", features=["a", "b"], missing="mean")
+    given = [{"a": 1, "b": math.nan}, {"a": 1, "other": [math.nan]}, {"a": 1, "id": [math.nan]}]
+    events = decode(codec, *(json.dumps(event).encode() for event in given))
+    assert read_by_kernel(events) == ([] if include_event else [0, 1])
+    assert [msgspec.json.decode(value)["id"] for value in encode(codec, events)] == [None, None, [None]]
+
+
+def test_nesting_is_read_up_to_its_limit():
+    values = [b'{"features":[1],"x":%b%b}' % (b"[" * depth, b"]" * depth) for depth in (MAX_NESTING - 1, MAX_NESTING)]
+    events = decode(codec_of(1, format="json"), *values)
+    assert (read_by_kernel(events), events.status[1]) == ([0], REJECTED)
+
+
+def envelope(scale, price='"MDk="', more=""):
+    schema = json.dumps({"fields": [{"field": "after", "fields": [decimal_field("price", scale)]}]})
+    return f'{{"schema": {schema}, "payload": {{"after": {{"price": {price}}}}}{more}}}'.encode()
+
+
+def test_each_event_gets_the_scale_of_its_own_schema_however_many_there_are():
+    codec = codec_of(format="json", root="payload.after", features=["price"])
+    for first in range(0, 60, 3):
+        scales = [first, first + 1, first + 2, 0]
+        events = decode(codec, *map(envelope, scales), None)
+        assert events.rows[:4, 0].tolist() == [float(f"12345e-{scale}") for scale in scales]
+    assert read_by_kernel(decode(codec, *map(envelope, scales))) == [0, 1, 2, 3]
+
+
+def test_a_known_schema_gives_way_to_a_second_one():
+    codec = codec_of(format="json", root="payload.after", features=["price"])
+    events = decode(codec, envelope(2, '"1234"'), envelope(2, '"1234"', ', "schema": null'))
+    assert events.rows[:, 0].tolist() == [-26588.24, 1234]
