@@ -66,7 +66,7 @@ def put_float(out: Bytes, at: int, value: float) -> int:
         store_i64_le(out, at, _NULL)
         return at + 4
     store_u8(out, at, _MINUS)
-    at += bits_of(value) < 0
+    at += int(bits_of(value) < 0)
     store_i64_le(out, at, _ZERO_POINT)
     if value == 0:
         return at + 3
