@@ -29,7 +29,9 @@ def finder(first: int, last: int, size: int = CHUNK, ignoring: int = 0) -> Calla
     kind = ir.VectorType(_BYTE, size)
 
     def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        text = code.or_(_load(context, code, signature.args[0], arguments[0], arguments[1], size), kind([ignoring] * size))
+        text = code.or_(
+            _load(context, code, signature.args[0], arguments[0], arguments[1], size), kind([ignoring] * size)
+        )
         found = code.icmp_unsigned("<=", code.sub(text, kind([first] * size)), kind([last - first] * size))
         if sys.byteorder == "big":
             found = code.shuffle_vector(found, found, ir.VectorType(INT32, size)([*reversed(range(size))]))
