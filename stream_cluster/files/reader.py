@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -67,7 +67,8 @@ class Reader:
         self._expected_rows = 0.0
         self.on_progress: Callable[[int, float | None], None] = lambda rows, share: None
         with explained(path, options):
-            table = open_table(path, _with_paths_of(fitted, source) if fitted else source, options, closing)
+            paths = _with_paths_of(fitted, source) if fitted else source
+            table = open_table(path, paths, replace(options, text_column=paths.text), closing)
             first = next((block for piece in table.pieces if (block := piece()).cells.height), None)
             if first is None:
                 raise UsageError("it has no rows")
@@ -117,7 +118,7 @@ class Reader:
 def _with_paths_of(fitted: FeatureSpec, source: InputConfig) -> InputConfig:
     """So that a file of events is read as the model's were, where the config says nothing else."""
     features = fitted.vector_field or fitted.names or source.features
-    paths = {"root": fitted.root, "features": features, "categorical": fitted.categorical}
+    paths = {"root": fitted.root, "features": features, "categorical": fitted.categorical, "text": fitted.text}
     return source.model_copy(update={key: paths[key] for key in paths.keys() - source.model_fields_set})
 
 

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from stream_cluster import fit
 from stream_cluster.clustering.fit import survey_k
+from stream_cluster.clustering.selection.survey import _best
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from tests.support.shapes import around, replayed, rings, scattered_centres
@@ -36,6 +39,30 @@ def test_every_algorithm_that_takes_k_can_choose_it(options):
 
 def test_clusters_are_not_taken_for_the_groups_that_they_form():
     assert chosen(around([[0, 0], [8, 0], [0, 8], [200, 200], [208, 200]], 1500)[0]) == 5
+
+
+@pytest.mark.parametrize(("current_k", "expected"), [(0, 80), (6, 80), (40, 80), (110, 110)])
+def test_many_touching_topics_are_not_taken_for_their_fields(current_k, expected):
+    """The curves of sentence embeddings: a slight bend at a few broad fields, and a plateau far beyond it."""
+    silhouettes = {
+        1: 0,
+        2: 0.12,
+        5: 0.17,
+        6: 0.19,
+        7: 0.17,
+        20: 0.18,
+        40: 0.2,
+        60: 0.22,
+        80: 0.23,
+        110: 0.23,
+        250: 0.22,
+    }
+    common = {"separation": 2.0, "is_lopsided": False, "problem": SimpleNamespace(points=range(6000))}
+    trials = [
+        SimpleNamespace(k=k, silhouette=silhouette, sse=k**-0.3 * min(k, 6) ** -0.15, **common)
+        for k, silhouette in silhouettes.items()
+    ]
+    assert _best(trials, set(), ModelConfig.of(k="auto"), current_k).k == expected
 
 
 def test_a_small_cluster_counts():

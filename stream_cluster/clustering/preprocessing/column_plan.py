@@ -41,6 +41,8 @@ class ColumnPlan:
                 raise UsageError("model.columns: hashed fields share their buckets, so they need the same weight")
             for name, weight in weighed.items():
                 weights[featurizer.groups.get(name, slice(inputs.numeric, None))] = weight
+        if options.scale == "none" and inputs.embedder:  # The size of one coordinate of a unit vector.
+            weights[inputs.numeric :] /= np.sqrt(inputs.numeric)
         if options.scale != "none":
             for group, categories in zip(featurizer.groups.values(), featurizer.categories, strict=True):
                 weights[group] /= _deviation(np.array([category.share for category in categories]))

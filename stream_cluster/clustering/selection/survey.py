@@ -36,6 +36,7 @@ STILL_APART = 1.85  # The bar for the current model, and for there being any clu
 SHARP_BEND = math.log(2)
 NO_STRUCTURE = 0.25  # Kaufman and Rousseeuw's bar for a silhouette.
 CLOSE = 0.02  # Ratings that differ by less could change places in another sample.
+AS_GOOD = 1.1  # Where the clusters have little shape, a k that is within a tenth is as good as any.
 
 Firmness = Literal["clear", "fair", "weak"]
 Progress = Callable[[int, int], None]
@@ -149,8 +150,7 @@ def _choose(problem: Problem, trials: _Trials) -> _Choice:
         # A peak among many clusters is narrow, and may lie beside the best of those that were tried.
         many = [trial for trial in tried if trial.k > FEW_CLUSTERS and trial.silhouette > NO_STRUCTURE]
         promising = {choice.k, max(many, key=lambda trial: trial.silhouette).k if many else 0}
-        # Where the clusters have little shape, a k that is within a tenth is as good as any.
-        slack = 1.1 if max(trial.silhouette for trial in tried) < NO_STRUCTURE else 1
+        slack = AS_GOOD if max(trial.silhouette for trial in tried) < NO_STRUCTURE else 1
         pairs = pairwise(trial.k for trial in tried)
         gaps = [(low, high) for low, high in pairs if promising & {low, high} and high > slack * low]
         if not trials.add({sum(pair) // 2 for pair in gaps}):
@@ -174,13 +174,19 @@ def _best(trials: list[Trial], jumps: set[int], options: ModelConfig, current_k:
     # To part a few far rows from all the rest gives a high silhouette, and tells nothing.
     merit = np.where([trial.is_lopsided and trial.separation < CLEARLY_APART for trial in trials], 0, silhouettes)
     merit -= THRIFT * np.log2(ks) + OPTIMISM * ks / len(trials[0].problem.points)
-    rating = merit + ELBOW_WEIGHT * np.maximum(bends, 0) + HYSTERESIS * (ks == current_k)
+    rating = merit + ELBOW_WEIGHT * np.maximum(bends, 0)
+    # Many clusters that touch, such as topics, have slight bends at their coarse groups, and more rows reveal more of
+    # them. There the silhouette alone decides, and the current k stays only if it is not too low.
+    peak, bent = (allowed[values[allowed].argmax()] for values in (merit, rating))
+    is_firm = bends[bent] >= SHARP_BEND and (ks[bent] > FEW_CLUSTERS or silhouettes[bent] >= NO_STRUCTURE)
+    are_many = ks[peak] > FEW_CLUSTERS and not is_firm
+    rating = np.where(ks > FEW_CLUSTERS, merit, -1) if are_many else rating + HYSTERESIS * (ks == current_k)
     best = allowed[rating[allowed].argmax()]
     k = int(ks[best])  # Below k_min only where there are too few distinct rows.
     capped = _Choice(options.k_max, "weak", "More clusters than model.k_max allows would fit better.")
 
     for trial in reversed(trials[best:]):
-        bar = STILL_APART if trial.k == current_k else CLEARLY_APART
+        bar = STILL_APART if trial.k == current_k and not are_many else CLEARLY_APART
         if (trial.k in {*jumps, k, current_k} or trial.sse == 0) and trial.separation >= bar:
             apart = _Choice(trial.k, "clear", f"Each of {trial.k} clusters is clearly apart from every other.")
             return apart if trial.k <= options.k_max else capped
@@ -196,6 +202,8 @@ def _best(trials: list[Trial], jumps: set[int], options: ModelConfig, current_k:
     plateau = ks[is_close & (run == run[best])]
     k = int(plateau[np.abs(np.log(plateau) - np.log(plateau[[0, -1]]).mean()).argmin()]) if len(plateau) > 2 else k
     close = ks[is_close]
+    if are_many and current_k in close and k <= current_k * AS_GOOD:
+        k = current_k
     others = f"any k from {close[0]} to {close[-1]} may do as well" if len(close) > 1 else "no other k comes close"
     reason = f"The clusters touch: the silhouette is {silhouettes[ks == k][0]:.2f} at {k}, and {others}."
     return _Choice(k, "weak" if len(close) > 1 or silhouettes[best] < NO_STRUCTURE else "fair", reason)

@@ -1,6 +1,7 @@
 """Where a CSV file's header and rows are, and what separates its cells, judged from its first lines."""
 
 import csv
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -84,12 +85,15 @@ class _Reading:
         words = Counter(position for record in body for position in record.words)
         self.numeric = frozenset(position for position, count in numbers.items() if count >= words[position])
         self.filled_width = sorted(record.filled_width for record in body)[len(body) // 2]
+        wanted = (options.text_column or "").lower()
+        naming = (each for each in records if wanted and wanted in (cell.strip().lower() for cell in each.cells))
+        self.naming_text = next(naming, None)
         if options.header_line is None:
-            self.header = self._find_header()
+            self.header = self.naming_text or self._find_header()
         else:
             self.header = self.records[0] if options.header_line else None
 
-    def plausibility(self) -> tuple[bool, bool, bool, float, int]:
+    def plausibility(self) -> tuple[float, bool, bool, bool, float, int]:
         is_whole = self.header is None or len(self.header.cells) >= self.filled_width - self._has_row_names()
         if self.separator == _NO_SEPARATOR:
             is_likely = not any(record.words for record in self.records[1:])
@@ -97,7 +101,8 @@ class _Reading:
             # A space, a colon and the like also stand inside names and times, so they must split every row alike.
             is_likely = self.separator in _USUAL_SEPARATORS or (is_whole and self.regular_share > 0.9)
         has_header = self.header is not None and is_whole
-        return bool(self.numeric), is_likely, has_header, len(self.numeric) / self.filled_width, self.width
+        named_at = self.naming_text.first_line if self.naming_text and is_whole else math.inf
+        return -named_at, bool(self.numeric), is_likely, has_header, len(self.numeric) / self.filled_width, self.width
 
     def _is_row(self, record: _Record) -> bool:
         return len(record.cells) >= self.filled_width and bool(record.numbers) and not record.words & self.numeric

@@ -27,6 +27,7 @@ class ReadOptions:
     sheet: str | None = None
     keeps_cells: bool = False  # The command writes the rows out again, so it needs every column.
     makes_vector: bool = False  # `input.features` says where the vector goes, and need not name a column.
+    text_column: str | None = None  # Where words fill the rows, only its name tells the header from them.
 
 
 @dataclass(frozen=True, slots=True)
