@@ -41,7 +41,7 @@ def test_clusters_are_not_taken_for_the_groups_that_they_form():
     assert chosen(around([[0, 0], [8, 0], [0, 8], [200, 200], [208, 200]], 1500)[0]) == 5
 
 
-@pytest.mark.parametrize(("current_k", "expected"), [(0, 80), (6, 80), (40, 80), (110, 110)])
+@pytest.mark.parametrize(("current_k", "expected"), [(0, 60), (6, 60), (40, 60), (110, 110)])
 def test_many_touching_topics_are_not_taken_for_their_fields(current_k, expected):
     """The curves of sentence embeddings: a slight bend at a few broad fields, and a plateau far beyond it."""
     silhouettes = {
