@@ -37,9 +37,11 @@ def nearest_float(digits: int, power: int) -> float:
     This is the Eisel-Lemire method, which needs no fallback: Mushtak and Lemire, "Fast Number Parsing Without
     Fallback", 2023.
     """
+    if not digits:
+        return 0.0
     if not _LEAST_POWER <= power <= _GREATEST_POWER:
         return math.inf
-    zeros, ten = leading_zeros(digits | 1), _FOR_READING[np.uint64(power - _LEAST_POWER)]
+    zeros, ten = leading_zeros(digits), _FOR_READING[np.uint64(power - _LEAST_POWER)]
     scaled = digits << zeros
     high, low = multiply_high(scaled, ten[0]), scaled * ten[0]
     if high & 0x1FF == 0x1FF:  # A carry from the lower bits would reach those that are kept.
@@ -48,13 +50,24 @@ def nearest_float(digits: int, power: int) -> float:
         high += is_below(low, more)
     spare = 9 + (high < 0)
     mantissa = shift_right(high, spare)  # With one bit more than a float has.
-    if is_below(low, 2) and -4 <= power <= 23 and mantissa & 3 == 1 and mantissa << spare == high:
-        mantissa -= 1  # A tie goes to the even neighbour.
     exponent = _log2_of_power(power) + 54 + spare - zeros + _BIAS
+    if is_below(low, 2) or not 0 < exponent < _NOT_FINITE:
+        return _rare(mantissa, exponent, -4 <= power <= 23 and mantissa << spare == high)
+    return _rounded(mantissa, exponent)
+
+
+@inlined
+def _rounded(mantissa: int, exponent: int) -> float:
     # The mantissa's leading bit, and a carry from rounding, add to the exponent.
-    bits = (exponent - 1 << _FRACTION_BITS) + (mantissa + 1 >> 1)
-    value: float = float_of(bits) if 0 < exponent < _NOT_FINITE else math.inf
-    return value if digits else 0.0
+    value: float = float_of((exponent - 1 << _FRACTION_BITS) + (mantissa + 1 >> 1))
+    return value
+
+
+@helper
+def _rare(mantissa: int, exponent: int, is_exact: bool) -> float:
+    if not 0 < exponent < _NOT_FINITE:
+        return math.inf
+    return _rounded(mantissa - (is_exact and mantissa & 3 == 1), exponent)  # A tie goes to the even neighbour.
 
 
 @helper
