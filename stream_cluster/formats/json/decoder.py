@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from stream_cluster.formats.events import OK, TOMBSTONE
 from stream_cluster.formats.json.envelopes import NO_SCALE, UNKNOWN, Heads
 from stream_cluster.formats.json.intrinsics import CHUNK
+from stream_cluster.formats.json.numbers import gather_number, round_numbers
 from stream_cluster.formats.json.scalars import (
     FALSE,
     MINUS,
@@ -49,11 +50,11 @@ from stream_cluster.formats.rows.cells import (
     store_decimal,
     store_float,
     store_null,
-    store_number,
     store_text,
 )
 from stream_cluster.formats.rows.plan import (
     CATEGORY,
+    COLUMN,
     EVENT,
     FOUND_VECTOR,
     ID,
@@ -117,23 +118,25 @@ def _open_string(page: Page, at: int, end: int, backslash: int) -> tuple[int, in
 
 
 @helper
-def _store_vector(plan: Plan, page: Page, at: int, may_be_nan: bool, row: Row) -> int:
-    text, closer = page.text, page.closers[at]
+def _gather_vector(plan: Plan, page: Page, at: int, may_be_nan: bool, row: Row) -> int:
+    """Return how many numbers the array has beside its gaps, or -1 unless it is a vector of the plan's length."""
+    text, closer, count = page.text, page.closers[at], 0
     for column in range(plan.numeric):
-        if at >= closer:
-            return REFUSED
         at = _skip_spaces(text, at + 1)
         end = next_bit(page.ends, at)
         if at == closer or end > closer:
-            return REFUSED
-        value = read_number(text, at, end)
-        if not abs(value) < math.inf:
-            word = word_of(text, at, end)
-            if not (plan.may_lack and (word == NULL or (word == NAN and may_be_nan))):
-                return REFUSED
-            value = math.nan
-        row[np.uint64(column)], at = value, _skip_spaces(text, end)
-    return FOUND_VECTOR if at == closer else REFUSED
+            return -1
+        if load_u8(text, at) <= NINE:
+            gather_number(text, at, end, column, page.numbers[np.uint64(count)])
+            count += 1
+        elif plan.may_lack and (word_of(text, at, end) == NULL or (word_of(text, at, end) == NAN and may_be_nan)):
+            row[np.uint64(column)] = math.nan
+        else:
+            return -1
+        at = _skip_spaces(text, end)
+        if at == closer:
+            return count if column + 1 == plan.numeric else -1
+    return -1
 
 
 @helper
@@ -168,7 +171,7 @@ def _store_text(plan: Plan, node: int, text: Bytes, at: int, end: int, row: Row)
     return store_text(plan, node, text, at, end, row)
 
 
-@inlined
+@helper
 def _store_scalar(plan: Plan, node: int, text: Bytes, at: int, end: int, may_be_nan: bool, row: Row) -> int:
     if load_u8(text, at) > NINE:
         word = word_of(text, at, end)
@@ -181,8 +184,6 @@ def _store_scalar(plan: Plan, node: int, text: Bytes, at: int, end: int, may_be_
         value = math.nan
     else:
         value = read_number(text, at, end)
-    if roles_of(plan, node) & NUMBER:
-        return store_number(plan, node, value, row)
     if roles_of(plan, node) & CATEGORY and _EXACT_INTEGERS <= abs(value) < math.inf:
         return _store_text(plan, node, text, at, end, row) if digits_end(text, at + 1) == end else REFUSED
     return store_float(plan, node, value, row)
@@ -195,7 +196,7 @@ def _pick(
     """Fill the row from a page that `scan` accepted. Returns the tally, the roles met, and the id's start and end."""
     text, nodes, stack = page.text, plan.nodes, plan.stack
     at, backslash = _skip_spaces(text, START), 0
-    id_start = id_end = tally = met = depth = 0
+    id_start = id_end = tally = met = depth = numbers = 0
     node = parent = EVENT
     index = _IN_OBJECT
 
@@ -223,6 +224,9 @@ def _pick(
                 tally += _store_base64(plan, node, text, at + 1, text_end, scales[head, node], row)
             else:
                 tally += _store_text(plan, node, text, at + 1, text_end, row)
+        elif roles & NUMBER and first <= NINE:
+            gather_number(text, at, after, nodes[np.uint64(node), COLUMN], page.numbers[np.uint64(numbers)])
+            tally, numbers = tally + 1, numbers + 1
         elif not is_container:
             tally += _store_scalar(plan, node, text, at, after, not is_copied, row)
         elif roles & (NUMBER | CATEGORY):
@@ -232,7 +236,8 @@ def _pick(
             depth, parent, index = depth + 1, node, _IN_OBJECT if first & CURLY else 0
             after, is_entered = at + 1, True
         elif not first & CURLY and roles & (INDEXED | VECTOR) == VECTOR:
-            tally += _store_vector(plan, page, at, not is_copied, row)
+            numbers = _gather_vector(plan, page, at, not is_copied, row)
+            tally += FOUND_VECTOR if numbers >= 0 else REFUSED
         else:
             break
 
@@ -241,7 +246,8 @@ def _pick(
             depth, after, is_entered = depth - 1, _skip_spaces(text, after + 1), False
             parent, index = stack[np.uint64(depth)], stack[np.uint64(MAX_NESTING + depth)]
         if depth == 0:
-            return tally if after == end else REFUSED, met, id_start, id_end
+            is_read = after == end and round_numbers(text, page.numbers, numbers, row)
+            return tally if is_read else REFUSED, met, id_start, id_end
         at = after if is_entered else _skip_spaces(text, after + 1)
         if index != _IN_OBJECT:
             node, index = item_of(plan, parent, index), index + 1

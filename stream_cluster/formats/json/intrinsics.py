@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from stream_cluster.kernels.memory import Bytes, address_of
+from stream_cluster.kernels.memory import Bytes, Integers, address_of
 from stream_cluster.kernels.vectors import INT32, INT64, Vectors
 
 CHUNK, NUMBER_SIZE = 64, 32  # How many bytes are looked at together, of any text and of a number.
@@ -43,10 +43,10 @@ def finder(first: int, last: int, size: int = CHUNK, ignoring: int = 0) -> Calla
     return cast("Callable[[Bytes, int], int]", intrinsic(typer))
 
 
-def _type_read_digits(_: Any, text: Any, end: Any, count: Any, after_point: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _type_gather_digits(_: Any, text: Any, end: Any, count: Any, after_point: Any, out: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         code, kind = Vectors(builder.block), ir.VectorType(_BYTE, NUMBER_SIZE)
-        array, end, count, after_point = arguments
+        array, end, count, after_point, out = arguments
 
         def among_last(many: Any) -> Any:
             places = kind([*reversed(range(NUMBER_SIZE))])
@@ -65,13 +65,12 @@ def _type_read_digits(_: Any, text: Any, end: Any, count: Any, after_point: Any)
             halves = code.and_(pairs, kind([(1 << half) - 1] * lanes)), code.lshr(pairs, kind([half] * lanes))
             left, right = halves if sys.byteorder == "little" else reversed(halves)
             digits = code.add(code.mul(left, kind([10 ** (half // 8)] * lanes)), right)
-        eights = [code.extract_element(digits, INT32(lane)) for lane in range(4)]
+        code.write(digits, address_of(context, code, signature.args[-1], out, INT64(0), INT64(lanes)))
         builder.position_at_end(code.block)
-        return context.make_tuple(builder, signature.return_type, eights)
 
-    return types.UniTuple(types.int64, 4)(text, types.int64, types.int64, types.int64), generate
+    return types.void(text, types.int64, types.int64, types.int64, out), generate
 
 
-# read_digits(text, end, count, after_point): the `count` digits before `end`, as four numbers of eight digits each. A
-# point before the last `after_point` of them is stepped over. It reads the NUMBER_SIZE + 1 bytes before `end`.
-read_digits = cast("Callable[[Bytes, int, int, int], tuple[int, int, int, int]]", intrinsic(_type_read_digits))
+# gather_digits(text, end, count, after_point, out): the `count` digits before `end` go to `out`, as four numbers of eight
+# digits. A point before the last `after_point` of them is stepped over. It reads NUMBER_SIZE + 1 bytes before `end`.
+gather_digits = cast("Callable[[Bytes, int, int, int, Integers], None]", intrinsic(_type_gather_digits))

@@ -6,10 +6,9 @@ from string import hexdigits
 import numpy as np
 
 from stream_cluster.features.parsers import parse_decimal
-from stream_cluster.formats.json.intrinsics import NUMBER_SIZE, finder, read_digits
-from stream_cluster.kernels.bits import bits_of, float_of, trailing_zeros
+from stream_cluster.formats.json.intrinsics import NUMBER_SIZE, finder
+from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.decorators import helper, inlined
-from stream_cluster.kernels.floats import nearest_float
 from stream_cluster.kernels.memory import Bytes, load_i64_le, load_u8, load_u16_le, store_u8
 from stream_cluster.kernels.text import UNRECOGNISED
 
@@ -18,8 +17,6 @@ BACKSLASH, MINUS, NINE = b"\\-9"
 _PLUS, _POINT, _ZERO, _LOWER_E, _LOWER_U = b"+.0eu"
 _UNICODE_ESCAPE = int.from_bytes(b"\\u", "little")
 _LONGEST_NUMBER = 600  # Python may be set to refuse integers not much longer.
-_EXACT_DIGITS = 14
-_POWERS = np.array([float(10**power) for power in range(_EXACT_DIGITS)])
 _ESCAPED, _HEX = np.full((2, 256), -1)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX[list(hexdigits.encode())] = [int(digit, 16) for digit in hexdigits]
@@ -42,15 +39,15 @@ def word_of(text: Bytes, at: int, end: int) -> int:
 
 
 @inlined
-def _whole_digits(text: Bytes, at: int) -> int:
+def whole_digits(text: Bytes, at: int) -> int:
     whole: int = trailing_zeros(~_find_digits(text, at))
     return whole
 
 
 @inlined
-def _is_plain(text: Bytes, at: int, end: int) -> bool:
+def is_plain(text: Bytes, at: int, end: int) -> bool:
     """Whether this is a short number with no sign or exponent."""
-    others, size, whole = ~_find_digits(text, at), end - at, _whole_digits(text, at)
+    others, size, whole = ~_find_digits(text, at), end - at, whole_digits(text, at)
     if whole == 0 or (whole > 1) & (load_u8(text, at) == _ZERO):
         return False
     return whole == size or (
@@ -88,41 +85,14 @@ def is_sound(text: Bytes, at: int, end: int, may_be_nan: bool) -> bool:
         word = word_of(text, at, end)
         return (word == NULL) | (word == TRUE) | (word == FALSE) | (may_be_nan & (word == NAN))
     at += first == MINUS
-    return _is_plain(text, at, end) or _is_unsigned_number(text, at, end)
+    return is_plain(text, at, end) or _is_unsigned_number(text, at, end)
 
 
 @helper
-def _read_any_number(text: Bytes, at: int, end: int) -> float:
-    return parse_decimal(text, at, end) if _is_unsigned_number(text, at, end) else math.inf
-
-
-@inlined
 def read_number(text: Bytes, at: int, end: int) -> float:
-    """The scalar's value, or infinity if it is no number or needs the library."""
-    is_negative = load_u8(text, at) == MINUS
-    at += is_negative
-    if _is_plain(text, at, end):
-        size, whole = end - at, _whole_digits(text, at)
-        if whole == size:
-            count, after_point, unmoved = size, 0, size
-        else:
-            count, after_point = size - 1, size - 1 - whole
-            unmoved = after_point
-        excess, high, middle, low = read_digits(text, end, count, unmoved)
-        if count <= _EXACT_DIGITS:
-            # Both numbers are exact, so their quotient is rounded just once. -0 is an integer, and so has no sign.
-            digits = middle * 10**8 + low
-            is_negative &= (digits | after_point) != 0
-            return _signed(digits / _POWERS[np.uint64(after_point)], is_negative)
-        if excess == 0 and high < 1000:
-            return _signed(nearest_float(high * 10**16 + middle * 10**8 + low, -after_point), is_negative)
-    return _signed(_read_any_number(text, at, end), is_negative)
-
-
-@inlined
-def _signed(value: float, is_negative: bool) -> float:
-    signed: float = float_of(bits_of(value) | is_negative << 63)
-    return signed
+    """The scalar's value, or infinity if it is no number or needs the library. `numbers` has the quick way."""
+    is_number = _is_unsigned_number(text, at + (load_u8(text, at) == MINUS), end)
+    return parse_decimal(text, at, end) if is_number else math.inf
 
 
 @inlined

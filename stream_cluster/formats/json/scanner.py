@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.formats.json.intrinsics import CHUNK, finder
+from stream_cluster.formats.json.numbers import GATHERED_SIZE
 from stream_cluster.formats.json.scalars import BACKSLASH, read_escape
 from stream_cluster.kernels.bits import shift_right, trailing_zeros
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_i64_le, load_u8, store_i64_le
 from stream_cluster.kernels.text import text_end
-from stream_cluster.limits import MAX_NESTING
+from stream_cluster.limits import MAX_FEATURES, MAX_NESTING
 
 QUOTE, SPACE, COMMA, OPEN_OBJECT, OPEN_ARRAY = b'" ,{['
 CURLY = 0x20  # The bit by which a curly bracket differs from a square one.
@@ -39,12 +40,20 @@ class Page(NamedTuple):
     scalars: Bytes  # Bitmap: where each starts.
     backslashes: Bytes  # Bitmap.
     closers: NDArray[np.int32]  # At an opening bracket's position, that of its closing one.
+    numbers: Integers  # (MAX_FEATURES, GATHERED_SIZE), for the decoder.
 
 
 def page_for(size: int) -> Page:
     room = START + size + 4 * CHUNK
     ends, scalars, backslashes = np.zeros((3, room // 8), np.uint8)
-    return Page(np.zeros(room, np.uint8), ends, scalars, backslashes, np.empty(room, np.int32))
+    return Page(
+        np.zeros(room, np.uint8),
+        ends,
+        scalars,
+        backslashes,
+        np.empty(room, np.int32),
+        np.empty((MAX_FEATURES, GATHERED_SIZE), np.int64),
+    )
 
 
 @inlined
