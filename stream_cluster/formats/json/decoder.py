@@ -10,6 +10,7 @@ from codecs import BOM_UTF8
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_cluster.features.parsers import parse_decimal
 from stream_cluster.formats.events import OK, TOMBSTONE
 from stream_cluster.formats.json.envelopes import NO_SCALE, UNKNOWN, Heads
 from stream_cluster.formats.json.intrinsics import CHUNK
@@ -22,8 +23,6 @@ from stream_cluster.formats.json.scalars import (
     NULL,
     TRUE,
     digits_end,
-    is_sound,
-    read_number,
     unescape,
     word_for,
     word_of,
@@ -31,10 +30,12 @@ from stream_cluster.formats.json.scalars import (
 from stream_cluster.formats.json.scanner import (
     COMMA,
     CURLY,
+    INVALID,
     OPEN_OBJECT,
     QUOTE,
     SPACE,
     START,
+    VALID_BUT_FOR_NAN,
     Page,
     capacity,
     next_bit,
@@ -95,16 +96,6 @@ def _after_separator(text: Bytes, at: int) -> int:
 
 
 @inlined
-def _are_scalars_sound(page: Page, at: int, end: int, may_be_nan: bool) -> bool:
-    at = next_bit(page.scalars, at)
-    while at < end:
-        if not is_sound(page.text, at, next_bit(page.ends, at), may_be_nan):
-            return False
-        at = next_bit(page.scalars, at + 1)
-    return True
-
-
-@inlined
 def _open_string(page: Page, at: int, end: int, backslash: int) -> tuple[int, int]:
     """Undo the escapes from `at` to `end`, and return the new end. No backslash is nearer than `backslash`.
 
@@ -118,7 +109,7 @@ def _open_string(page: Page, at: int, end: int, backslash: int) -> tuple[int, in
 
 
 @helper
-def _gather_vector(plan: Plan, page: Page, at: int, may_be_nan: bool, row: Row) -> int:
+def _gather_vector(plan: Plan, page: Page, at: int, row: Row) -> int:
     """Return how many numbers the array has beside its gaps, or -1 unless it is a vector of the plan's length."""
     text, closer, count = page.text, page.closers[at], 0
     for column in range(plan.numeric):
@@ -129,7 +120,7 @@ def _gather_vector(plan: Plan, page: Page, at: int, may_be_nan: bool, row: Row) 
         if load_u8(text, at) <= NINE:
             gather_number(text, at, end, column, page.numbers[np.uint64(count)])
             count += 1
-        elif plan.may_lack and (word_of(text, at, end) == NULL or (word_of(text, at, end) == NAN and may_be_nan)):
+        elif plan.may_lack and (word_of(text, at, end) == NULL or word_of(text, at, end) == NAN):
             row[np.uint64(column)] = math.nan
         else:
             return -1
@@ -153,7 +144,7 @@ def _store_scaled(plan: Plan, node: int, page: Page, opener: int, row: Row) -> i
         return REFUSED
     at = _after_separator(text, at + 7)
     end = digits_end(text, at + (load_u8(text, at) == MINUS))
-    scale = read_number(text, at, end) if end > at else math.inf
+    scale = parse_decimal(text, at, end)
     if abs(scale) > _LARGEST_SCALE or load_u8(text, _skip_spaces(text, end)) != COMMA:
         return REFUSED
     at = _after_separator(text, end)
@@ -172,18 +163,13 @@ def _store_text(plan: Plan, node: int, text: Bytes, at: int, end: int, row: Row)
 
 
 @helper
-def _store_scalar(plan: Plan, node: int, text: Bytes, at: int, end: int, may_be_nan: bool, row: Row) -> int:
-    if load_u8(text, at) > NINE:
-        word = word_of(text, at, end)
-        if word == NULL:
-            return store_null(plan, node)
-        if (word == TRUE) | (word == FALSE):
-            return store_boolean(plan, node, word == TRUE, row)
-        if word != NAN or not may_be_nan:
-            return REFUSED
-        value = math.nan
-    else:
-        value = read_number(text, at, end)
+def _store_scalar(plan: Plan, node: int, text: Bytes, at: int, end: int, row: Row) -> int:
+    word = word_of(text, at, end)
+    if word == NULL:
+        return store_null(plan, node)
+    if (word == TRUE) | (word == FALSE):
+        return store_boolean(plan, node, word == TRUE, row)
+    value = math.nan if word == NAN else parse_decimal(text, at, end)
     if roles_of(plan, node) & CATEGORY and _EXACT_INTEGERS <= abs(value) < math.inf:
         return _store_text(plan, node, text, at, end, row) if digits_end(text, at + 1) == end else REFUSED
     return store_float(plan, node, value, row)
@@ -191,7 +177,7 @@ def _store_scalar(plan: Plan, node: int, text: Bytes, at: int, end: int, may_be_
 
 @inlined
 def _pick(
-    plan: Plan, page: Page, end: int, event: int, scales: Integers, head: int, is_copied: bool, row: Row
+    plan: Plan, page: Page, end: int, event: int, scales: Integers, head: int, row: Row
 ) -> tuple[int, int, int, int]:
     """Fill the row from a page that `scan` accepted. Returns the tally, the roles met, and the id's start and end."""
     text, nodes, stack = page.text, plan.nodes, plan.stack
@@ -212,10 +198,6 @@ def _pick(
         after = page.closers[np.uint64(at)] + 1 if is_container else next_bit(page.ends, at) + (first == QUOTE)
         if roles & ID:
             id_start, id_end = at, after
-        # Python's encoder writes NaN, which is no JSON, and so must not be copied into a label.
-        may_be_nan = not (is_copied or roles & ID)
-        if (roles & ID or not roles) and first != QUOTE and not _are_scalars_sound(page, at, after, may_be_nan):
-            break
         if roles & ~ID == 0:
             pass
         elif first == QUOTE:
@@ -228,7 +210,7 @@ def _pick(
             gather_number(text, at, after, nodes[np.uint64(node), COLUMN], page.numbers[np.uint64(numbers)])
             tally, numbers = tally + 1, numbers + 1
         elif not is_container:
-            tally += _store_scalar(plan, node, text, at, after, not is_copied, row)
+            tally += _store_scalar(plan, node, text, at, after, row)
         elif roles & (NUMBER | CATEGORY):
             tally += _store_scaled(plan, node, page, at, row) if first & CURLY and not roles & PARENT else REFUSED
         elif roles & PARENT if first & CURLY else roles & (INDEXED | VECTOR) == INDEXED:
@@ -236,7 +218,7 @@ def _pick(
             depth, parent, index = depth + 1, node, _IN_OBJECT if first & CURLY else 0
             after, is_entered = at + 1, True
         elif not first & CURLY and roles & (INDEXED | VECTOR) == VECTOR:
-            numbers = _gather_vector(plan, page, at, not is_copied, row)
+            numbers = _gather_vector(plan, page, at, row)
             tally += FOUND_VECTOR if numbers >= 0 else REFUSED
         else:
             break
@@ -297,9 +279,13 @@ def decode_block(
                 store_i64_le(text, end + at, _EIGHT_SPACES)
             if head != UNKNOWN:
                 store_u8(text, START, OPEN_OBJECT)  # In place of the head's comma.
-            if scan(page, end, plan.stack):
+            grammar = scan(page, end, plan.stack)
+            if grammar != INVALID:
                 store_u8(text, end, COMMA)  # So that spaces end.
-                tally, met, id_start, id_end = _pick(plan, page, end, event, heads.scales, head, is_copied, row)
+                tally, met, id_start, id_end = _pick(plan, page, end, event, heads.scales, head, row)
+            # Python's encoder writes NaN, which is no JSON, and so must not be copied into a label.
+            if grammar == VALID_BUT_FOR_NAN and (is_copied or load_u8(text, id_start) > NINE):
+                tally = REFUSED
         verdict = finish_row(plan, row, tally, met)
         if verdict != OK:
             verdict = TOMBSTONE if start < 0 else verdict

@@ -7,10 +7,11 @@ import math
 
 import numpy as np
 
-from stream_cluster.formats.json.intrinsics import gather_digits
-from stream_cluster.formats.json.scalars import MINUS, is_plain, read_number, whole_digits
+from stream_cluster.features.parsers import parse_decimal
+from stream_cluster.formats.json.intrinsics import NUMBER_SIZE, finder, gather_digits
+from stream_cluster.formats.json.scalars import MINUS
 from stream_cluster.formats.rows.vectors import Row
-from stream_cluster.kernels.bits import bits_of, float_of
+from stream_cluster.kernels.bits import bits_of, float_of, trailing_zeros
 from stream_cluster.kernels.decorators import inlined
 from stream_cluster.kernels.floats import nearest_float
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8
@@ -20,16 +21,22 @@ _EXCESS, _HIGH, _MIDDLE, _LOW, _AFTER_POINT, _COLUMN, _START, _END, GATHERED_SIZ
 
 _EXACT_SIZE = 15  # A float holds any integer of so many digits.
 _POWERS = np.array([float(10**power) for power in range(_EXACT_SIZE)])
+_POINT = ord(".")
+
+_digits = finder(ord("0"), ord("9"), NUMBER_SIZE)
 
 
 @inlined
 def gather_number(text: Bytes, at: int, end: int, column: int, gathered: Integers) -> None:
-    """Overwrite `gathered`, (GATHERED_SIZE,), for a scalar that may be no number at all."""
+    """Overwrite `gathered`, (GATHERED_SIZE,), for a valid number."""
     gathered[_COLUMN], gathered[_START], gathered[_END] = column, at, end
     at += load_u8(text, at) == MINUS
-    if is_plain(text, at, end):
-        whole = whole_digits(text, at)
-        after_point = max(end - at - whole - 1, 0)
+    others, size = ~_digits(text, at), end - at
+    whole = trailing_zeros(others)
+    if whole == size or (
+        load_u8(text, at + whole) == _POINT and trailing_zeros(others & others - 1) == size <= NUMBER_SIZE
+    ):
+        after_point = max(size - whole - 1, 0)
         gather_digits(text, end, whole + after_point, after_point or whole, gathered)
         gathered[_AFTER_POINT] = after_point
     else:
@@ -43,7 +50,7 @@ def round_numbers(text: Bytes, numbers: Integers, count: int, row: Row) -> bool:
         number = numbers[np.uint64(index)]
         at, end, after_point = number[_START], number[_END], number[_AFTER_POINT]
         if number[_EXCESS] or number[_HIGH] >= 1000:
-            value = read_number(text, at, end)
+            value = parse_decimal(text, at, end)
             if not abs(value) < math.inf:
                 return False
         else:

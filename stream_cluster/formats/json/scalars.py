@@ -1,13 +1,9 @@
 """Kernels that check and read JSON's numbers, words and escapes, in a text that has a chunk to spare at either end."""
 
-import math
 from string import hexdigits
 
 import numpy as np
 
-from stream_cluster.features.parsers import parse_decimal
-from stream_cluster.formats.json.intrinsics import NUMBER_SIZE, finder
-from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.memory import Bytes, load_i64_le, load_u8, load_u16_le, store_u8
 from stream_cluster.kernels.text import UNRECOGNISED
@@ -16,12 +12,10 @@ BACKSLASH, MINUS, NINE = b"\\-9"
 
 _PLUS, _POINT, _ZERO, _LOWER_E, _LOWER_U = b"+.0eu"
 _UNICODE_ESCAPE = int.from_bytes(b"\\u", "little")
-_LONGEST_NUMBER = 600  # Python may be set to refuse integers not much longer.
+_IN_SCALAR = np.array([byte > 0x20 and byte not in b'"{}[],:' for byte in range(256)])
 _ESCAPED, _HEX = np.full((2, 256), -1)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX[list(hexdigits.encode())] = [int(digit, 16) for digit in hexdigits]
-
-_find_digits = finder(_ZERO, NINE, NUMBER_SIZE)
 
 
 def word_for(text: bytes) -> int:
@@ -38,23 +32,6 @@ def word_of(text: Bytes, at: int, end: int) -> int:
     return load_i64_le(text, at) & top - 1 | top
 
 
-@inlined
-def whole_digits(text: Bytes, at: int) -> int:
-    whole: int = trailing_zeros(~_find_digits(text, at))
-    return whole
-
-
-@inlined
-def is_plain(text: Bytes, at: int, end: int) -> bool:
-    """Whether this is a short number with no sign or exponent."""
-    others, size, whole = ~_find_digits(text, at), end - at, whole_digits(text, at)
-    if whole == 0 or (whole > 1) & (load_u8(text, at) == _ZERO):
-        return False
-    return whole == size or (
-        whole + 1 < size and load_u8(text, at + whole) == _POINT and trailing_zeros(others & others - 1) == size
-    )
-
-
 @helper
 def digits_end(text: Bytes, at: int) -> int:
     while _ZERO <= load_u8(text, at) <= NINE:
@@ -63,9 +40,8 @@ def digits_end(text: Bytes, at: int) -> int:
 
 
 @helper
-def _is_unsigned_number(text: Bytes, at: int, end: int) -> bool:
-    if end - at > _LONGEST_NUMBER:
-        return False
+def _is_number(text: Bytes, at: int, end: int) -> bool:
+    at += load_u8(text, at) == MINUS
     after = at + 1 if load_u8(text, at) == _ZERO else digits_end(text, at)
     if after > at and load_u8(text, after) == _POINT:
         at = after + 1
@@ -78,21 +54,16 @@ def _is_unsigned_number(text: Bytes, at: int, end: int) -> bool:
 
 
 @inlined
-def is_sound(text: Bytes, at: int, end: int, may_be_nan: bool) -> bool:
-    """Whether the scalar is a number, null, true or false."""
-    first = load_u8(text, at)
-    if first > NINE:
-        word = word_of(text, at, end)
-        return (word == NULL) | (word == TRUE) | (word == FALSE) | (may_be_nan & (word == NAN))
-    at += first == MINUS
-    return is_plain(text, at, end) or _is_unsigned_number(text, at, end)
-
-
-@helper
-def read_number(text: Bytes, at: int, end: int) -> float:
-    """The scalar's value, or infinity if it is no number or needs the library. `numbers` has the quick way."""
-    is_number = _is_unsigned_number(text, at + (load_u8(text, at) == MINUS), end)
-    return parse_decimal(text, at, end) if is_number else math.inf
+def check_scalar(text: Bytes, within: int) -> tuple[int, bool]:
+    """Where the scalar with this position ends, if it is a number or one of the words, and whether it is NaN."""
+    at, end = within, within + 1
+    while _IN_SCALAR[load_u8(text, at - 1)]:
+        at -= 1
+    while _IN_SCALAR[load_u8(text, end)]:
+        end += 1
+    word = word_of(text, at, end)
+    is_word = (word == NULL) | (word == TRUE) | (word == FALSE) | (word == NAN)
+    return end if is_word or _is_number(text, at, end) else UNRECOGNISED, word == NAN
 
 
 @inlined

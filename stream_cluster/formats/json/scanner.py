@@ -2,7 +2,7 @@
 
 Each kind of character becomes a mask with a bit for each byte, and the grammar's rules are arithmetic on the masks. See
 Langdale and Lemire, "Parsing Gigabytes of JSON per Second", and Cameron et al., "Parallel Scanning with Bitstream
-Addition". A scalar is whatever else stands outside the strings; `scalars` checks those.
+Addition". A scalar is whatever else stands outside the strings.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_cluster.formats.json.intrinsics import CHUNK, finder
 from stream_cluster.formats.json.numbers import GATHERED_SIZE
-from stream_cluster.formats.json.scalars import BACKSLASH, read_escape
+from stream_cluster.formats.json.scalars import BACKSLASH, check_scalar, read_escape
 from stream_cluster.kernels.bits import shift_right, trailing_zeros
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_i64_le, load_u8, store_i64_le
@@ -22,12 +22,15 @@ from stream_cluster.limits import MAX_FEATURES, MAX_NESTING
 QUOTE, SPACE, COMMA, OPEN_OBJECT, OPEN_ARRAY = b'" ,{['
 CURLY = 0x20  # The bit by which a curly bracket differs from a square one.
 START = CHUNK  # Where a text begins in its page.
+INVALID, VALID, VALID_BUT_FOR_NAN = range(3)
 
 _OPENS = 0x02  # The bit that only the opening brackets have.
 
 _quotes, _backslashes, _colons, _commas, _spaces, _tabs, _newlines, _returns = (
     finder(byte, byte) for byte in b'"\\:, \t\n\r'
 )
+_minuses, _points, _zeros = (finder(byte, byte) for byte in b"-.0")
+_digits = finder(ord("0"), ord("9"))
 _openers, _closers = (finder(byte, byte, ignoring=CURLY) for byte in b"{}")
 _controls, _non_ascii = finder(0, 0x1F), finder(0x80, 0xFF)
 
@@ -37,7 +40,6 @@ class Page(NamedTuple):
 
     text: Bytes
     ends: Bytes  # Bitmap: each closing quote, and the byte after each scalar.
-    scalars: Bytes  # Bitmap: where each starts.
     backslashes: Bytes  # Bitmap.
     closers: NDArray[np.int32]  # At an opening bracket's position, that of its closing one.
     numbers: Integers  # (MAX_FEATURES, GATHERED_SIZE), for the decoder.
@@ -45,11 +47,10 @@ class Page(NamedTuple):
 
 def page_for(size: int) -> Page:
     room = START + size + 4 * CHUNK
-    ends, scalars, backslashes = np.zeros((3, room // 8), np.uint8)
+    ends, backslashes = np.zeros((2, room // 8), np.uint8)
     return Page(
         np.zeros(room, np.uint8),
         ends,
-        scalars,
         backslashes,
         np.empty(room, np.int32),
         np.empty((MAX_FEATURES, GATHERED_SIZE), np.int64),
@@ -98,14 +99,26 @@ def _character_end(text: Bytes, at: int) -> int:
 
 
 @inlined
-def scan(page: Page, end: int, stack: Integers) -> bool:
-    """Whether the text from START to `end` is a series of JSON values with commas between, apart from its scalars.
+def _not_plain(text: Bytes, at: int, scalars: int, starts: int, carry: int) -> tuple[int, int]:
+    """Some of the positions in each scalar that is no number such as `-12.5`, and a carry for the next chunk."""
+    digits, points, minuses = _digits(text, at), _points(text, at) & scalars, _minuses(text, at)
+    before_digits = _digits(text, at + 1)
+    after_fractions, carry = _following(points, digits, carry)
+    sound = digits & ~(_zeros(text, at) & before_digits & (starts | _minuses(text, at - 1)))
+    sound |= before_digits & (minuses & starts | points & _digits(text, at - 1) & ~after_fractions)
+    return scalars & ~sound, carry
+
+
+@inlined
+def scan(page: Page, end: int, stack: Integers) -> int:
+    """Whether the text from START to `end` is VALID as JSON values with commas between.
 
     A chunk of spaces must follow it. Overwrites the rest of `page`, and `stack`, (MAX_NESTING,).
     """
     text, at = page.text, START
-    faults = depth = kinds = checked = 0  # `kinds` has a bit for each open bracket, set if it is curly.
-    string_carry = scalar_carry = value_carry = opener_carry = member_carry = key_carry = 0
+    checked = scalars_checked = 0  # Positions up to which a look at one thing has seen.
+    faults = has_nan = depth = kinds = 0  # `kinds` has a bit for each open bracket, set if it is curly.
+    string_carry = scalar_carry = point_carry = value_carry = opener_carry = member_carry = key_carry = 0
     while at <= end:
         quotes, backslashes = _quotes(text, at) & ~int(checked > at), _backslashes(text, at)
         unusual = backslashes | _non_ascii(text, at)
@@ -114,7 +127,7 @@ def scan(page: Page, end: int, stack: Integers) -> bool:
             if position >= checked:
                 checked = _character_end(text, position)
                 if checked < 0:
-                    return False
+                    return INVALID
                 quotes &= ~((backslashes & unusual & -unusual) << 1)
             unusual &= unusual - 1
 
@@ -130,8 +143,19 @@ def scan(page: Page, end: int, stack: Integers) -> bool:
         scalars = ~(strings | spaces | openers | closers | colons | commas)
         after_scalars, scalar_carry = scalars << 1 | scalar_carry, shift_right(scalars, 63)
         store_i64_le(page.ends, at >> 3, closing_quotes | after_scalars & ~scalars)
-        store_i64_le(page.scalars, at >> 3, scalars & ~after_scalars)
         store_i64_le(page.backslashes, at >> 3, backslashes)
+
+        faults |= scalars == -1  # Python refuses integers of great length.
+        unusual, point_carry = _not_plain(text, at, scalars, scalars & ~after_scalars, point_carry)
+        unusual &= ~(unusual << 1)
+        while unusual:
+            position = at + trailing_zeros(unusual)
+            if position >= scalars_checked:
+                scalars_checked, is_nan = check_scalar(text, position)
+                if scalars_checked < 0:
+                    return INVALID
+                has_nan |= is_nan
+            unusual &= unusual - 1
 
         in_object, brackets = -(kinds & 1), openers | closers
         while brackets:
@@ -140,11 +164,11 @@ def scan(page: Page, end: int, stack: Integers) -> bool:
             is_curly = bracket & CURLY != 0
             if bracket & _OPENS:
                 if depth == MAX_NESTING:
-                    return False
+                    return INVALID
                 stack[np.uint64(depth)], depth, kinds = position, depth + 1, kinds << 1 | is_curly
             else:
                 if depth == 0 or kinds & 1 != is_curly:
-                    return False
+                    return INVALID
                 depth, kinds = depth - 1, kinds >> 1
                 page.closers[np.uint64(stack[np.uint64(depth)])] = position
             onwards = brackets | -brackets
@@ -162,6 +186,6 @@ def scan(page: Page, end: int, stack: Integers) -> bool:
         faults |= keys & ~quotes | after_keys ^ colons
         at += CHUNK
 
-    for bitmap in (page.ends, page.scalars, page.backslashes):
+    for bitmap in (page.ends, page.backslashes):
         store_i64_le(bitmap, at >> 3, -1)
-    return faults | depth == 0 and value_carry == 1
+    return INVALID if faults or depth or not value_carry else VALID + has_nan
