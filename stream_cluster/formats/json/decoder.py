@@ -1,7 +1,7 @@
 """The kernel that turns a block of JSON events into rows. It accepts or passes on, and never says why.
 
 Each event is copied to a page of its own, so that nothing can reach into its neighbour. `scan` checks its grammar
-there, and then the plan's fields are picked from it, with no more care for what comes where.
+there, so the code that then picks the plan's fields can take it for valid.
 """
 
 import math
@@ -97,10 +97,7 @@ def _after_separator(text: Bytes, at: int) -> int:
 
 @inlined
 def _open_string(page: Page, at: int, end: int, backslash: int) -> tuple[int, int]:
-    """Undo the escapes from `at` to `end`, and return the new end. No backslash is nearer than `backslash`.
-
-    That is returned too, brought up to date.
-    """
+    """Undo the escapes from `at` to `end`. Returns the new end, and a new `backslash`, before which there is none."""
     if backslash < end:
         backslash = next_bit(page.backslashes, at)
         if backslash < end:

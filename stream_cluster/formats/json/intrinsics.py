@@ -71,6 +71,6 @@ def _type_gather_digits(_: Any, text: Any, end: Any, count: Any, after_point: An
     return types.void(text, types.int64, types.int64, types.int64, out), generate
 
 
-# gather_digits(text, end, count, after_point, out): the `count` digits before `end` go to `out`, as four numbers of eight
-# digits. A point before the last `after_point` of them is stepped over. It reads NUMBER_SIZE + 1 bytes before `end`.
+# gather_digits(text, end, count, after_point, out): the `count` digits before `end` go to `out`, in four groups of
+# eight. A point before the last `after_point` of them is stepped over. It reads NUMBER_SIZE + 1 bytes before `end`.
 gather_digits = cast("Callable[[Bytes, int, int, int, Integers], None]", intrinsic(_type_gather_digits))

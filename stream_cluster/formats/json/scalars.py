@@ -1,4 +1,4 @@
-"""Kernels that check and read JSON's numbers, words and escapes, in a text that has a chunk to spare at either end."""
+"""Kernels that take JSON's words, numbers and escapes one at a time, in a text with a chunk to spare at either end."""
 
 from string import hexdigits
 

@@ -116,7 +116,7 @@ def scan(page: Page, end: int, stack: Integers) -> int:
     A chunk of spaces must follow it. Overwrites the rest of `page`, and `stack`, (MAX_NESTING,).
     """
     text, at = page.text, START
-    checked = scalars_checked = 0  # Positions up to which a look at one thing has seen.
+    checked = scalars_checked = 0  # How far the unusual characters, and scalars, have been checked one by one.
     faults = has_nan = depth = kinds = 0  # `kinds` has a bit for each open bracket, set if it is curly.
     string_carry = scalar_carry = point_carry = value_carry = opener_carry = member_carry = key_carry = 0
     while at <= end:
