@@ -1,7 +1,7 @@
 # From the top of the repository: docker build -f deploy/Dockerfile -t stream-cluster .
 
 FROM python:3.11-slim-bookworm AS build
-ARG EXTRAS=avro,protobuf
+ARG EXTRAS=avro,protobuf,text
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY stream_cluster stream_cluster
@@ -15,6 +15,7 @@ FROM python:3.11-slim-bookworm
 COPY --from=build /opt/stream-cluster /opt/stream-cluster
 # The probes and metrics are open. The dashboard needs STREAM_CLUSTER_HTTP__TOKEN, or a forward to loopback.
 ENV PATH=/opt/stream-cluster/bin:$PATH \
+    HF_HOME=/tmp/huggingface \
     STREAM_CLUSTER_HTTP__HOST=0.0.0.0
 # The worker reads stream-cluster.toml from its working folder.
 WORKDIR /etc/stream-cluster

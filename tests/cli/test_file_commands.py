@@ -64,7 +64,7 @@ def test_fit_says_what_it_used_and_describes_the_clusters():
     assert result.stderr.splitlines()[:6] == [
         "Features (3): age, income, balance",
         "Left out: customer_id (an identifier); city (text)",
-        "  To use one, list it: numbers and dates in input.features, text in input.categorical.",
+        "  To use one, list it: numbers and dates in input.features, others in input.categorical or input.text.",
         "Read 302 rows and rejected 2.",
         "  age is missing: row 301",
         "  income is not a number: row 302",

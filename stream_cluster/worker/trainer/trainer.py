@@ -29,6 +29,7 @@ from stream_cluster.worker.trainer.sampler import Stretch, size_of
 log = logging.getLogger(__name__)
 
 _RETRY_S = 2
+_REBUILT_TEXTS = 20_000  # Each must be embedded again, on the cores that label.
 _REPORT_S = 0.4  # How often waiting labellers hear how far the trainer has read.
 _CONFIG_POLL_S = 0.25
 
@@ -127,9 +128,10 @@ class _Run:
         """Fill the window from what was labelled before now."""
         feeder, policy, refit = self._feeder, self._policy, self._config.refit
         window = await feeder.sampler.window(backlog, refit.window, policy.rows_needed)
+        rows = min(refit.sample, _REBUILT_TEXTS) if self._features.embedder else refit.sample
         await feeder.begin(window)
         while not feeder.is_done:
-            self._observe(await feeder.take(self._block, max(size_of(window) / refit.sample, 1)), history=True)
+            self._observe(await feeder.take(self._block, max(size_of(window) / rows, 1)), history=True)
         if policy.rows:
             log.info("rebuilt the window", extra={"rows": policy.rows, "events": size_of(window)})
 
