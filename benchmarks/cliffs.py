@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.formats import Case, cases
+from benchmarks.formats import cases
 from benchmarks.race import WORKLOADS, Workload
+from benchmarks.shapes.case import Case
 from benchmarks.track import Backlog, Lap, broker, contender, python_peer, run_lap, sink_topic, worker_command
 from stream_cluster import Model
 from tests.support.broker import Judge
@@ -37,7 +38,8 @@ def shape_row(case: Case) -> Row:
     settings["input.schema_registry.url"] = case.source.get("schema_registry", {}).get("url")
     is_faulty, is_quick = "half" in case.name, case.source.get("format", "msgpack") in ("msgpack", "json")
     backlog = backlog_of(case.values, MOST_EVENTS if is_quick and not is_faulty else MOST_EVENTS // 4)
-    settings |= {"output.include_event": case.include_event, "input.dimensions": case.length}
+    settings |= {"output.include_event": case.include_event, "output.format": case.output_format}
+    settings["input.dimensions"] = case.length
     return Row(case.name, backlog, settings, None if is_faulty else (f"--case={case.name}",))
 
 

@@ -50,7 +50,7 @@ def main() -> None:
     case = next(case for case in cases(FakeRegistry()) if case.name == options.case)
     assign = assigner(options.method, np.loadtxt(options.centroids, "f4", delimiter=",", ndmin=2))
     parse, sink, keeps_headers = case.parse, options.sink, options.headers
-    encode = (msgspec.json if case.source.get("format") == "json" else msgspec.msgpack).Encoder().encode
+    encode = case.write_label
     client = {"bootstrap.servers": options.bootstrap}
     reading = {"group.id": sink, "auto.offset.reset": "earliest", "enable.auto.commit": False, "check.crcs": True}
     writing = {"enable.idempotence": True, "linger.ms": 10, "batch.size": 900_000, "delivery.report.only.error": True}

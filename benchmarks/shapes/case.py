@@ -1,0 +1,80 @@
+"""A kind of event, and the parts from which the kinds are made."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+
+import msgpack
+import msgspec
+import numpy as np
+
+EVENTS, BUCKETS = 2000, 32
+EXTRAS = {f"extra_{at}": value for at, value in enumerate(["a short text", 1234567, 0.5, True, None] * 2)}
+NAMES = [f"feature_{column}" for column in range(16)]
+IDS = [f"event-{index:010}" for index in range(EVENTS)]
+
+
+@dataclass
+class Case:
+    name: str
+    values: list[bytes]
+    parse: Callable[[bytes], Any]  # The peer's: gives something with an `id`.
+    gather: Callable[[list[Any]], np.ndarray]
+    length: int | None = 16
+    source: dict[str, Any] = field(default_factory=dict)
+    include_event: bool = False
+    output_format: str | None = None
+
+    @property
+    def write_label(self) -> Callable[[Any], bytes]:
+        """The peer's."""
+        is_json = (self.output_format or self.source.get("format")) == "json"
+        return (msgspec.json if is_json else msgspec.msgpack).Encoder().encode
+
+
+def struct(**fields: Any) -> type:
+    return msgspec.defstruct("Event", list(fields.items()), gc=False)
+
+
+def parser(library: Any = msgspec.msgpack, *, strict: bool = True, **fields: Any) -> Callable[[bytes], Any]:
+    return library.Decoder(struct(id=str, **fields), strict=strict).decode
+
+
+def gatherer(get: Callable[[Any], Any]) -> Callable[[list[Any]], np.ndarray]:
+    return lambda events: np.fromiter(chain.from_iterable(map(get, events)), float).reshape(len(events), -1)
+
+
+vectors, named = gatherer(attrgetter("features")), gatherer(attrgetter(*NAMES))
+
+
+def with_categories(events: list[Any], numbers: Callable[[list[Any]], np.ndarray] = vectors) -> np.ndarray:
+    counts = np.zeros((len(events), BUCKETS))
+    for get in (attrgetter("country"), attrgetter("plan")):
+        counts[np.arange(len(events)), [zlib.crc32(get(event).encode()) % BUCKETS for event in events]] += 1
+    return np.hstack([numbers(events), counts])
+
+
+def draw(width: int = 16) -> np.ndarray:
+    return np.random.default_rng(0).normal(size=(EVENTS, width)) * 10
+
+
+def events(
+    shape: Callable[[list[float]], dict[str, Any]], matrix: np.ndarray | None = None, write: Any = msgpack.packb
+):
+    rows = draw() if matrix is None else matrix
+    return [write({"id": id, **shape(row)}) for id, row in zip(IDS, rows.tolist(), strict=True)]
+
+
+def vector(row: list[float]) -> dict[str, Any]:
+    return {"features": row}
+
+
+def by_name(row: Any) -> dict[str, Any]:
+    return dict(zip(NAMES, row, strict=True))
+
+
+def half_bad(values: list[bytes]) -> list[bytes]:
+    return [value[:-9] if index % 2 else value for index, value in enumerate(values)]
