@@ -22,6 +22,7 @@ from stream_cluster.files.readers.open_table import explained, open_table
 from stream_cluster.files.readers.table import Block, Piece, ReadOptions
 from stream_cluster.limits import MIB
 from stream_cluster.runtime.cpus import available_cpus
+from stream_cluster.text.embedder import embedder_of
 
 Result = TypeVar("Result")
 
@@ -77,7 +78,8 @@ class Reader:
         self.header = table.header or first.cells.columns
         self.has_header = table.header is not None
         self._pieces = chain([lambda: first], table.pieces)
-        if self.selection.features.embedder:
+        if recorded := self.selection.features.embedder:
+            embedder_of(recorded)  # If that fails, it should before any output.
             self._pieces = chain.from_iterable(_in_slices(piece()) for piece in self._pieces)
 
     def read(self, work: Callable[[Rows], Result]) -> Iterator[tuple[Rows, Result]]:

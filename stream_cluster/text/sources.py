@@ -1,11 +1,13 @@
 """Where an embedder's files are: in a folder, or on the Hugging Face hub."""
 
+import io
 import logging
+import sys
 from collections.abc import Collection
 from contextlib import suppress
 from glob import escape
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stream_cluster.errors import StreamClusterError, UsageError
 
@@ -53,6 +55,21 @@ def _network_among(files: Collection[str], wanted: str | None, name: str) -> str
     raise UsageError(f"the embedder {name} should end in the path of one of its ONNX files: {', '.join(networks)}")
 
 
+def _progress() -> Any:
+    """The hub's own bars on a terminal. Elsewhere they would garble the log, so a line is logged now and then."""
+    from tqdm import tqdm
+
+    class Logged(tqdm):  # type: ignore[misc]
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"file": io.StringIO(), "mininterval": 5, "disable": False})
+
+        def display(self, *_: object, **__: object) -> None:
+            if self.unit == "B" and 0 < self.n < (self.total or 0):
+                log.info("downloaded %.0f of %.0f MB", self.n / 1e6, self.total / 1e6)
+
+    return None if sys.stderr.isatty() else Logged
+
+
 def _on_hub(name: str) -> Source:
     """What was downloaded before is used without a word to the hub."""
     import huggingface_hub as hub
@@ -65,7 +82,11 @@ def _on_hub(name: str) -> Source:
         wanted = [TOKENIZER, POOLING, f"{escape(file)}*"]  # Large weights lie beside their network.
         folder = Path(
             hub.snapshot_download(
-                repository, revision=revision or None, allow_patterns=wanted, local_files_only=is_cached
+                repository,
+                revision=revision or None,
+                allow_patterns=wanted,
+                local_files_only=is_cached,
+                tqdm_class=_progress(),
             )
         )
         return _in_folder(folder, file, name)._replace(name=f"{repository}/{file}@{folder.name}")
