@@ -95,6 +95,7 @@ store_u32_be: _Store = _storer(4, "big")
 store_i64_be: _Store = _storer(8, "big")
 store_i64_le: _Store = _storer(8, "little")
 store_f64_be: _StoreFloat = _storer(8, "big", types.float64)
+store_f64_le: _StoreFloat = _storer(8, "little", types.float64)
 
 # copy_bytes(target, to, source, start, size): the two ranges must not overlap.
 copy_bytes = cast("Callable[[Bytes, int, Bytes, int, int], None]", intrinsic(_copy_bytes))

@@ -23,6 +23,15 @@ def word_at(data: Bytes, at: int, end: int) -> int:
     return word
 
 
+@inlined
+def is_same_text(data: Bytes, at: int, end: int, other: Bytes, other_at: int, other_end: int) -> bool:
+    if end - at != other_end - other_at:
+        return False
+    while at < end and word_at(data, at, end) == word_at(other, other_at, other_end):
+        at, other_at = at + 8, other_at + 8
+    return at >= end
+
+
 @helper
 def _is_utf8(data: Bytes, at: int, end: int) -> bool:
     while at < end:

@@ -1,56 +1,30 @@
-"""Avro events and labels, through fastavro."""
+"""Avro events: by a kernel, and by fastavro for what that passes on."""
 
 import json
-import sys
 from decimal import Decimal
 from io import BytesIO
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any
 
 import fastavro
-import numpy as np
 from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException
 
-from stream_cluster.config import Config, RegistryConfig
 from stream_cluster.features.decimals import scaled
-from stream_cluster.formats.blocks import Fragments, Syntax, join
-from stream_cluster.formats.events import OK, Events, unpack
-from stream_cluster.formats.registry.client import Registry, Schema
+from stream_cluster.formats.avro.decoder import decode_block
+from stream_cluster.formats.avro.labels import AvroSerializer
+from stream_cluster.formats.avro.steps import COLUMNS, DECIMAL_TYPE, AvroSteps
+from stream_cluster.formats.registry.client import Schema
 from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer
-from stream_cluster.formats.registry.wire import prefix_of
-from stream_cluster.formats.serializer import LabelColumns, Serializer
-from stream_cluster.kernels.memory import Bytes, Integers
 
-_ID_BRANCHES = {type(None): "null", str: "string", int: "long", float: "double", bytes: "bytes", bool: "boolean"}
+__all__ = ["AvroDeserializer", "AvroSerializer"]
 
-# One schema whatever the options, so that changing them never makes the registry refuse it.
-LABEL_SCHEMA = {
-    "type": "record",
-    "name": "Label",
-    "namespace": "stream_cluster",
-    "fields": [
-        {"name": "id", "type": list(_ID_BRANCHES.values()), "default": None},
-        {"name": "cluster", "type": "long"},
-        {"name": "distance", "type": "double"},
-        {"name": "outlier", "type": "boolean"},
-        {"name": "model", "type": "long"},
-        {"name": "partition", "type": "int"},
-        {"name": "offset", "type": "long"},
-        {"name": "probability", "type": ["null", "double"], "default": None},
-        {"name": "event", "type": ["null", "string"], "default": None, "doc": "The whole event, as JSON."},
-    ],
-}
-_PARSED_LABEL_SCHEMA = fastavro.parse_schema(LABEL_SCHEMA)
-_NULL = ("null", None)
-
-_DECIMAL = "stream-cluster-decimal"  # A logical type of its own leaves other users of the library as they were.
 _CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _VARIABLE_SCALE = "io.debezium.data.VariableScaleDecimal"
 
 
 class AvroDeserializer(SchemaDeserializer):
-    name = "Avro"
+    name, _columns, _kernel = "Avro", COLUMNS, staticmethod(decode_block)
 
     async def _reader_for(self, schema: Schema, start: int, message: str | bytes | None) -> Reader:
         named: dict[str, Any] = {}
@@ -58,10 +32,11 @@ class AvroDeserializer(SchemaDeserializer):
             for text in schema.references.values():
                 fastavro.parse_schema(_load(text), named)
             if (event := _load(schema.text)) in ("bytes", {"type": "bytes"}):
-                return itemgetter(slice(start, None))  # Confluent's serializers write these without their length.
+                # Confluent's serializers write these without their length.
+                return Reader(itemgetter(slice(start, None)), lambda builder, _: AvroSteps(builder, {}).of_event(None))
             # In a record, whose bytes are just its field's, even a union carries the types that it names.
             envelope = {"type": "record", "name": "_StreamClusterWrapper"}
-            parsed = fastavro.parse_schema(envelope | {"fields": [{"name": "event", "type": event}]}, named)
+            parsed: Any = fastavro.parse_schema(envelope | {"fields": [{"name": "event", "type": event}]}, named)
         except (SchemaParseException, LookupError, TypeError, AttributeError) as error:
             raise ValueError(error) from None
         for definition in named.values():
@@ -76,7 +51,7 @@ class AvroDeserializer(SchemaDeserializer):
                 raise ValueError(f"it has {len(value) - stream.tell()} trailing bytes")
             return record["event"]
 
-        return read
+        return Reader(read, lambda builder, _: AvroSteps(builder, named).of_event(parsed["fields"][0]["type"]))
 
 
 def _load(text: str) -> Any:
@@ -85,15 +60,15 @@ def _load(text: str) -> Any:
     def plain(part: dict[str, Any]) -> dict[str, Any]:
         part.pop("default", None)  # Reading never uses one, and registries accept many that the library refuses.
         if part.pop("logicalType", None) == "decimal":
-            part["logicalType"] = _DECIMAL
+            part["logicalType"] = DECIMAL_TYPE
         elif part.get("connect.name") == _CONNECT_DECIMAL:
-            part |= {"logicalType": _DECIMAL, "scale": int(part["connect.parameters"]["scale"])}
+            part |= {"logicalType": DECIMAL_TYPE, "scale": int(part["connect.parameters"]["scale"])}
         elif _VARIABLE_SCALE in (
             part.get("name"),
             f"{part.get('namespace')}.{part.get('name')}",
             part.get("connect.name"),
         ):
-            part["logicalType"] = _DECIMAL
+            part["logicalType"] = DECIMAL_TYPE
         return part
 
     return json.loads(text, object_hook=plain)
@@ -105,7 +80,7 @@ def _read_decimal(stored: Any, schema: Any, _: object) -> Decimal:
     return scaled(stored, schema.get("scale", 0))
 
 
-LOGICAL_READERS.update({f"{kind}-{_DECIMAL}": _read_decimal for kind in ("bytes", "fixed", "record")})
+LOGICAL_READERS.update({f"{kind}-{DECIMAL_TYPE}": _read_decimal for kind in ("bytes", "fixed", "record")})
 
 
 def _refuse_endless_arrays(part: Any, named: dict[str, Any]) -> None:
@@ -127,53 +102,3 @@ def _takes_no_bytes(part: Any, named: dict[str, Any]) -> bool:
     if part["type"] in ("record", "error"):
         return all(_takes_no_bytes(field["type"], named) for field in part["fields"])
     return bool(part["type"] == "null")
-
-
-class AvroSerializer(Serializer):
-    name = "Avro"
-
-    def __init__(self, settings: RegistryConfig, subject: str) -> None:
-        self._registry = Registry(settings, subject)
-        self._prefix = b""
-
-    @classmethod
-    def of(cls, config: Config) -> Self:
-        return cls(config.input.schema_registry, f"{config.labels_topic}-value")
-
-    async def prepare(self) -> None:
-        if not self._prefix:
-            self._prefix = prefix_of(await self._registry.register(json.dumps(LABEL_SCHEMA)))
-
-    async def close(self) -> None:
-        await self._registry.close()
-
-    def syntax_of(self, key: str) -> Syntax:
-        return "json" if key == "event" else "msgpack"
-
-    def encode(self, labels: LabelColumns, optional: dict[str, Fragments], events: Events, spans: Integers) -> Bytes:
-        values: list[bytes | None] = [None] * len(events)
-        for index in np.flatnonzero(labels.status == OK).tolist():
-            try:
-                values[index] = self._write(labels, optional, index)
-            except ValueError as error:
-                events.reject(index, self.refusal(error))
-        out, spans[:] = join(values)
-        return out
-
-    def _write(self, labels: LabelColumns, optional: dict[str, Fragments], index: int) -> bytes:
-        assert self._prefix, "prepare() comes first"
-        id = unpack(labels.id_data[slice(*labels.id_spans[index])].tobytes() or b"\xc0")
-        branch = _ID_BRANCHES.get(type(id))
-        if branch is None or (branch == "long" and not -(2**63) <= id < 2**63):
-            raise ValueError("an id must be a text, bytes, a boolean or a number of up to 64 bits")
-        record = {key: getattr(labels, key).item(index) for key in ("cluster", "outlier", "partition", "offset")}
-        # Naming each union's branch spares the library from trying them all.
-        record |= {"id": (branch, id), "model": labels.model, "probability": _NULL, "event": _NULL}
-        record["distance"] = min(sys.float_info.max, labels.distance.item(index))
-        for key, (syntax, data, spans) in optional.items():
-            value = data[slice(*spans[index])].tobytes()
-            record[key] = ("string", value.decode()) if syntax == "json" else ("double", unpack(value))
-        stream = BytesIO()
-        stream.write(self._prefix)
-        fastavro.schemaless_writer(stream, _PARSED_LABEL_SCHEMA, record)
-        return stream.getvalue()

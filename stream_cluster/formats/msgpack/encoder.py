@@ -78,14 +78,14 @@ def put_integer(out: Bytes, at: int, value: int) -> int:
 
 
 @inlined
-def _put_float(out: Bytes, at: int, value: float) -> int:
+def put_float(out: Bytes, at: int, value: float) -> int:
     store_u8(out, at, FLOAT64)
     store_f64_be(out, at + 1, value)
     return at + 9
 
 
 @inlined
-def _put_copy(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
+def put_copy(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
     if size == 0:
         store_u8(out, at, NIL)
         return at + 1
@@ -113,14 +113,14 @@ def encode_block(
             return len(out) + _ROOM * (len(status) - event) + id_size + tail_size
         start = at
         store_u8(out, at, FIXMAP + _ALWAYS_WRITTEN + optional)
-        at = _put_copy(out, _put_key(out, at + 1, _ID), labels.id_data, id_start, id_size)
+        at = put_copy(out, _put_key(out, at + 1, _ID), labels.id_data, id_start, id_size)
         at = put_integer(out, _put_key(out, at, _CLUSTER), labels.cluster[event])
-        at = _put_key(out, _put_float(out, _put_key(out, at, _DISTANCE), finite(labels.distance[event])), _OUTLIER)
+        at = _put_key(out, put_float(out, _put_key(out, at, _DISTANCE), finite(labels.distance[event])), _OUTLIER)
         store_u8(out, at, FALSE + labels.outlier[event])
         at = put_integer(out, _put_key(out, at + 1, _MODEL), labels.model)
         at = put_integer(out, _put_key(out, at, _PARTITION), labels.partition[event])
         at = put_integer(out, _put_key(out, at, _OFFSET), labels.offset[event])
         if optional:
-            at = _put_copy(out, at, tails, tail_spans[event, 0], tail_size)
+            at = put_copy(out, at, tails, tail_spans[event, 0], tail_size)
         spans[event, 0], spans[event, 1] = start, at
     return at

@@ -6,20 +6,22 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from stream_cluster.formats.events import Rejected
+from stream_cluster.formats.protobuf.well_known import WRAPPERS
 
-WRAPPERS = "google/protobuf/wrappers.proto"
 _ENVELOPE = {"before", "after", "op"}
 _ADDED_TO_A_ROW = {"__deleted", "__op"}  # By the transform that takes a row out of its envelope.
 
 
-def refusing_unsure_zeros(
-    convert: Callable[[Any], Any], event: Descriptor, features: Iterable[str]
-) -> Callable[[Any], Any]:
-    """`convert`, made to reject an event in which a feature may be either, if the schema is of that kind."""
+def unsure_paths(event: Descriptor, features: Iterable[str]) -> list[list[str]]:
+    """The features whose zero may be either, if the schema is of that kind."""
     names = set(event.fields_by_name)
     if not (names >= _ENVELOPE or names & _ADDED_TO_A_ROW) or _marks_nulls(event):
-        return convert
-    unsure = [path.split(".") for path in features if _lacks_presence(event, path)]
+        return []
+    return [path.split(".") for path in features if _lacks_presence(event, path)]
+
+
+def refusing_unsure_zeros(convert: Callable[[Any], Any], unsure: list[list[str]]) -> Callable[[Any], Any]:
+    """`convert`, made to reject an event with a zero at one of these paths."""
 
     def checked(message: Any) -> Any:
         plain = convert(message)

@@ -1,4 +1,4 @@
-"""Protobuf events, through Google's library."""
+"""Protobuf events: by a kernel, and by Google's library for what that passes on."""
 
 from collections.abc import Callable
 from functools import cache
@@ -12,9 +12,14 @@ from google.protobuf.message_factory import GetMessageClass
 
 from stream_cluster.config import InputConfig
 from stream_cluster.features.decimals import scaled
+from stream_cluster.formats.binary.steps import ProgramBuilder
 from stream_cluster.formats.paths import Paths, by_key
+from stream_cluster.formats.protobuf.decoder import decode_block
 from stream_cluster.formats.protobuf.descriptors import file_descriptor
-from stream_cluster.formats.protobuf.nulls import WRAPPERS, refusing_unsure_zeros
+from stream_cluster.formats.protobuf.layout import COLUMNS
+from stream_cluster.formats.protobuf.nulls import refusing_unsure_zeros, unsure_paths
+from stream_cluster.formats.protobuf.steps import ProtobufSteps
+from stream_cluster.formats.protobuf.well_known import is_decimal, is_map, is_wrapper
 from stream_cluster.formats.registry.client import Schema
 from stream_cluster.formats.registry.schemas import Reader, SchemaDeserializer
 from stream_cluster.limits import MAX_NESTING
@@ -23,11 +28,11 @@ _Convert = Callable[[Any], Any]
 
 
 class ProtobufDeserializer(SchemaDeserializer):
-    name = "Protobuf"
-    _serialized = True
+    name, _columns, _kernel = "Protobuf", COLUMNS, staticmethod(decode_block)
+    _is_protobuf = True
 
     def __init__(self, source: InputConfig, paths: Paths) -> None:
-        super().__init__(source)
+        super().__init__(source, paths)
         self._paths = paths
         above = f"{source.root}." if source.root else ""
         named = () if isinstance(source.features, str) or source.schema_registry.trust_zeros else source.features
@@ -38,17 +43,24 @@ class ProtobufDeserializer(SchemaDeserializer):
         if not file.message_types_by_name:
             raise ValueError("it has no message")
 
-        def steps_for(descriptor: Descriptor) -> tuple[_Convert, _Convert]:
-            convert = converters.of_message(descriptor, self._paths)
-            return GetMessageClass(descriptor).FromString, refusing_unsure_zeros(convert, descriptor, self._unsure_of)
+        def readers_of(descriptor: Descriptor) -> tuple[_Convert, _Convert]:
+            unsure = unsure_paths(descriptor, self._unsure_of)
+            convert = refusing_unsure_zeros(converters.of_message(descriptor, self._paths), unsure)
+            return GetMessageClass(descriptor).FromString, convert
 
-        message_at = cache(lambda indexes: steps_for(_message_type(file, indexes)))
         if isinstance(message, str):
-            parse_usual, convert_usual = steps_for(_message_named(file, message))
+            usual = _message_named(file, message)
         else:
-            parse_usual, convert_usual = message_at(_message_indexes(message or b"\0", 0)[0])
+            usual = _message_type(file, _message_indexes(message or b"\0", 0)[0])
+        parse_usual, convert_usual = readers_of(usual)
+        message_at = cache(lambda indexes: readers_of(_message_type(file, indexes)))
+
+        def add_steps(builder: ProgramBuilder, prefix: bytes) -> int:
+            event = usual if message is not None else _message_type(file, _message_indexes(prefix, start)[0])
+            return ProtobufSteps(builder, unsure_paths(event, self._unsure_of)).of_event(event)
+
         if message is not None:
-            return lambda value: convert_usual(parse_usual(value[start:]))
+            return Reader(lambda value: convert_usual(parse_usual(value[start:])), add_steps)
 
         def read(value: bytes) -> Any:
             if value[start] == 0:  # Short for the first message in the file.
@@ -57,7 +69,7 @@ class ProtobufDeserializer(SchemaDeserializer):
             parse, convert = message_at(indexes)
             return convert(parse(value[end:]))
 
-        return read
+        return Reader(read, add_steps)
 
 
 def _message_indexes(value: bytes, start: int) -> tuple[tuple[int, ...], int]:
@@ -107,9 +119,9 @@ class _Converters:
         self._made: dict[tuple[str, Paths], _Convert] = {}
 
     def of_message(self, descriptor: Descriptor, paths: Paths) -> _Convert:
-        if descriptor.file.name == WRAPPERS or descriptor.full_name == "google.type.Decimal":
+        if is_wrapper(descriptor):
             return attrgetter("value")
-        if _is_decimal(descriptor):
+        if is_decimal(descriptor):
             return lambda message: scaled(message.value, message.scale)
         key = descriptor.full_name, paths
         if key not in self._made:
@@ -130,7 +142,7 @@ class _Converters:
 
     def _getter(self, field: FieldDescriptor, paths: Paths) -> _Convert:
         name, get = field.name, attrgetter(field.name)
-        if field.message_type and field.message_type.GetOptions().map_entry:
+        if is_map(field):
             of_entry = self._of_value(field.message_type.fields_by_name["value"], None) or _same
             return lambda message: {key: of_entry(item) for key, item in get(message).items()}
         convert = self._of_value(field, None if field.is_repeated else paths)
@@ -147,12 +159,6 @@ class _Converters:
             names = {value.number: value.name for value in reversed(field.enum_type.values)}
             return lambda number: names.get(number, number)
         return self.of_message(field.message_type, paths) if field.message_type else None
-
-
-def _is_decimal(descriptor: Descriptor) -> bool:
-    """Confluent's, or Debezium's for a column with no fixed scale, which the converter declares in each schema."""
-    is_debeziums = descriptor.name == "VariableScaleDecimal" and set(descriptor.fields_by_name) == {"scale", "value"}
-    return is_debeziums or descriptor.full_name == "confluent.type.Decimal"
 
 
 def _same(value: Any) -> Any:

@@ -5,21 +5,35 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from operator import call, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_cluster.config import InputConfig
-from stream_cluster.formats.deserializer import PREFIX_SIZE
+from stream_cluster.formats.binary.steps import NO_STEP, ProgramBuilder
+from stream_cluster.formats.blocks import Fragments
+from stream_cluster.formats.deserializer import PREFIX_SIZE, Decoded
 from stream_cluster.formats.events import Rejected, Rejection
 from stream_cluster.formats.msgpack.transcoded import TranscodedDeserializer
 from stream_cluster.formats.paths import Paths
 from stream_cluster.formats.registry import wire
 from stream_cluster.formats.registry.client import Registry, Schema
 from stream_cluster.formats.registry.connection import Denied
+from stream_cluster.formats.registry.prefixes import group_by_prefix
+from stream_cluster.formats.rows.cells import PASSED_ON
+from stream_cluster.formats.rows.plan import Plan
+from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.memory import Bytes, Integers
 
-Reader = Callable[[bytes], Any]  # Takes a whole value, prefix and all.
+
+class Reader(NamedTuple):
+    """The two ways to read the values that have one prefix."""
+
+    read: Callable[[bytes], Any]  # The library's. It takes a whole value, prefix and all.
+    # Adds the kernel's steps and returns the first, given a prefix from `group_by_prefix`. It may raise ValueError.
+    add_steps: Callable[[ProgramBuilder, bytes], int]
+
 
 CACHED_SCHEMAS = 1024
 ASK_AGAIN_AFTER_S = 10.0  # A registry's replica may lag, or a lost schema be restored.
@@ -30,15 +44,23 @@ class SchemaDeserializer(TranscodedDeserializer):
     """Each event is read with the schema that wrote it, and its fields are found by name, so schemas may evolve."""
 
     name: str
-    _serialized = False
+    _is_protobuf = False
+    _columns: int  # Of its steps.
+    # (data, spans, groups, entries, program, plan, rows, status, ids, id spans) -> the size of the ids, or a larger one
+    # to ask for. Each event's group is a row of `entries`: its first step, and the size of its prefix. The kernel
+    # overwrites the last four, and does not look at an event whose first step is NO_STEP.
+    _kernel: Callable[..., int]
 
     def __init__(self, source: InputConfig, paths: Paths = None) -> None:
         super().__init__()
         subject = source.schema_registry.subject or f"{source.topic}-value"
-        self._registry = Registry(source.schema_registry, subject, serialized=self._serialized)
+        self._registry = Registry(source.schema_registry, subject, serialized=self._is_protobuf)
         self._readers: dict[bytes, Reader] = {}  # By prefix.
         self._unusable: dict[bytes, tuple[Rejection, float]] = {}
         self._prefix_in: Callable[[bytes], bytes] = itemgetter(slice(PREFIX_SIZE))
+        self._is_whole, self._ids = paths is None, Buffer()
+        self._builder: ProgramBuilder | None = None
+        self._first_steps: dict[bytes, int] = {}
 
     @abstractmethod
     async def _reader_for(self, schema: Schema, start: int, message: str | bytes | None) -> Reader:
@@ -49,7 +71,10 @@ class SchemaDeserializer(TranscodedDeserializer):
             self._readers.clear()
         if len(self._unusable) > CACHED_SCHEMAS:
             self._unusable.clear()
-        unknown = list(filter(self._is_worth_asking, self._prefixes(data, values)))
+        prefixes = group_by_prefix(data, values, with_indexes=False).prefixes[1:]
+        if any(prefix.startswith(wire.FROM_HEADERS) for prefix in prefixes):
+            self._prefix_in = wire.prefix_in  # Slower, so only for a topic that needs it.
+        unknown = list(filter(self._is_worth_asking, prefixes))
         denied: dict[bytes, Denied] = {}
         for first in range(0, len(unknown), _AT_ONCE):
             some = unknown[first : first + _AT_ONCE]
@@ -69,14 +94,34 @@ class SchemaDeserializer(TranscodedDeserializer):
     async def close(self) -> None:
         await self._registry.close()
 
-    def _prefixes(self, data: Bytes, values: Integers) -> list[bytes]:
-        values = values[(values[:, 0] >= 0) & (values[:, 1] - values[:, 0] >= PREFIX_SIZE)]
-        starts = data[values[:, :1] + np.arange(PREFIX_SIZE)]
-        prefixes = list(map(wire.prefix_of, np.unique(starts[starts[:, 0] == 0, 1:].view(">u4")).tolist()))
-        if len(from_headers := values[starts.view(f"S{PREFIX_SIZE}")[:, 0] == wire.FROM_HEADERS]):
-            self._prefix_in = wire.prefix_in  # Slower, so only for a topic that needs it.
-            prefixes += set(map(wire.prefix_in, filter(None, self._split(data, from_headers))))
-        return prefixes
+    def decode(
+        self,
+        data: Bytes,
+        values: Integers,
+        plan: Plan,
+        rows: NDArray[np.float64],
+        id_spans: Integers,
+        status: NDArray[np.uint8],
+    ) -> Decoded:
+        if self._is_whole:
+            return super().decode(data, values, plan, rows, id_spans, status)
+        if self._builder is None or self._builder.plan is not plan or len(self._first_steps) > CACHED_SCHEMAS:
+            self._builder, self._first_steps = ProgramBuilder(plan, self._columns), {}
+        prefixes, groups = group_by_prefix(data, values, with_indexes=self._is_protobuf)
+        entries = np.array([(self._first_step(self._builder, prefix), len(prefix)) for prefix in prefixes], np.int64)
+        arguments = data, values, groups, entries, self._builder.program(), plan, rows, status
+        ids = Fragments("msgpack", self._ids.fill(self._kernel, arguments, id_spans), id_spans)
+        return Decoded(ids, ids, int(np.count_nonzero(status == PASSED_ON)))
+
+    def _first_step(self, builder: ProgramBuilder, prefix: bytes) -> int:
+        if (reader := self._readers.get(wire.prefix_in(prefix))) is None:
+            return NO_STEP
+        if prefix not in self._first_steps:
+            try:
+                self._first_steps[prefix] = reader.add_steps(builder, prefix)
+            except (ValueError, RecursionError):  # The library will say what is wrong, if anything is.
+                self._first_steps[prefix] = NO_STEP
+        return self._first_steps[prefix]
 
     def _is_worth_asking(self, prefix: bytes) -> bool:
         if prefix in self._unusable:
@@ -107,7 +152,8 @@ class SchemaDeserializer(TranscodedDeserializer):
             raise Rejected("schema", cause) from None
 
     def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
-        readers: Iterator[Any] = map(self._readers.get, map(self._prefix_in, values))
+        reads = {prefix: reader.read for prefix, reader in self._readers.items()}
+        readers: Iterator[Any] = map(reads.get, map(self._prefix_in, values))
         return map(call, readers, values)
 
     def _parse(self, value: bytes) -> Any:
@@ -118,7 +164,7 @@ class SchemaDeserializer(TranscodedDeserializer):
             cause = f"the event lacks the Schema Registry's prefix or header that {self.name} needs"
             raise Rejected("malformed", wire.GLUE_ADVICE if wire.is_glue(value) else cause)
         try:
-            return self._readers[prefix](value)
+            return self._readers[prefix].read(value)
         except (RecursionError, Rejected):
             raise
         except Exception as error:  # On damaged bytes the libraries raise whatever they run into.

@@ -3,19 +3,20 @@
 What the headers say is copied to the front of the value, as a prefix of our own. From there on a value stands alone.
 """
 
-from collections.abc import Mapping
 from typing import Literal, NamedTuple
 from uuid import UUID
 
 from stream_cluster.formats.deserializer import PREFIX_SIZE
-from stream_cluster.formats.events import Rejected, pack, unpack
+from stream_cluster.formats.events import Rejected, unpack
 
 _CONFLUENT = b"__value_schema_id"
 _APICURIO = b"apicurio.value."
-HEADER_STEMS = _CONFLUENT, _APICURIO
 _MESSAGE_TYPE = b"apicurio.protobuf.type"
-_NAMING = {_CONFLUENT, *(_APICURIO + key for key in (b"globalId", b"contentId", b"artifactId"))}
-_TELLING = _NAMING | {_APICURIO + b"encoding", _MESSAGE_TYPE}
+# The headers that go into a prefix. Only those marked True name a schema.
+HEADERS = {
+    **dict.fromkeys((_CONFLUENT, *(_APICURIO + key for key in (b"globalId", b"contentId", b"artifactId"))), True),
+    **dict.fromkeys((_APICURIO + b"encoding", _MESSAGE_TYPE), False),
+}
 
 GLUE_ADVICE = "the event begins with AWS Glue's prefix, and Glue's registry is not supported"
 LONG_ID_ADVICE = (
@@ -24,7 +25,7 @@ LONG_ID_ADVICE = (
 )
 
 FROM_HEADERS = b"\xc1hdr\xc1"  # Then the size of the headers in four bytes, and the headers in msgpack.
-_HEADERS_AT = PREFIX_SIZE + 4
+HEADERS_AT = PREFIX_SIZE + 4
 _GUID_SIZE = 16
 _GLUE_STARTS = b"\3\0", b"\3\5"  # A version, then no compression or zlib. A UUID follows.
 
@@ -48,18 +49,9 @@ def prefix_of(schema_id: int) -> bytes:
     return schema_id.to_bytes(PREFIX_SIZE)
 
 
-def prefix_from(headers: Mapping[bytes, bytes | None]) -> bytes:
-    """What to put before the value. It is empty if the headers name no schema."""
-    telling = {name: value for name, value in headers.items() if value is not None and name in _TELLING}
-    if _NAMING.isdisjoint(telling):
-        return b""
-    packed = pack(telling)
-    return FROM_HEADERS + len(packed).to_bytes(_HEADERS_AT - PREFIX_SIZE) + packed
-
-
 def prefix_in(value: bytes) -> bytes:
     start = value[:PREFIX_SIZE]
-    return value[: _HEADERS_AT + int.from_bytes(value[PREFIX_SIZE:_HEADERS_AT])] if start == FROM_HEADERS else start
+    return value[: HEADERS_AT + int.from_bytes(value[PREFIX_SIZE:HEADERS_AT])] if start == FROM_HEADERS else start
 
 
 def is_glue(value: bytes) -> bool:
@@ -71,7 +63,7 @@ def read_prefix(prefix: bytes) -> Naming:
     if prefix[0] == 0:
         return Naming(_plain_id(prefix))
     try:
-        headers = {name: bytes(memoryview(value)) for name, value in unpack(prefix[_HEADERS_AT:]).items()}
+        headers = {name: bytes(memoryview(value)) for name, value in unpack(prefix[HEADERS_AT:]).items()}
     except (ValueError, TypeError, AttributeError):
         raise Rejected("malformed", "the event lacks the Schema Registry's prefix") from None
     return _confluent(headers[_CONFLUENT]) if _CONFLUENT in headers else _apicurio(headers)

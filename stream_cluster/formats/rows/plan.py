@@ -146,6 +146,16 @@ def plan_for(features: FeatureSpec, id: str) -> Plan:
     )
 
 
+def children_of(plan: Plan) -> dict[int, dict[str, int]]:
+    """The edges by parent and key, for a format that knows its keys in advance. An index is there as its text."""
+    children: dict[int, dict[str, int]] = {}
+    for child, sized, *_, start in plan.edges[plan.edges[:, _CHILD] != NO_NODE].tolist():
+        parent, length = divmod(sized, 1 << 32)
+        if length != _NO_KEY:
+            children.setdefault(parent, {})[plan.keys[start : start + length].tobytes().decode()] = child
+    return children
+
+
 class _Graph:
     def __init__(self) -> None:
         self.nodes = [[0] * (TRUE_CODE + 1)]

@@ -84,6 +84,16 @@ def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 
 @kernel(_nrt=False, forceinline=True)
+def header_at(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
+    """Where a header's name starts, its size, that of its value, and where it ends: past `end` if it is malformed."""
+    name_size, name = read_varint(data, at, end)
+    if not 0 <= name_size <= end - name:
+        return 0, 0, 0, end + 1
+    value_size, value = read_varint(data, name + name_size, end)
+    return name, name_size, value_size, value + max(value_size, 0) if value_size <= end - value else end + 1
+
+
+@kernel(_nrt=False, forceinline=True)
 def _read_span(data: Bytes, at: int, end: int, spans: Integers, row: int) -> int:
     """Note where a key or value lies, and return the position after it, past `end` if its length lies."""
     size, at = read_varint(data, at, end)

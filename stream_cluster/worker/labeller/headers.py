@@ -6,7 +6,7 @@ A reader would decode the label by them. Those about the key stay, as the key do
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.kafka.records.batch_kernels import read_varint, varint_bytes, write_varint
+from stream_cluster.kafka.records.batch_kernels import header_at, read_varint, varint_bytes, write_varint
 from stream_cluster.kafka.records.columns import END, START, Column
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.decorators import entry, inlined
@@ -63,16 +63,6 @@ def _rule_for(data: Bytes, name: int, size: int, prefixes: Bytes, places: Intege
     return -1
 
 
-@inlined
-def _header_at(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
-    """Where a header's name starts, its size, and where the header ends: past `end` if it is malformed."""
-    name_size, name = read_varint(data, at, end)
-    if not 0 <= name_size <= end - name:
-        return 0, 0, end + 1
-    value_size, value = read_varint(data, name + name_size, end)
-    return name, name_size, value + max(value_size, 0) if value_size <= end - value else end + 1
-
-
 @entry
 def _copy_inherited(
     data: Bytes,
@@ -95,7 +85,7 @@ def _copy_inherited(
         first = to = to + min(at, end) - spans[row, START]
         kept = 0
         for _ in range(count):
-            name, size, after = _header_at(data, at, end)
+            name, size, _, after = header_at(data, at, end)
             if after > end:
                 break
             rule = _rule_for(data, name, size, prefixes, places)

@@ -1,0 +1,140 @@
+"""Seeded Avro and Protobuf schemas, configs and events, on which the kernels must agree with the libraries.
+
+`python -m tests.support.schema_fuzz FORMAT COUNT` checks that many mutations.
+"""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterator
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from stream_cluster.features.events import find_id, find_root, read_row
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.formats.blocks import join
+from stream_cluster.formats.codec import Codec
+from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, pack, unpack
+from tests.support.codecs import config_of, decode
+from tests.support.registry import FakeRegistry, fake_registry
+from tests.support.schema_shapes import KEYS, LENGTH, Shape, random_record
+from tests.support.schema_writers import AvroWriter, ProtobufWriter
+
+WRITERS = {"avro": AvroWriter, "protobuf": ProtobufWriter}
+_TELLING = [bytes([byte]) for byte in (*range(20), 0x1A, 0x7F, 0x80, 0x81, 0xC3, 0xED, 0xF0, 0xFE, 0xFF)]
+_TELLING += [b"\xff" * 9 + b"\1", b"\xfe" + b"\xff" * 8 + b"\1", b"\x80" * 5, b"\xff\xff\xff\xff\x0f", b"\xf0\x7f"]
+
+
+def places(shape: Shape, path: str = "") -> Iterator[tuple[str, str]]:
+    """Each path, and the kind of what is there."""
+    if shape.kind == "nullable":
+        yield from places(shape.inner[""], path)
+        return
+    yield path, shape.kind
+    keys = {"array": ["0", "1"], "map": KEYS[:2], "record": shape.inner}.get(shape.kind, ())
+    for key in keys:
+        yield from places(shape.inner[key if shape.kind == "record" else ""], f"{path}.{key}".lstrip("."))
+
+
+def random_source(random: Random, shape: Shape) -> dict[str, Any] | None:
+    """Settings that read such events, if the shape has anything to read."""
+    root = random.choice(["", *(path for path, kind in places(shape) if kind == "record" and random.random() < 0.3)])
+    above = f"{root}." if root else ""
+    inside = [(path.removeprefix(above), kind) for path, kind in places(shape) if path.startswith(above) and path]
+    random.shuffle(inside)
+
+    def some(most: int, is_fit: Callable[[str], bool]) -> list[str]:
+        return [path for path, kind in inside if is_fit(kind)][: random.randint(1, most)]
+
+    vectors = some(1, lambda kind: kind in ("vector", "blob"))
+    numbers = some(5, lambda kind: kind in ("integer", "float", "boolean", "decimal", "numeral"))
+    ids = some(1, lambda kind: kind not in ("record", "array", "map", "vector", "recursive"))
+    source: dict[str, Any] = {"root": root or None, "id": (*ids, "absent")[0]}
+    source |= random.choice([{}, {"missing": "mean"}, {"missing": "mean", "missing_values": [-1, "x"]}])
+    if vectors and random.random() < 0.6:
+        source |= {"features": vectors[0], "dimensions": LENGTH, "dtype": "float32"}
+    elif numbers:
+        source["features"] = numbers
+    else:
+        return None
+    categories = some(3, lambda kind: kind in ("text", "enum", "boolean", "decimal", "small"))
+    return source | {"categorical": [path for path in categories[1:] if path not in numbers]}
+
+
+class Trial:
+    """One config, and two versions of a schema that it reads."""
+
+    def __init__(self, format: str, random: Random, registry: FakeRegistry) -> None:
+        while not (source := random_source(random, shape := random_record(random, 3))):
+            pass
+        self.random, self.source = random, source
+        self.writers = [WRITERS[format](random, shape, registry) for _ in range(2)]
+        config = config_of(format=format, schema_registry={"url": registry.url}, **source)
+        self.features = FeatureSpec.of_input(config.input)
+        self.codec = Codec(config, self.features)
+
+    async def __aenter__(self) -> "Trial":
+        await self.codec.prepare(*join([writer.event() for writer in self.writers]))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.codec.close()
+
+    def events(self, count: int) -> list[bytes]:
+        return [self.random.choice(self.writers).event() for _ in range(count)]
+
+    def mutated(self, event: bytes, other: bytes) -> bytes:
+        random, value = self.random, bytearray(event)
+        for _ in range(random.choice([1, 1, 1, 2, 4])):
+            at, how = random.randint(min(4, len(value)), len(value)), random.randrange(8)
+            if how < 2:
+                value[at : at + 1] = random.choice(_TELLING)
+            elif how < 4 and at < len(value):
+                value[at] ^= 1 << random.randrange(8)
+            elif how == 4:
+                value[at:at] = random.choice(_TELLING)
+            elif how == 5:
+                del value[at : at + random.choice([1, 2, 9, len(value)])]
+            elif how == 6:
+                value[at:] = other[random.randrange(len(other)) :]
+            else:
+                value += other[6 : random.choice([len(other), random.randrange(len(other))])]
+        return bytes(value)
+
+    def check(self, values: list[bytes]) -> int:
+        """Hold the kernel to the library on a block, and return how many events it accepted."""
+        events, passed_on = self.codec._decode_known(*join(values))
+        assert not events.rows[events.status != OK].any()
+        for index in np.flatnonzero(events.status != REJECTED).tolist():
+            event, context = self.codec._source.parse(values[index]), (self.source, values[index])
+            holder = find_root(event, self.features.root)
+            assert (holder is None) == (events.status[index] == TOMBSTONE), context
+            if holder is not None:
+                assert repr(events.rows[index].tolist()) == repr(read_row(event, self.features)), context
+                assert repr(events.id(index)) == repr(unpack(pack(find_id(holder, self.source["id"])))), context
+        return len(values) - passed_on
+
+    def left_to_the_library(self, values: list[bytes]) -> int:
+        """How many good events the kernel passed on."""
+        return len(decode(self.codec, *values).parsed)
+
+
+async def fuzz(format: str, count: int, seed: int = 0) -> int:
+    """Return how many mutations the kernel accepted."""
+    random, accepted, each = Random(seed), 0, max(200, count // 2000)
+    async with fake_registry() as registry:
+        while count > 0:
+            async with Trial(format, random, registry) as trial:
+                originals = trial.events(20)
+                values = [trial.mutated(*random.choices(originals, k=2)) for _ in range(min(count, each))]
+                accepted += trial.check(values)
+                # Alone, a read past the event's end is one past the array's end, which a bounds check catches.
+                for value in values:
+                    trial.codec._decode_known(np.frombuffer(bytearray(value), np.uint8), np.array([[0, len(value)]]))
+                count -= len(values)
+    return accepted
+
+
+if __name__ == "__main__":
+    print(asyncio.run(fuzz(sys.argv[1], *map(int, sys.argv[2:]))))
