@@ -67,12 +67,14 @@ def shake_hands(client_context, server_context):
 
 
 def test_a_certificate_without_a_key_identifier_is_trusted_if_its_authority_is(tmp_path, monkeypatch):
+    create_default_context = ssl.create_default_context
+
     def as_in_python_3_13(*arguments, **options):
-        context = ssl.create_default_context(*arguments, **options)
+        context = create_default_context(*arguments, **options)
         context.verify_flags |= ssl.VERIFY_X509_STRICT
         return context
 
-    monkeypatch.setattr("aiokafka.helpers.create_default_context", as_in_python_3_13)
+    monkeypatch.setattr("ssl.create_default_context", as_in_python_3_13)
     authority, path = trustme.CA(), tmp_path / "ca.pem"
     authority.cert_pem.write_to_path(path)
     ours = Credentials(KafkaConfig(security_protocol="SSL", ssl_cafile=path)).options()["ssl_context"]

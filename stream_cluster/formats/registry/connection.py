@@ -1,6 +1,5 @@
 """HTTP to a Schema Registry: credentials, TLS, and the words for each way in which a request fails."""
 
-import ssl
 from base64 import b64encode
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +9,7 @@ import msgspec
 
 from stream_cluster.config import RegistryConfig
 from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
+from stream_cluster.runtime.tls import TlsFiles
 
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=10, total=60)
 _CONNECTIONS = 8
@@ -33,9 +33,8 @@ class Connection:
     def __init__(self, settings: RegistryConfig) -> None:
         assert settings.url is not None
         self.url, self._settings = settings.url.rstrip("/"), settings
-        self._files = [path for path in (settings.ssl_cafile, settings.ssl_certfile, settings.ssl_keyfile) if path]
-        self._loaded_at = self._file_times()
-        self._tls = self._load_tls() if self._files else None
+        has_files = settings.ssl_cafile or settings.ssl_certfile
+        self._tls = TlsFiles(settings, "input.schema_registry") if has_files else None
         self._session: aiohttp.ClientSession | None = None
 
     async def close(self) -> None:
@@ -48,9 +47,10 @@ class Connection:
         if self._session is None:
             self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=_CONNECTIONS), timeout=_TIMEOUT)
         method, registry = "GET" if json is None else "POST", f"the Schema Registry at {self.url}"
+        tls = self._tls.context() if self._tls else True
         try:
             async with self._session.request(
-                method, url, json=json, headers=self._headers(), ssl=self._current_tls() or True, allow_redirects=False
+                method, url, json=json, headers=self._headers(), ssl=tls, allow_redirects=False
             ) as response:
                 answer = Answer(response.status, await response.read())
         except aiohttp.ClientConnectorCertificateError as error:
@@ -98,28 +98,3 @@ class Connection:
             credentials = f"{settings.username}:{settings.password.get_secret_value()}"
             return _ACCEPT | {"Authorization": f"Basic {b64encode(credentials.encode()).decode()}"}
         return _ACCEPT
-
-    def _file_times(self) -> list[float]:
-        return [path.stat().st_mtime for path in self._files if path.exists()]
-
-    def _current_tls(self) -> ssl.SSLContext | None:
-        if (times := self._file_times()) != self._loaded_at:
-            try:
-                self._tls, self._loaded_at = self._load_tls(), times
-            except UsageError as error:
-                raise Unavailable(f"the TLS files changed: {error}") from None
-        return self._tls
-
-    def _load_tls(self) -> ssl.SSLContext:
-        settings, keys = self._settings, "ssl_cafile"
-        try:
-            context = ssl.create_default_context(cafile=settings.ssl_cafile)
-            if settings.ssl_certfile:
-                keys = "ssl_certfile, with its ssl_keyfile and ssl_password,"
-                # With no password at all, OpenSSL would prompt for one.
-                password = settings.ssl_password.get_secret_value() if settings.ssl_password else ""
-                context.load_cert_chain(settings.ssl_certfile, settings.ssl_keyfile, password)
-        except OSError as error:
-            raise UsageError(f"input.schema_registry.{keys} can't be read as PEM: {error.strerror}") from None
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 sets it, and many private CAs fail it.
-        return context

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 import pkgutil
 import re
 import socket
@@ -11,12 +10,12 @@ from typing import Any
 
 from aiokafka import errors as codes
 from aiokafka.abc import AbstractTokenProvider
-from aiokafka.helpers import create_ssl_context
 
 from stream_cluster.config import KafkaConfig
 from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
 from stream_cluster.runtime.logs import printable
 from stream_cluster.runtime.tasks import in_daemon_thread
+from stream_cluster.runtime.tls import TlsFiles
 
 _HOSTNAME_MISMATCHES = (62, 64)  # OpenSSL's verify codes for a name and for an IP address.
 _TOKEN_TIMEOUT_S = 8  # Within the time that a connection has to open, so that the broker is not blamed.
@@ -55,48 +54,22 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         return dict(getattr(self._provider, "extensions", dict)())
 
 
-def _tls_context(config: KafkaConfig) -> ssl.SSLContext:
-    files = {key: getattr(config, f"ssl_{key}") for key in ("cafile", "certfile", "keyfile")}
-    for key, path in files.items():
-        if path and not os.access(path, os.R_OK):
-            raise UsageError(f"kafka.ssl_{key}: can't read {path}")
-    try:
-        # With no password at all, OpenSSL would prompt for one.
-        password = config.ssl_password.get_secret_value() if config.ssl_password else ""
-        context: ssl.SSLContext = create_ssl_context(**files, password=password)
-    except OSError as error:
-        keys = ", ".join(f"kafka.ssl_{key}" for key, path in files.items() if path)
-        raise UsageError(f"can't load {keys}: they must be PEM, and kafka.ssl_password right ({error})") from None
-    context.check_hostname = config.ssl_check_hostname
-    # Python 3.13 turns this on, and it refuses certificates that Kafka's own clients accept, such as Strimzi's.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
-
-
 class Credentials:
     """What a connection signs in with."""
 
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
         self._provider = _TokenProvider(name) if (name := config.sasl_oauth_token_provider) else None
-        self._files = [path for path in (config.ssl_cafile, config.ssl_certfile, config.ssl_keyfile) if path]
-        self._loaded_at = self._file_times()
-        self._tls = _tls_context(config) if config.security_protocol.endswith("SSL") else None
-
-    def _file_times(self) -> list[float]:
-        return [path.stat().st_mtime for path in self._files if path.exists()]
+        self._tls = TlsFiles(config, "kafka") if config.security_protocol.endswith("SSL") else None
 
     def options(self) -> dict[str, Any]:
-        """Keyword arguments for aiokafka. Certificates are renewed more often than a worker restarts."""
-        if (times := self._file_times()) != self._loaded_at:
-            try:
-                self._tls, self._loaded_at = _tls_context(self._config), times
-            except UsageError as error:
-                raise Unavailable(f"the TLS files changed: {error}") from None
+        """Keyword arguments for aiokafka."""
+        if tls := self._tls and self._tls.context():
+            tls.check_hostname = self._config.ssl_check_hostname
         password = self._config.sasl_plain_password
         return {
             "security_protocol": self._config.security_protocol,
-            "ssl_context": self._tls,
+            "ssl_context": tls,
             "sasl_mechanism": self._config.sasl_mechanism,
             "sasl_plain_username": self._config.sasl_plain_username,
             "sasl_plain_password": password and password.get_secret_value(),
