@@ -7,7 +7,7 @@ import struct
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self, TypeVar
 
 from aiokafka.client import CoordinationType
@@ -79,6 +79,7 @@ class KafkaClient:
         self._refreshing = asyncio.Lock()
         self._refreshed_at = 0.0
         self._asking = asyncio.Lock()
+        self.on_exit = ExitStack()  # For what lasts as long as the client.
         self._metadata_pool = self.new_pool()  # A request in `control` may be waiting for a frozen broker.
         self.control = self.new_pool()
 
@@ -86,6 +87,7 @@ class KafkaClient:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.on_exit.close()
         self._metadata_pool.close()
         self.control.close()
 

@@ -51,6 +51,9 @@ class Producer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._pool.close()
 
     async def send(self, *builders: BatchBuilder) -> None:

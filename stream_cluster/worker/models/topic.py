@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Iterable
-from contextlib import aclosing
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import aclosing, asynccontextmanager
 
 import msgspec
 
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 
 _RECORD_BYTES = MIB - 1024  # So that its batch is within one fetch, and a broker's default max.message.bytes.
 _TRIM_TIMEOUT_S = 30
+_PRODUCER_IDLE_S = 60  # A load balancer may drop an idle connection without a word.
 
 
 class ModelsTopic:
@@ -48,8 +50,10 @@ class ModelsTopic:
         self.log = ModelLog()
         self._client, self._config, self._on_model = client, config, on_model
         self._position = 0
+        self._idle: list[tuple[Producer, float]] = []
         self._changed = asyncio.Event()
         self._warnings = Throttle(log)
+        client.on_exit.callback(self._close_idle, -1)
 
     @property
     def current(self) -> Model | None:
@@ -77,8 +81,11 @@ class ModelsTopic:
             await self._changed.wait()
 
     async def _read(self, *, follow: bool) -> None:
-        blocks = read_from(self._client, self.name, {0: self._position}, follow=follow, on_reset=self._on_reset)
         try:
+            end = (await topics.offsets_at(self._client, self.name, [0], topics.LATEST))[0]
+            if self._position >= end and not follow:  # Usually `follow` is there first, which spares a connection.
+                return
+            blocks = read_from(self._client, self.name, {0: self._position}, follow=follow, on_reset=self._on_reset)
             async with aclosing(blocks):
                 async for records in blocks:
                     entries = zip(records.offsets.tolist(), records.keys.items(), records.values.items(), strict=True)
@@ -182,7 +189,7 @@ class ModelsTopic:
             if builder.room_for_one < 2 * chunks.FRAMING_BYTES:
                 raise builder.too_small()
             try:
-                async with Producer(self._client) as producer:
+                async with self._producer() as producer:
                     for key, value in records(min(builder.room_for_one, _RECORD_BYTES)):
                         if builder.add_values([value], 0, key):
                             raise builder.too_small()
@@ -193,6 +200,22 @@ class ModelsTopic:
             except StartOver as error:
                 self._warnings.log(logging.WARNING, "append", f"{error}; writing to {self.name} again")
                 await asyncio.sleep(0.1)  # Writing a record twice is harmless: a model counts once.
+
+    @asynccontextmanager
+    async def _producer(self) -> AsyncIterator[Producer]:
+        """One that no other write is using. It is kept if all goes well, as opening one costs more than a write."""
+        self._close_idle(_PRODUCER_IDLE_S)
+        producer = self._idle.pop()[0] if self._idle else await Producer(self._client).__aenter__()
+        try:
+            yield producer
+        except BaseException:
+            producer.close()
+            raise
+        self._idle.append((producer, time.monotonic()))
+
+    def _close_idle(self, after_s: float) -> None:
+        while self._idle and time.monotonic() - self._idle[0][1] > after_s:
+            self._idle.pop(0)[0].close()
 
     async def trim(self) -> None:
         if self.log.newer_format or (offset := self.log.trim_point()) is None:
