@@ -14,8 +14,12 @@ from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.consumer import offsets
 from stream_cluster.kafka.consumer.offsets import Assignment, Commit, Member
+from stream_cluster.kafka.producer.idempotent import Producer
+from stream_cluster.kafka.records.batch_reader import CorruptBatch
 from stream_cluster.worker.labeller import pipeline
 from stream_cluster.worker.models.log import Stamp
+from stream_cluster.worker.models.schedule import Progress
+from stream_cluster.worker.trainer import sampler, trainer
 from tests.support.workers import PATIENCE_S, blobs, events
 
 OUTSIDER = Member(-1, "", None)  # May commit for a group that has no members.
@@ -46,6 +50,58 @@ async def test_a_batch_that_is_always_rejected_ends_the_worker_though_earlier_on
         producer.flush()
     with pytest.raises(StreamClusterError, match="InvalidRecord"):
         await asyncio.wait_for(Worker(config).run(), PATIENCE_S)
+
+
+async def test_a_corrupt_batch_before_the_first_model_ends_the_worker(deployment, monkeypatch):
+    class Corrupted(sampler.BatchReader):
+        def blocks(self, fetched):
+            raise CorruptBatch(fetched.topic, 0, 0, "its checksum is wrong")
+
+    monkeypatch.setattr(sampler, "BatchReader", Corrupted)
+    monkeypatch.setattr(trainer, "_RETRY_S", 0)
+    deployment.kafka.create(deployment.topic)
+    deployment.send(events(blobs(90)[0]))
+    with pytest.raises(StreamClusterError, match="at offset 0: its checksum is wrong"):
+        await asyncio.wait_for(Worker(deployment.config()).run(), PATIENCE_S)
+
+
+async def test_a_model_that_would_be_too_large_is_logged_at_the_first_event(deployment, caplog):
+    deployment.kafka.create(deployment.topic)
+    deployment.send(events([[0.5] * 4096]))
+    async with deployment.embed("model.k=4096") as worker:
+        await worker.until(lambda: "the first fit will fail" in caplog.text)
+    assert "fewer clusters or features" in caplog.text
+
+
+async def test_models_for_a_deleted_inputs_offsets_do_not_label_the_new_one(deployment, model):
+    config, first = await imported(deployment, model)
+    with KafkaClient(config.kafka) as client:
+        models = await admin.read_models(client, config)
+        async with deployment.embed() as worker:
+            deployment.send(events(blobs(3)[0]))
+            await worker.until(deployment.is_caught_up)
+            await models.notify(Progress({0: 1000}))
+            deployment.kafka.delete(deployment.topic)
+            await worker.until(lambda: deployment.topic not in deployment.kafka.topics())
+            deployment.kafka.create(deployment.topic)
+            deployment.send(events(blobs(5)[0]))
+            await worker.until(lambda: len(deployment.labels()) == 8)
+            assert await models.publish(replace(first, version=2, reason="drift", pinned=False))
+            await worker.until(lambda: worker.telemetry.model.version == 2)
+            deployment.send(events(blobs(1)[0]))
+            await worker.until(lambda: len(deployment.labels()) == 9)
+    assert deployment.labels()[-1]["model"] >= 2
+
+
+async def test_writes_to_the_models_topic_share_a_producer(deployment, model, monkeypatch):
+    config, _ = await imported(deployment, model)
+    opened, begin = [], Producer.__aenter__
+    monkeypatch.setattr(Producer, "__aenter__", lambda producer: opened.append(producer) or begin(producer))
+    with KafkaClient(config.kafka) as client:
+        models = await admin.read_models(client, config)
+        for offset in range(3):
+            await models.notify(Progress({0: offset}))
+    assert (len(opened), models.log.schedule.read_to) == (1, {0: 2})
 
 
 async def test_an_import_mends_a_models_topic_that_lost_its_newest_models(deployment, model):

@@ -4,19 +4,17 @@ import asyncio
 import logging
 import time
 import uuid
-from collections import Counter
 from contextlib import aclosing
 from dataclasses import replace
 
 from stream_cluster.config import Config
-from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka.admin import topics
 from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.consumer import offsets
 from stream_cluster.kafka.consumer.fetcher import Fetcher
 from stream_cluster.kafka.consumer.offsets import Assignment, Commit
-from stream_cluster.kafka.errors import BatchRejected, StartOver
+from stream_cluster.kafka.errors import StartOver
 from stream_cluster.kafka.producer.idempotent import Producer
 from stream_cluster.kafka.producer.transactional import TransactionalProducer
 from stream_cluster.kafka.records.batch_reader import CorruptBatch
@@ -29,12 +27,10 @@ from stream_cluster.worker.labeller.pipeline import Pipeline
 from stream_cluster.worker.labeller.session import Session
 from stream_cluster.worker.models.log import Stamp
 from stream_cluster.worker.models.topic import ModelsTopic
+from stream_cluster.worker.setbacks import Setbacks
 
 log = logging.getLogger(__name__)
 
-_MAX_REPEATS = 5  # A batch that is refused or corrupt this often in a row will stay so.
-# Having written is no sign of recovery: that may have been other partitions, or a transaction that was then aborted.
-_RECOVERED_AFTER_S = 30
 _RESTART_PAUSE_S = 0.5
 _STUCK_AFTER_S = 120
 _MIN_TRANSACTION_TIMEOUT_S = 10
@@ -57,7 +53,8 @@ class Labeller:
         self._session: Session | None = None
         self._delivery: AtLeastOnce | None = None
         self._producer: Producer | None = None
-        self._repeats: Counter[str] = Counter()
+        self._topic_id: str | None = None
+        self._setbacks = Setbacks()
         self._warnings = Throttle(log)
 
     def is_live(self) -> bool:
@@ -76,14 +73,12 @@ class Labeller:
                 outputs = await provide_outputs(self._client, self._config)
                 with self._client.holding({assignment.topic: 0} | {each.name: each.partitions for each in outputs}):
                     topic_id = self._client.topic_ids.get(assignment.topic)
+                    if self._topic_id not in (None, topic_id):
+                        self._models.log.schedule.forget()  # Its offsets are those of the deleted topic.
+                    self._topic_id = topic_id
                     await self._run_session(replace(assignment, topic_id=topic_id), outputs)
             except (StartOver, CorruptBatch) as error:
-                if time.monotonic() - began > _RECOVERED_AFTER_S:
-                    self._repeats.clear()
-                if isinstance(error, BatchRejected | CorruptBatch):
-                    self._repeats[str(error)] += 1
-                if self._repeats[str(error)] >= _MAX_REPEATS:
-                    raise StreamClusterError(str(error)) from None
+                self._setbacks.note(error, time.monotonic() - began)
                 self._warnings.log(logging.WARNING, str(error), f"{error}; going on from the committed offsets")
                 await asyncio.sleep(_RESTART_PAUSE_S)
 
@@ -143,3 +138,4 @@ class Labeller:
             self._telemetry.skipped(new_position - position)
         else:
             log.warning("the input was truncated, so it is read again from an earlier offset", extra=facts)
+            self._models.log.schedule.forget()

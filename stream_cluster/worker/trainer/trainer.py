@@ -6,13 +6,15 @@ import math
 import time
 from contextlib import aclosing, closing, suppress
 
+from stream_cluster.clustering.algorithms import require_room
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.errors import StartOver
 from stream_cluster.kafka.records.batch_reader import CorruptBatch
 from stream_cluster.runtime.logs import Throttle
-from stream_cluster.runtime.tasks import first_of
+from stream_cluster.runtime.tasks import first_of, in_daemon_thread
 from stream_cluster.telemetry import Telemetry
 from stream_cluster.training.policy import RefitPolicy
 from stream_cluster.training.refit.jobs import Reason
@@ -20,6 +22,7 @@ from stream_cluster.worker.labeller.pipeline import block_records, stream_featur
 from stream_cluster.worker.live_config import LiveConfig
 from stream_cluster.worker.models.schedule import FEW_EVENTS, Progress
 from stream_cluster.worker.models.topic import ModelsTopic
+from stream_cluster.worker.setbacks import Setbacks
 from stream_cluster.worker.trainer.bootstrap import Bootstrap
 from stream_cluster.worker.trainer.feeder import Feeder, Rows
 from stream_cluster.worker.trainer.pace import Pace
@@ -48,10 +51,11 @@ class Trainer:
         self._warnings = Throttle(log)
 
     async def run(self) -> None:
-        features = None
+        features, setbacks = None, Setbacks()
         with closing(self._refitter.fits):
             self._refitter.fits.start(self._live_config.current.model)
             while True:
+                began = time.monotonic()
                 try:
                     features = features or await self._features()
                     parts = self._client, self._live_config, self._models, self._bootstrap, self._refitter
@@ -60,6 +64,8 @@ class Trainer:
                 except _OtherFeatures as change:
                     features = change.features
                 except (StartOver, CorruptBatch) as error:
+                    if not self._models.current:  # Once there is one, the labeller comes to the batch and judges it.
+                        setbacks.note(error, time.monotonic() - began)
                     self._warnings.log(logging.WARNING, "sampling", f"{error}; the trainer will rebuild its window")
                     features = None
                     await asyncio.sleep(_RETRY_S)
@@ -72,7 +78,12 @@ class Trainer:
 
         if self._models.current:
             return await of_model()
-        return await first_of(of_model(), self._bootstrap.features(self._live_config.current))
+        features = await first_of(of_model(), self._bootstrap.features(self._live_config.current))
+        try:
+            await in_daemon_thread(lambda: require_room(self._live_config.current.model, features.dimensions))
+        except UsageError as error:  # Not yet the end: the config may be mended, or these events be a mistake.
+            log.error("the first fit will fail: %s", error)
+        return features
 
 
 class _Run:
