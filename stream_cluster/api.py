@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.fit import Step, fit_model
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.renewal import drafted
 from stream_cluster.clustering.rows import as_rows, as_weights
 from stream_cluster.config import InputConfig, ModelConfig
 from stream_cluster.config.messages import explain
@@ -173,12 +174,14 @@ def fit_with(
         event_ids=event_ids,
         on_step=on_step,
     )
+    shares = None if weights is None else as_weights(weights, len(table))
     if previous is None:
-        return model
-    identity = inherit(previous, model, table, as_weights(weights, len(table)), Clock(previous.created)).identity
+        return drafted(model, table, shares)
+    identity = inherit(previous, model, table, as_weights(shares, len(table)), Clock(previous.created)).identity
     if identity.lineage and identity.forked_at is None:
         identity = replace(identity, forked_at=previous.identity.next_id)
-    return replace(model, identity=identity, version=previous.version + 1, created=previous.created)
+    model = replace(model, identity=identity, version=previous.version + 1, created=previous.created)
+    return drafted(model, table, shares)
 
 
 def _inherited_options(previous: Model | None, given: dict[str, Any]) -> dict[str, Any]:

@@ -108,7 +108,7 @@ def predict(config: "Config", file: Path, options: "ReadOptions", model_path: Pa
     check_destination(output, [file, config.path, model_path], may_be_stdout=True)
     model, options = Model.load(model_path), replace(options, keeps_cells=True)
     with reading(file, options, config, "Labelling", model.features, show_progress=_is_off_screen(output)) as reader:
-        _write_csv(predicted(reader, model), output)
+        _write_csv(predicted(reader, model, config.output.fields), output)
 
 
 @click.command()
@@ -143,7 +143,7 @@ def replay(
 
     with reading(file, options, config, "Replaying", show_progress=_is_off_screen(output)) as reader:
         worker = Replay(config, reader.selection.features, rate, on_model=note)
-        _write_csv(replayed(reader, worker, config.model), output)
+        _write_csv(replayed(reader, worker, config.model, config.output.fields), output)
     if lineage:
         for line in history:
             say(line)

@@ -109,6 +109,17 @@ def name(config: "Config", cluster: int, text: str, as_json: bool) -> None:
 
 
 @models.command()
+@click.argument("cluster", metavar="ID", type=int)
+@json_option
+@with_config
+def accept(config: "Config", cluster: int, as_json: bool) -> None:
+    """End a cluster's probation: its events are ordinary from now on."""
+    from stream_cluster.training.ids.operator_actions import accepted
+
+    _amend(config, as_json, lambda current, now: accepted(current, cluster, now))
+
+
+@models.command()
 @_version_argument
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), required=True, metavar="FILE", help="Where to write it."

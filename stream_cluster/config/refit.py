@@ -31,6 +31,8 @@ class RefitConfig(Section):
     """When the model stops fitting the stream, refit at once, on the rows since the change."""
     remember: SpanValue = Span(seconds=7 * 86400)
     """A cluster that vanishes and comes back within this span gets its id back."""
+    probation: SpanValue = Span(seconds=3600)
+    """How long the events of a new or moved cluster must last before `score` takes them for ordinary."""
 
     def rows_needed(self, model: ModelConfig) -> int:
         """`min_events`, or its default for this model."""

@@ -1,5 +1,6 @@
 """A worker's way from a block of values to rows, and from their labels back to values."""
 
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, Protocol
 
@@ -15,6 +16,7 @@ from stream_cluster.features.tables import note_names
 from stream_cluster.formats.blocks import Fragments, float_fragments
 from stream_cluster.formats.conversion import Converter
 from stream_cluster.formats.events import OK, TOMBSTONE, Events, Parsed, Rejected
+from stream_cluster.formats.fields import NameWriter
 from stream_cluster.formats.paths import wanted_paths
 from stream_cluster.formats.rows.cells import PASSED_ON
 from stream_cluster.formats.rows.plan import plan_for
@@ -37,6 +39,10 @@ class Labels(Protocol):
     def outlier(self) -> NDArray[np.bool_]: ...
     @property
     def probability(self) -> NDArray[np.float64] | None: ...
+    @property
+    def score(self) -> NDArray[np.float64] | None: ...
+    @property
+    def names(self) -> Mapping[int, str] | None: ...
 
 
 class Codec:
@@ -54,6 +60,7 @@ class Codec:
         self._vocabulary = features.vocabulary
         self._plan = plan_for(self._features, self._id)
         self._undecoded = Undecoded(self._features.names or ())
+        self._fields, self._names = config.output.fields, NameWriter(self._serializer.syntax_of("name"))
         self._converters: dict[str, Converter] = {}
         self._embedder: Embedder | None = None
         self._make_room(0)
@@ -73,6 +80,7 @@ class Codec:
         events = self.decode(np.zeros(1, np.uint8), np.empty((0, 2), np.int64))
         integers, floats = np.empty(0, np.int64), np.empty(0)
         labels = SimpleNamespace(cluster=integers, distance=floats, outlier=np.empty(0, bool), probability=floats)
+        labels.score, labels.names = floats, {}
         self.encode(events, labels, 0, integers, integers)
 
     def decode(self, data: Bytes, values: Integers) -> Events:
@@ -125,6 +133,10 @@ class Codec:
         optional = {}
         if labels.probability is not None:
             optional["probability"] = float_fragments(labels.probability)
+        if "name" in self._fields and labels.names is not None:
+            optional["name"] = self._names(labels.cluster, labels.names)
+        if "score" in self._fields and labels.score is not None:
+            optional["score"] = float_fragments(labels.score)
         if self._include_event:
             optional["event"] = events.whole
         return optional

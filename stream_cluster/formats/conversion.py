@@ -18,7 +18,7 @@ from stream_cluster.kernels.memory import Integers
 _UNWRITABLE = (TypeError, ValueError, OverflowError, msgspec.MsgspecError)
 
 _READ: dict[Syntax, Callable[[bytes], Any]] = {"msgpack": msgspec.msgpack.decode, "json": msgspec.json.decode}
-_WRITE: dict[Syntax, Callable[[Any], bytes]] = {"msgpack": msgspec.msgpack.encode, "json": msgspec.json.encode}
+WRITERS: dict[Syntax, Callable[[Any], bytes]] = {"msgpack": msgspec.msgpack.encode, "json": msgspec.json.encode}
 
 
 class Converter:
@@ -49,7 +49,7 @@ class Converter:
         if not len(indexes):
             return {}
         fragments = self._split(given.data, given.spans[indexes])
-        values = each_or_empty(map(_WRITE[self._syntax], map(_READ[given.syntax], fragments)))
+        values = each_or_empty(map(WRITERS[self._syntax], map(_READ[given.syntax], fragments)))
         written = dict(zip(indexes.tolist(), values, strict=True))
         for index in [index for index, value in written.items() if not value]:
             value = given.data[given.spans[index, 0] : given.spans[index, 1]].tobytes()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.renewal import is_due
 from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.constants import (
@@ -28,7 +29,7 @@ from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, h
 from stream_cluster.training.window.events import EventWindow
 from stream_cluster.training.window.window import Window
 
-_SAME_CLUSTERS = ("name", "pin", "unpin")
+_SAME_CLUSTERS = ("name", "pin", "unpin", "accept", "score")
 
 
 class State(Enum):
@@ -176,6 +177,8 @@ class RefitPolicy:
             return "first"
         if (current.options, current.seed) != (config.model, config.seed):
             return "config"
+        if is_due(current, now, round(self._events - self._events_at_adoption), config):
+            return "score"
         monitor = self._watch(current, now)
         if config.refit.on_drift:
             standing = self._standing.model if self._standing else None
@@ -200,7 +203,7 @@ class RefitPolicy:
         if rival:
             sample = window.sample(since=window.arrived - ENOUGH_MEMBERS * clusters // 2)
         else:
-            is_routine = reason in ("schedule", "growth", "drift")
+            is_routine = reason in ("schedule", "growth", "drift", "score")
             most = max(JUDGED_ROWS, ENOUGH_MEMBERS * clusters) if is_routine else None
             sample = window.sample(since=min(self._restored_at, window.arrived - self.rows_needed), most=most)
             self._last = _Mark(now, self._events, window.arrived)
@@ -220,6 +223,8 @@ class RefitPolicy:
             is_settled=self._full_refits >= SEARCH_EVERY,
             on_drift=config.refit.on_drift,
             may_rescale=self._is_moving or window.held_since(self._changed_at) >= self.rows,
+            refit=config.refit,
+            is_scored="score" in config.output.fields,
         )
 
     def finished(self, outcome: RefitOutcome, now: float) -> None:

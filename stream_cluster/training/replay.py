@@ -34,7 +34,7 @@ class Replay:
         self.last_refit: RefitOutcome | None = None
         self.refits = 0
         self._policy = RefitPolicy(config, features)
-        self._dimensions, self._rate = features.dimensions, rate
+        self._dimensions, self._rate, self._fields = features.dimensions, rate, config.output.fields
         self._tick = min(max(int(rate * TICK_SECONDS), 1), LONGEST_TICK)
         self._seen = 0
         self._rows: Floats = np.empty((0, features.dimensions))  # Fed, and short of a whole tick.
@@ -56,7 +56,7 @@ class Replay:
         """The labels of all rows that have none yet."""
         if self.model is not None:
             rows, self._rows, self._event_ids = self._rows, self._rows[:0], self._event_ids[:0]
-            return [(self.model.predict(rows), self.model.version)] if len(rows) else []
+            return [(self.model.predict(rows, self._fields), self.model.version)] if len(rows) else []
         if self.last_refit is not None:
             raise UsageError(f"no model could be fitted: {self.last_refit.verdict}")
         raise UsageError(
@@ -77,12 +77,12 @@ class Replay:
         if self.model is None:
             self._waiting.append(rows)
         else:
-            yield self.model.predict(rows), self.model.version
+            yield self.model.predict(rows, self._fields), self.model.version
         self._policy.observe(rows, np.arange(self._seen, self._seen + count) / self._rate, np.ones(count), event_ids)
         self._seen += count
         self._refit(self._seen / self._rate)
         if self.model is not None and self._waiting:
-            yield self.model.predict(np.concatenate(self._waiting)), self.model.version
+            yield self.model.predict(np.concatenate(self._waiting), self._fields), self.model.version
             self._waiting = []
 
     def _refit(self, now: float) -> None:

@@ -1,5 +1,6 @@
 """A fitted model: all that is needed to label rows, to explain the clusters and to refit from them."""
 
+from collections.abc import Collection
 from dataclasses import fields, replace
 from functools import cached_property
 from os import PathLike
@@ -16,6 +17,9 @@ from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.model.summary import summary_of
 from stream_cluster.clustering.predictors.predictor import Labels
 from stream_cluster.clustering.preprocessing.scaler import Scaler
+from stream_cluster.clustering.rows import as_rows
+from stream_cluster.clustering.scores.radius import scores_by_radius
+from stream_cluster.config.output import checked_fields
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import read_table
@@ -69,19 +73,34 @@ class Model(ModelParts):
         share = float(self.shares.max())
         return share if share >= _NEARLY_ALL and self.options.k != 1 else None
 
-    def predict(self, rows: Any) -> Labels:
+    def predict(self, rows: Any, fields: Collection[str] = ()) -> Labels:
         """Label an array of rows, a data frame, or events in the topic's shape. Raises `UsageError` on a bad one.
 
         A data frame's columns are found by name, if the model's features have names. A model that embeds text also
-        takes a list of texts.
+        takes a list of texts. `fields` asks for more of each label: `name`, `score` or `why`.
         """
         if type(rows) is not np.ndarray or self.features.missing_values or self.features.embedder:
             rows = read_table(rows, self.features)
-        return self.label(rows)
+        return self.label(rows, fields)
 
-    def label(self, rows: ArrayLike) -> Labels:
+    def label(self, rows: ArrayLike, fields: Collection[str] = ()) -> Labels:
         """As `predict`, for rows that are already read, so that no number in them means "missing"."""
-        return self._by_id(rows)
+        labels = self._by_id(rows)
+        if fields:
+            self._add_fields(as_rows(rows), labels, checked_fields(fields))
+        return labels
+
+    def _add_fields(self, rows: Floats, labels: Labels, wanted: Collection[str]) -> None:
+        if "name" in wanted:
+            labels.names = self._names
+        if "score" in wanted and self.baseline:
+            labels.score = self.baseline.scores(rows)
+        elif "score" in wanted:
+            labels.score = scores_by_radius(self.locate(rows), self.radii, self.shares, self.options)
+
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        return dict(self.identity.names)
 
     def locate(self, rows: ArrayLike) -> Labels:
         """As `predict` on an array, with each cluster's position in place of its id."""

@@ -15,6 +15,7 @@ from stream_cluster.clustering.predictors.dendrogram import Dendrogram
 from stream_cluster.clustering.predictors.mixture import Mixture
 from stream_cluster.clustering.predictors.predictor import Predictor
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
+from stream_cluster.clustering.scores.baseline import Baseline, Draft
 from stream_cluster.config import ModelConfig
 from stream_cluster.limits import MAX_CLUSTERS
 
@@ -47,11 +48,17 @@ class ModelParts:
     dendrogram: Dendrogram | None = None
 
     # Set by whoever publishes it.
+    ordinary: Baseline | Draft | None = None  # Format 1 had none.
     version: int = 1
     pinned: bool = False
     reason: str = "fit"
     created: float = 0.0  # Seconds since the epoch.
     seconds: float = 0.0
+
+    @property
+    def baseline(self) -> Baseline | None:
+        """What `score` measures by."""
+        return self.ordinary.baseline if isinstance(self.ordinary, Draft) else self.ordinary
 
     @cached_property
     def deviations(self) -> Floats:
@@ -137,5 +144,7 @@ class ModelParts:
         self.identity.check(clusters, dimensions)
         if self.profile is not None:
             self.profile.check(clusters, dimensions)
+        if self.baseline is not None:
+            self.baseline.check(self.preprocessor.featurizer.inputs.dimensions)
         if self.dendrogram is not None:
             self.dendrogram.check(clusters)

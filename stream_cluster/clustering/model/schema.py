@@ -144,6 +144,40 @@ class Identity(Struct):
     anchors: tuple[Anchor, ...]
 
 
+class Preprocessor(Struct):
+    featurizer: Featurizer
+    scaler: Scaler
+
+
+class Reference(Struct, array_like=True):
+    preprocessor: Count  # 0 for the model's own, and else counting from 1 among the baseline's.
+    prototypes: Array
+    owners: Array  # int64
+    means: Array
+    spreads: Array
+    usual: Array
+    units: Array
+    values: Array
+    scores: Array
+    scale: float
+
+
+Moment = tuple[float, Count]  # Seconds, and events.
+
+
+class Baseline(Struct):
+    preprocessors: tuple[Preprocessor, ...]
+    main: Reference
+    rows: Count
+    strange: Count
+    began: Moment
+    renewed: Moment
+    events: Count
+    retained: tuple[tuple[Moment, Reference], ...]
+    probation: tuple[tuple[Count, Moment, Share, Reference | None], ...]
+    accepted: tuple[Count, ...]
+
+
 class Model(Struct):
     version: Count
     pinned: bool
@@ -171,3 +205,4 @@ class Model(Struct):
     warnings: tuple[str, ...]
     estimated: dict[str, float]
     texts: tuple[TextProfile, ...] = ()
+    baseline: Baseline | None = None

@@ -23,6 +23,10 @@ from stream_cluster.clustering.predictors.prototypes import Prototypes
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
 from stream_cluster.clustering.preprocessing.scaler import Scaler
 from stream_cluster.clustering.preprocessing.tails import Tails
+from stream_cluster.clustering.scores.baseline import Baseline, Moment, Probation, Retained
+from stream_cluster.clustering.scores.calibration import Calibration
+from stream_cluster.clustering.scores.modes import Modes
+from stream_cluster.clustering.scores.reference import Reference
 from stream_cluster.config import ModelConfig
 from stream_cluster.config.algorithms import ALGORITHMS
 from stream_cluster.errors import NewerFormat, UsageError
@@ -37,6 +41,8 @@ _FAULTS = (msgspec.MsgspecError, ValueError, RecursionError, LookupError, TypeEr
 _PLAIN = ("version", "pinned", "reason", "created", "seconds", "seed", "examples", "rows", "sse", "silhouette")
 _PLAIN_OF_FIT = ("iterations", "converged", "warnings", "estimated")
 _ARRAYS = ("radii", "shares", "overall_mean", "overall_deviation")
+_OF_MODES = ("prototypes", "means", "spreads", "usual", "units")
+_OF_BASELINE = ("rows", "strange", "events", "accepted")
 
 
 class _Envelope(msgspec.Struct):
@@ -84,22 +90,16 @@ def _migrated(envelope: _Envelope) -> schema.Model:
 
 
 def _stored(model: ModelParts) -> schema.Model:
-    scaler, tree = model.preprocessor.scaler, model.dendrogram
+    preprocessor, tree = _stored_preprocessor(model.preprocessor), model.dendrogram
     arrays: dict[str, Any] = {name: _packed(getattr(model, name)) for name in _ARRAYS}
     return schema.Model(
         **{name: getattr(model, name) for name in (*_PLAIN, *_PLAIN_OF_FIT)},
         **arrays,
         options=model.options.model_dump(exclude_defaults=True) | {"scale": model.options.scale},
         identity=_converted(model.identity, schema.Identity),
-        featurizer=_converted(model.preprocessor.featurizer, schema.Featurizer),
-        scaler=schema.Scaler(
-            _packed(scaler.centre),
-            _packed(scaler.spread),
-            None if scaler.fill is None else _packed(scaler.fill),
-            scaler.logged,
-            scaler.unit,
-            schema.Tails(*map(_packed, (tails.low, tails.high, tails.step))) if (tails := scaler.tails) else None,
-        ),
+        featurizer=preprocessor.featurizer,
+        scaler=preprocessor.scaler,
+        baseline=_stored_baseline(model.baseline, preprocessor) if model.baseline else None,
         profile=_stored_profile(model.profile) if model.profile else None,
         texts=_converted(model.texts, tuple[schema.TextProfile, ...]),
         predictor=_stored_predictor(model.predictor),
@@ -110,23 +110,14 @@ def _stored(model: ModelParts) -> schema.Model:
 
 
 def _loaded(stored: schema.Model, build: Callable[..., Loaded]) -> Loaded:
-    options, scaler, tree = _options(stored.options), stored.scaler, stored.dendrogram
+    options, preprocessor, tree = _options(stored.options), _loaded_preprocessor(stored), stored.dendrogram
     return build(
         **{name: getattr(stored, name) for name in (*_PLAIN, *_PLAIN_OF_FIT)},
         **{name: _unpacked(getattr(stored, name)) for name in _ARRAYS},
         options=options,
         identity=_converted(stored.identity, Identity),
-        preprocessor=Preprocessor(
-            _converted(stored.featurizer, Featurizer),
-            Scaler(
-                _unpacked(scaler.centre),
-                _unpacked(scaler.spread),
-                None if scaler.fill is None else _unpacked(scaler.fill),
-                scaler.logged,
-                scaler.unit,
-                Tails(*map(_unpacked, (tails.low, tails.high, tails.step))) if (tails := scaler.tails) else None,
-            ),
-        ),
+        preprocessor=preprocessor,
+        ordinary=stored.baseline and _loaded_baseline(stored.baseline, preprocessor),
         profile=stored.profile and _loaded_profile(stored.profile),
         texts=_converted(stored.texts, tuple[TextProfile, ...]),
         predictor=_loaded_predictor(stored.predictor, options.metric),
@@ -141,6 +132,80 @@ def _options(stored: dict[str, Any]) -> ModelConfig:
     if "algorithm" in stored and stored["algorithm"] not in ALGORITHMS:
         raise NewerFormat(f"the model has the algorithm {stored['algorithm']!r}, which this release does not know")
     return ModelConfig.of(**stored)
+
+
+def _stored_preprocessor(preprocessor: Preprocessor) -> schema.Preprocessor:
+    scaler = preprocessor.scaler
+    return schema.Preprocessor(
+        _converted(preprocessor.featurizer, schema.Featurizer),
+        schema.Scaler(
+            _packed(scaler.centre),
+            _packed(scaler.spread),
+            None if scaler.fill is None else _packed(scaler.fill),
+            scaler.logged,
+            scaler.unit,
+            schema.Tails(*map(_packed, (tails.low, tails.high, tails.step))) if (tails := scaler.tails) else None,
+        ),
+    )
+
+
+def _loaded_preprocessor(stored: schema.Preprocessor | schema.Model) -> Preprocessor:
+    scaler = stored.scaler
+    return Preprocessor(
+        _converted(stored.featurizer, Featurizer),
+        Scaler(
+            _unpacked(scaler.centre),
+            _unpacked(scaler.spread),
+            None if scaler.fill is None else _unpacked(scaler.fill),
+            scaler.logged,
+            scaler.unit,
+            Tails(*map(_unpacked, (tails.low, tails.high, tails.step))) if (tails := scaler.tails) else None,
+        ),
+    )
+
+
+def _stored_baseline(baseline: Baseline, own: schema.Preprocessor) -> schema.Baseline:
+    preprocessors = [own]
+
+    def stored(reference: Reference) -> schema.Reference:
+        if (preprocessor := _stored_preprocessor(reference.preprocessor)) not in preprocessors:
+            preprocessors.append(preprocessor)
+        modes, table = reference.modes, reference.calibration
+        parts = {name: _packed(getattr(modes, name)) for name in ("owners", *_OF_MODES)}
+        parts |= {"values": _packed(table.values), "scores": _packed(table.scores)}
+        return schema.Reference(preprocessors.index(preprocessor), **parts, scale=table.scale)
+
+    return schema.Baseline(
+        **{name: getattr(baseline, name) for name in (*_OF_BASELINE, "began", "renewed")},
+        main=stored(baseline.main),
+        retained=tuple((each.since, stored(each.reference)) for each in baseline.retained),
+        probation=tuple(
+            (p.id, p.since, p.share, stored(p.reference) if p.reference else None) for p in baseline.probation
+        ),
+        preprocessors=tuple(preprocessors[1:]),
+    )
+
+
+def _loaded_baseline(baseline: schema.Baseline, own: Preprocessor) -> Baseline:
+    preprocessors = [own, *map(_loaded_preprocessor, baseline.preprocessors)]
+
+    def loaded(stored: schema.Reference) -> Reference:
+        parts = {name: _unpacked(getattr(stored, name)) for name in _OF_MODES}
+        modes = Modes(owners=_unpacked(stored.owners, np.int64), **parts)
+        table = Calibration(_unpacked(stored.values), _unpacked(stored.scores), stored.scale)
+        return Reference(preprocessors[stored.preprocessor], modes, table)
+
+    return Baseline(
+        **{name: getattr(baseline, name) for name in _OF_BASELINE},
+        main=loaded(baseline.main),
+        began=Moment(*baseline.began),
+        renewed=Moment(*baseline.renewed),
+        retained=tuple(Retained(Moment(*since), loaded(each)) for since, each in baseline.retained),
+        probation=tuple(
+            Probation(id, Moment(*since), share, loaded(each) if each else None)
+            for id, since, share, each in baseline.probation
+        ),
+    )
 
 
 def _stored_predictor(predictor: Predictor) -> schema.Centroids | schema.Prototypes | schema.Mixture:

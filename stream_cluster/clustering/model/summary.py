@@ -15,6 +15,7 @@ _PLAIN = ("pinned", "reason", "created", "seed", "rows", "sse", "silhouette", "s
 
 def summary_of(model: ModelParts) -> dict[str, Any]:
     names, profile = dict(model.identity.names), model.profile
+    on_probation = {each.id for each in model.baseline.probation if each.reference} if model.baseline else set()
     centroids = model.preprocessor.scaler.inverse(model.predictor.centres).tolist()
     clusters = [
         {
@@ -23,6 +24,7 @@ def summary_of(model: ModelParts) -> dict[str, Any]:
             "means": profile.means[position].tolist() if profile and profile.features is None else None,
             "share": float(model.shares[position]),
             "name": names.get(cluster),
+            "on_probation": cluster in on_probation,
             "examples": list(model.examples[position]),
             "radius": float(model.radii[position]),
             "categories": _categories(model, position),

@@ -1,6 +1,6 @@
 """What every predictor does, and the labels that it gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -18,6 +18,14 @@ class Labels:
     distance: Floats
     outlier: Flags
     probability: Floats | None = None
+    # These are None unless they were asked for.
+    score: Floats | None = None
+    names: Mapping[int, str] | None = None  # Of the clusters that have one.
+
+    @property
+    def name(self) -> list[str | None] | None:
+        """The name of each row's cluster."""
+        return None if self.names is None else list(map(self.names.get, self.cluster.tolist()))
 
 
 # Overwrites the labels of unscaled features, and says whether all were finite. Threads may share one.

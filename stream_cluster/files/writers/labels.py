@@ -26,24 +26,27 @@ _SCHEMA = {
     "outlier": pl.Boolean,
     "error": pl.String,
     "probability": pl.Float64,
+    "name": pl.String,
+    "score": pl.Float64,
+    "why": pl.String,
     "model": pl.Int64,
 }
 
 
-def predicted(reader: Reader, model: Model) -> Iterator[bytes]:
+def predicted(reader: Reader, model: Model, fields: Sequence[str] = ()) -> Iterator[bytes]:
     model = model.reading(reader.selection.features)  # They may differ in `missing`.
-    added = _added_columns(model.options)
+    added = [*_added_columns(model.options), *fields]
     yield _header(reader.header, added)
     for _, lines in reader.read(
-        lambda rows: _lines(rows, _label_frame(model.predict(complete_values(rows, model.features))), added)
+        lambda rows: _lines(rows, _label_frame(model.predict(complete_values(rows, model.features), fields)), added)
     ):
         yield lines
     reader.require_usable_rows()
 
 
-def replayed(reader: Reader, replay: "Replay", options: ModelConfig) -> Iterator[bytes]:
+def replayed(reader: Reader, replay: "Replay", options: ModelConfig, fields: Sequence[str] = ()) -> Iterator[bytes]:
     """Blocks wait here until `replay` has labelled all of their rows."""
-    added = [*_added_columns(options), "model"]
+    added = [*_added_columns(options), *fields, "model"]
     waiting: deque[Rows] = deque()
     labelled = pl.DataFrame(schema={name: _SCHEMA[name] for name in added if name != "error"})
 
@@ -75,8 +78,11 @@ def _added_columns(options: ModelConfig) -> list[str]:
 
 
 def _label_frame(*runs: Labels) -> pl.DataFrame:
-    names = [name for name in _SCHEMA if getattr(runs[0], name, None) is not None]
-    return pl.DataFrame({name: np.concatenate([getattr(run, name) for run in runs]) for name in names})
+    numeric = [name for name, kind in _SCHEMA.items() if kind != pl.String and getattr(runs[0], name, None) is not None]
+    columns = {name: pl.Series(np.concatenate([getattr(run, name) for run in runs])) for name in numeric}
+    if runs[0].names is not None:
+        columns["name"] = _inert(pl.Series([name for run in runs for name in run.name or ()], dtype=pl.String))
+    return pl.DataFrame({name: columns[name] for name in _SCHEMA if name in columns})
 
 
 def _header(written: Sequence[str], added: Sequence[str]) -> bytes:

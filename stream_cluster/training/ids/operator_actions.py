@@ -50,7 +50,9 @@ def recovered(model: Model, lineage: str, version: int, next_id: int) -> Model:
         dormant=tuple(replace(each, id=new[each.id]) for each in own.dormant),
         remembered=remembered,
     )
-    return replace(model, version=version + 1, identity=identity)
+    return replace(
+        model, version=version + 1, identity=identity, ordinary=model.baseline and model.baseline.renumbered(new)
+    )
 
 
 def with_pin(current: Model, pinned: bool, now: float) -> Model:
@@ -59,8 +61,7 @@ def with_pin(current: Model, pinned: bool, now: float) -> Model:
 
 def with_name(current: Model, id: int, text: str, now: float) -> Model:
     """Name a cluster. Empty text takes its name away."""
-    if id not in current.identity.ids:
-        raise UsageError(f"model {current.version} has no cluster {id}; `models show` lists those that it has")
+    _require_cluster(current, id)
     text = text.strip()
     if len(text) > MAX_NAME_LENGTH:
         raise UsageError(f"a name of {len(text):,} characters is past the limit of {MAX_NAME_LENGTH}")
@@ -69,6 +70,19 @@ def with_name(current: Model, id: int, text: str, now: float) -> Model:
     names = dict(current.identity.names) | {id: text}
     identity = replace(current.identity, names=tuple(sorted(item for item in names.items() if item[1])))
     return replace(_reissued(current, identity, now), reason="name")
+
+
+def accepted(current: Model, id: int, now: float) -> Model:
+    """End a cluster's probation."""
+    _require_cluster(current, id)
+    if current.baseline is None:
+        raise UsageError(f"model {current.version} is from a release that had no probation: wait for a refit")
+    return replace(_reissued(current, current.identity, now), ordinary=current.baseline.accepting(id), reason="accept")
+
+
+def _require_cluster(current: Model, id: int) -> None:
+    if id not in current.identity.ids:
+        raise UsageError(f"model {current.version} has no cluster {id}; `models show` lists those that it has")
 
 
 def _reissued(current: Model, identity: Identity, now: float) -> Model:
@@ -93,7 +107,8 @@ def _take_over(current: Model, model: Model, shared: dict[int, int], clock: Cloc
     names = {renumbered[id_]: name for id_, name in own.names if id_ in renumbered and renumbered[id_] not in outdated}
     anchors = tuple(replace(anchor, id=renumbered[anchor.id]) for anchor in own.anchors)
     identity = replace(identity, names=tuple(sorted((names | dict(identity.names)).items())), anchors=anchors)
-    return replace(model, identity=identity, version=current.version + 1, created=clock.now)
+    baseline = model.baseline and model.baseline.renumbered(renumbered)
+    return replace(model, identity=identity, ordinary=baseline, version=current.version + 1, created=clock.now)
 
 
 def _shared_ids(lineage: str, other: Identity) -> dict[int, int]:

@@ -1,17 +1,17 @@
 """What a refit is given and what it hands back. Both can be pickled, as it runs in another process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.config import ModelConfig
+from stream_cluster.config import ModelConfig, RefitConfig
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.constants import ENOUGH_MEMBERS, RECENT_ROWS
 from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.monitor import Rival
 from stream_cluster.training.window.window import Sample
 
-Reason = Literal["first", "schedule", "growth", "drift", "config", "request"]
+Reason = Literal["first", "schedule", "growth", "drift", "config", "request", "score"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +31,8 @@ class RefitJob:
     is_settled: bool = False  # Refits have had their chance to make room for the rare clusters that were always there.
     on_drift: bool = True
     may_rescale: bool = True  # False while a change is provisional.
+    refit: RefitConfig = field(default_factory=RefitConfig)
+    is_scored: bool = False  # Labels have a score, so a change to it is worth a version.
 
 
 @dataclass(frozen=True, slots=True)

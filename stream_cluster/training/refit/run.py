@@ -6,6 +6,7 @@ from dataclasses import replace
 from stream_cluster.clustering.description import with_examples
 from stream_cluster.clustering.fit import fit_model
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.renewal import renew
 from stream_cluster.errors import UsageError
 from stream_cluster.features.featurizer import Featurizer
 from stream_cluster.training.assignment import Assignment
@@ -31,6 +32,7 @@ def run_refit(job: RefitJob) -> RefitOutcome:
         return RefitOutcome(job.reason, None, f"there are {len(job.sample):,} of the {job.rows_needed:,} events needed")
     try:
         proposal, fit = _propose(job)
+        proposal = _with_baseline(job, proposal)
         rows, seconds = len(job.sample) - job.first, time.perf_counter() - started
         facts = (seconds, fit.iterations, fit.converged, fit.sse * rows / max(fit.rows, 1), fit.silhouette, rows)
         if proposal is None:
@@ -57,12 +59,28 @@ def _propose(job: RefitJob) -> tuple[Proposal | None, Model]:
     elif current.options != job.options:
         same = with_examples(current, job.options.examples, job.sample.rows, job.sample.event_ids)
         proposal = Proposal(replace(same, identity=replace(same.identity, changes=())), "model.examples has changed")
+    elif job.reason == "score":
+        return None, current
     elif job.rival is not None:
         proposal = _rival(job, current, job.rival)
     else:
         evidence = Evidence(job, current)
         return _refit(evidence), evidence.last_fit
     return proposal, proposal.model
+
+
+def _with_baseline(job: RefitJob, proposal: Proposal | None) -> Proposal | None:
+    """Whatever becomes of the clusters, what is ordinary is carried on from the current model."""
+    current, sample, clock = job.current, job.sample, job.clock
+    if proposal is None and not job.is_scored and job.reason != "score":
+        return None
+    model = proposal.model if proposal else current and replace(current, identity=replace(current.identity, changes=()))
+    assert model
+    baseline = current.baseline if current else None
+    part = slice(0 if baseline and not baseline.is_credible else job.first, None)
+    baseline, news = renew(baseline, model, sample.rows[part], sample.weights[part], clock.now, clock.events, job.refit)
+    proposal = proposal or (Proposal(model, news) if news else None)
+    return proposal and replace(proposal, model=replace(model, ordinary=baseline))
 
 
 def _refit(evidence: Evidence) -> Proposal | None:

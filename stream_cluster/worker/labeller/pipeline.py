@@ -69,7 +69,7 @@ class Pipeline:
         """Switch to `model`, after whatever it must compile or lay out is done off the event loop."""
         features = stream_features(self._config, model)
         predictor = model.reading(features)
-        await in_daemon_thread(lambda: predictor.label(np.ones((1, features.dimensions))))
+        await in_daemon_thread(lambda: predictor.label(np.ones((1, features.dimensions)), self._config.output.fields))
         if features != self._features:
             codec = Codec(self._config, features)
             await in_daemon_thread(codec.warm_up)
@@ -86,7 +86,7 @@ class Pipeline:
             await self._client.retry(lambda: codec.prepare(*inputs))
         events = codec.decode(*inputs)
         await codec.embed(*inputs, events)
-        labels = model.label(events.rows)
+        labels = model.label(events.rows, self._config.output.fields)
         values = Column(*codec.encode(events, labels, model.version, records.partitions, records.offsets))
         wanted, rejections = events.status != REJECTED, dict(events.rejections)
         timestamps = records.timestamps if self._config.output.timestamp == "event" else None

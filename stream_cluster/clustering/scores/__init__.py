@@ -1,0 +1,1 @@
+"""How strange an event is, beside what a model holds to be ordinary."""

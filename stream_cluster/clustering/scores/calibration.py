@@ -1,0 +1,45 @@
+"""From strangeness to a score: -log10 of the share of ordinary rows that are at least as strange."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Floats
+
+_KNOTS = 16
+_TAIL_ROWS = 8  # Fewer rows than this beyond a value don't tell its share, so from there on the tail is a formula.
+_LEAST_SCALE = 0.05  # Strangeness has about 1 between its median and its top tenth, unless all rows are the same.
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Scores at ascending `values`. Past the last comes a generalised Pareto tail of that `scale`."""
+
+    values: Floats
+    scores: Floats
+    scale: float
+
+    @classmethod
+    def of(cls, strangeness: Floats) -> Self:
+        ordered, count = np.sort(strangeness), len(strangeness)
+        tail = max(min(_TAIL_ROWS, count // 2), 1)
+        values = np.unique(ordered[count - np.geomspace(count, tail, _KNOTS).round().astype(np.int64)])
+        scores = np.log10((count + 1) / (count + 1 - np.searchsorted(ordered, values)))
+        last = ordered[-2 * tail :]
+        return cls(values, scores, max(float(last.mean() - last[0]), _LEAST_SCALE))
+
+    def __call__(self, strangeness: Floats) -> Floats:
+        scores: Floats = np.interp(strangeness, self.values, self.scores)
+        beyond = np.flatnonzero(strangeness > self.values[-1])
+        # An exponential tail whose scale is a guess from so many rows, which makes it heavier.
+        excess = (strangeness[beyond] - self.values[-1]) / (self.scale * 2 * _TAIL_ROWS)
+        scores[beyond] += 2 * _TAIL_ROWS / math.log(10) * np.log1p(excess)
+        return scores
+
+    def check(self) -> None:
+        if self.values.ndim != 1 or not len(self.values) or self.values.shape != self.scores.shape:
+            raise ValueError("the calibration of the score is not a table")
+        if not 1e-100 < self.scale < math.inf or max(np.abs(self.values).max(), np.abs(self.scores).max()) > 1e100:
+            raise ValueError("the calibration of the score is out of range")

@@ -1,0 +1,204 @@
+"""Where ordinary points lie, and how far from that a point is.
+
+A mode is a group of clusters with no gap between them. A point is measured twice in the nearest mode: from the mode's
+mean, which finds extreme values, and from the nearest of its prototypes, which finds odd combinations. Both are the
+log-likelihood of a Student's t for each feature, so that several odd values count for more than one wild one.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Flags, Floats, Integers
+from stream_cluster.clustering.distances.nearest import Targets, assign, targets_of, workspace
+from stream_cluster.clustering.distances.simd import LARGEST
+from stream_cluster.kernels.decorators import entry, inlined
+from stream_cluster.kernels.jit import kernel
+
+_FREEDOM = 2
+_LARGEST_TERM = 1e18
+_TERMS = 16  # So many can be multiplied before a logarithm must be taken.
+_BORROWED_ROWS = 10  # A mode's usual misfit is estimated as if it had this many more rows, of all the modes.
+_SECOND_LOOK = 2  # A strangeness that about one ordinary point in a hundred has.
+_APART = 3.5  # Ashman's D. The halves of an even spread have 3.2, so past this there is a gap.
+_GAP_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    prototypes: Floats  # (p, d)
+    owners: Integers  # (p,): each prototype's mode.
+    means: Floats  # (m, d)
+    spreads: Floats  # (m, d)
+    usual: Floats  # (m, 2): the median of each of the two misfits ...
+    units: Floats  # (m, 2): ... and the way from there to its top tenth.
+
+    @classmethod
+    def of(cls, points: Floats, mode: Integers, prototypes: Floats, owners: Integers) -> Self:
+        """Modes are numbered from 0 and each has a point. Their misfits are left as they come."""
+        members = split(points, mode)
+        means, variances = np.array([own.mean(axis=0) for own in members]), np.array([_variance(x) for x in members])
+        # A feature that never varied is taken to do so in the next row.
+        overall = _variance(points)
+        unseen = np.where(overall > 0, overall, overall.mean() or 1) / (np.bincount(mode)[:, None] + 1)
+        spreads = np.sqrt(np.where(variances > 0, variances, unseen)).clip(1 / LARGEST, LARGEST)
+        return cls(prototypes, owners, means, spreads, np.zeros((len(means), 2)), np.ones((len(means), 2)))
+
+    def standardised(self, points: Floats) -> Self:
+        """With the misfits of these ordinary points alike in every mode."""
+        mode, misfits = self._misfits(points)
+        marks = np.tile(np.quantile(misfits, [0.5, 0.9], axis=0), (len(self.means), 1, 1))
+        if len(self.means) > 1:
+            for position, own in zip(np.unique(mode), split(misfits, mode), strict=True):
+                trust = len(own) / (len(own) + _BORROWED_ROWS)
+                marks[position] += trust * (np.quantile(own, [0.5, 0.9], axis=0) - marks[position])
+        units = marks[:, 1] - marks[:, 0]
+        return replace(self, usual=marks[:, 0].copy(), units=np.where(units > 1e-6, units, 1))
+
+    def strangeness(self, points: Floats) -> Floats:
+        """0 for the median ordinary point, and 1 where their top tenth begins."""
+        mode, misfits = self._misfits(points)
+        strangeness = np.empty(len(points))
+        _combine(
+            points,
+            mode,
+            misfits,
+            self.prototypes,
+            self.owners,
+            self.means,
+            self._gains,
+            self.usual,
+            self.units,
+            strangeness,
+        )
+        return strangeness
+
+    def with_prototypes(self, is_kept: Flags) -> Self:
+        return replace(self, prototypes=self.prototypes[is_kept], owners=self.owners[is_kept])
+
+    def check(self, dimensions: int) -> None:
+        """Raise ValueError unless the parts fit together. The kernel relies on this to stay within its arrays."""
+        count, modes = len(self.owners), len(self.means)
+        shapes = [
+            each.shape for each in (self.prototypes, self.owners, self.means, self.spreads, self.usual, self.units)
+        ]
+        if shapes != [(count, dimensions), (count,), *[(modes, dimensions)] * 2, *[(modes, 2)] * 2] or not count:
+            raise ValueError("what the score holds to be ordinary does not match the features")
+        is_bounded = all(
+            np.abs(each).max(initial=0) <= 2 * LARGEST for each in (self.prototypes, self.means, self.usual)
+        )
+        is_owned = 0 <= self.owners.min() <= self.owners.max() < modes
+        if not (is_owned and is_bounded and min(self.spreads.min(), self.units.min()) >= 1 / LARGEST):
+            raise ValueError("what the score holds to be ordinary is out of range")
+
+    @cached_property
+    def _gains(self) -> Floats:
+        return 1 / (math.sqrt(_FREEDOM) * self.spreads)
+
+    @cached_property
+    def _targets(self) -> tuple[Any, ...]:
+        return tuple(targets_of(self.prototypes, False))
+
+    def _misfits(self, points: Floats) -> tuple[Integers, Floats]:
+        mode, misfits = np.empty(len(points), np.int64), np.empty((len(points), 2))
+        _measure(points, self._targets, self.owners, self.means, self._gains, mode, misfits)
+        return mode, misfits
+
+
+def split(values: Floats, group: Integers) -> list[Floats]:
+    """The rows of each group that has any, in the groups' order."""
+    order = np.argsort(group, kind="stable")
+    return np.split(values.take(order, axis=0), np.flatnonzero(np.diff(group[order])) + 1)
+
+
+def touching(members: list[Floats]) -> Integers:
+    """A mode for each of these clusters, numbered from 0: the same for any two that have no gap between them."""
+    centres = np.array([own.mean(axis=0) for own in members])
+    noise = np.array([_variance(own).sum() / max(len(own) - 1, 1) for own in members])
+    squares, along = np.empty((2, len(members), len(members)))
+    for position, own in enumerate(members):
+        lines = centres - centres[position]
+        squares[position] = np.square(lines).sum(axis=1)
+        directions = lines / np.sqrt(squares[position].clip(min=1e-300))[:, None]
+        low, high = np.quantile(np.einsum("ij,kj->ik", own[:_GAP_ROWS], directions), [0.1, 0.9], axis=0)
+        along[position] = ((high - low) / 2.563) ** 2  # A bell's variance, from quantiles that wild rows don't move.
+    # In many features, the means of a few rows lie apart by chance alone.
+    touches = squares - noise - noise[:, None] <= _APART**2 * (along + along.T) / 2
+    mode = np.arange(len(members))
+    while not np.array_equal(mode, joined := np.where(touches, mode, len(mode)).min(axis=1)):
+        mode = joined[joined]
+    return np.unique(mode, return_inverse=True)[1]
+
+
+def _variance(points: Floats) -> Floats:
+    """Exactly 0 for a constant feature."""
+    variance: Floats = (points - points[0]).var(axis=0)
+    return variance
+
+
+@kernel
+def _measure(
+    points: Floats,
+    target_fields: tuple[Any, ...],
+    owners: Integers,
+    means: Floats,
+    gains: Floats,
+    mode: Integers,
+    misfits: Floats,
+) -> None:
+    """Overwrite each point's `mode` (n,) and its `misfits` (n, 2): from the mode's mean, and from the prototype."""
+    targets = Targets(*target_fields)
+    assign(points, targets, workspace(targets), mode, np.empty(len(points)))
+    prototypes = targets.centres
+    for row in range(len(points)):
+        prototype = mode[row]
+        own = mode[row] = owners[prototype]
+        misfits[row, 0] = _misfit(points, row, means, own, gains, own)
+        misfits[row, 1] = _misfit(points, row, prototypes, prototype, gains, own)
+
+
+@entry
+def _combine(
+    points: Floats,
+    mode: Integers,
+    misfits: Floats,
+    prototypes: Floats,
+    owners: Integers,
+    means: Floats,
+    gains: Floats,
+    usual: Floats,
+    units: Floats,
+    strangeness: Floats,
+) -> None:
+    """Overwrite `strangeness` (n,). What is strange to the nearest mode may still be at home in a wider one."""
+    for row in range(len(points)):
+        own = mode[row]
+        least = max(
+            (misfits[row, 0] - usual[own, 0]) / units[own, 0], (misfits[row, 1] - usual[own, 1]) / units[own, 1]
+        )
+        other, from_mean = -1, 0.0
+        for prototype in range(len(owners) if least > _SECOND_LOOK else 0):
+            if owners[prototype] == own:
+                continue
+            if owners[prototype] != other:
+                other = owners[prototype]
+                from_mean = (_misfit(points, row, means, other, gains, other) - usual[other, 0]) / units[other, 0]
+            if from_mean < least:
+                misfit = _misfit(points, row, prototypes, prototype, gains, other)
+                least = min(least, max(from_mean, (misfit - usual[other, 1]) / units[other, 1]))
+        strangeness[row] = least
+
+
+@inlined
+def _misfit(points: Floats, row: int, places: Floats, place: int, gains: Floats, mode: int) -> float:
+    misfit, dimensions = 0.0, points.shape[1]
+    for first in range(0, dimensions, _TERMS):
+        product = 1.0
+        for feature in range(first, min(first + _TERMS, dimensions)):
+            offset = (points[row, feature] - places[place, feature]) * gains[mode, feature]
+            product *= min(1 + offset * offset, _LARGEST_TERM)
+        misfit += math.log(product)
+    return misfit

@@ -1,0 +1,116 @@
+"""A description of ordinary rows that gives any row its score, whatever becomes of the clusters later."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stream_cluster.clustering.arrays import Flags, Floats, Integers
+from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
+from stream_cluster.clustering.scores.calibration import Calibration
+from stream_cluster.clustering.scores.modes import Modes, split, touching
+
+STRANGE = 3.0  # One ordinary event in a thousand.
+TINY = 0.1  # Of an even share of the rows. A cluster with less never becomes ordinary by itself ...
+_SMALL = 0.5  # ... and one with less than this has to last first ...
+_MOST_SET_ASIDE = 0.12  # ... unless, with the smaller ones, it makes up more of the rows than anomalies do.
+_PROTOTYPES = 128  # For clusters that are not round.
+_MANY_ROWS = 4096  # From here on a quarter of the rows is enough to describe them, and the rest calibrate.
+_IMPOSSIBLE = 8  # A row with this score by the bulk of the others is an anomaly, and has no say.
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    preprocessor: Preprocessor
+    modes: Modes
+    calibration: Calibration
+
+    @classmethod
+    def of(
+        cls,
+        preprocessor: Preprocessor,
+        rows: Floats,
+        cluster: Integers,
+        has_lasted: Flags,
+        is_accepted: Flags,
+        is_round: bool,
+    ) -> Self:
+        """From rows that may hold anomalies, and for each its cluster (-1 for noise) and that cluster's standing."""
+        points = preprocessor.transform(rows)
+        is_typical, mode = _established(points, cluster, has_lasted, is_accepted)
+        # Rows that describe a mode fit it better than new ones will, so it is the others that calibrate.
+        describes = _ranks(cluster) % (4 if len(points) >= _MANY_ROWS else 2) == 0
+        judges = ~describes if (is_typical & ~describes).any() else np.ones(len(points), np.bool_)
+        describes &= is_typical
+        for _ in range(2):
+            modes = _modes(points[describes], cluster[describes], mode[describes], is_round)
+            modes = modes.standardised(points[judges & is_typical])
+            strangeness = modes.strangeness(points)
+            is_anomaly = strangeness > _fence(strangeness[judges & is_typical])
+            judges &= ~is_anomaly
+            if not (describes & is_anomaly).any() or not (describes := describes & ~is_anomaly).any():
+                break
+        return cls(preprocessor, modes, Calibration.of(strangeness[judges]))
+
+    def scores(self, rows: Floats) -> Floats:
+        return self._of_points(self.preprocessor.transform(rows))
+
+    def beyond(self, other: Self) -> Self | None:
+        """The part of this that is strange to the other, if any is."""
+        is_strange = other._of_points(other.preprocessor.carry(self.modes.prototypes, self.preprocessor)) > STRANGE
+        return replace(self, modes=self.modes.with_prototypes(is_strange)) if is_strange.any() else None
+
+    def check(self, width: int) -> None:
+        """Raise ValueError unless this can score rows of that width."""
+        featurizer = self.preprocessor.featurizer
+        if featurizer.inputs.dimensions != width or self.preprocessor.scaler.fill is None:
+            raise ValueError("what the score holds to be ordinary does not match the features")
+        self.preprocessor.scaler.check(featurizer.dimensions)
+        self.modes.check(featurizer.dimensions)
+        self.calibration.check()
+
+    def _of_points(self, points: Floats) -> Floats:
+        return self.calibration(self.modes.strangeness(np.ascontiguousarray(points)))
+
+
+def _established(points: Floats, cluster: Integers, has_lasted: Flags, is_accepted: Flags) -> tuple[Flags, Integers]:
+    """Which points lie in established clusters, and the mode of each of those."""
+    is_member = cluster >= 0 if cluster.max() >= 0 else np.ones(len(cluster), np.bool_)
+    own = np.unique(cluster[is_member], return_inverse=True)[1]
+    sizes = np.bincount(own)
+    shares, even = sizes / len(own), 1 / len(sizes)
+    lasted, accepted = (2 * np.bincount(own, flags[is_member]) > sizes for flags in (has_lasted, is_accepted))
+    order = np.argsort(shares, kind="stable")
+    is_large = shares >= _SMALL * even
+    is_large[order[np.cumsum(shares[order]) > _MOST_SET_ASIDE]] = True
+    is_established = is_large | accepted | (lasted & (shares >= TINY * even))
+    is_typical, mode = is_member.copy(), np.zeros(len(points), np.int64)
+    is_typical[is_member] = is_established[own]
+    own = np.unique(cluster[is_typical], return_inverse=True)[1]
+    mode[is_typical] = touching(split(points[is_typical], own))[own]
+    return is_typical, mode
+
+
+def _modes(points: Floats, cluster: Integers, mode: Integers, is_round: bool) -> Modes:
+    mode = np.unique(mode, return_inverse=True)[1]
+    if is_round:
+        prototypes = np.array([own.mean(axis=0) for own in split(points, cluster)])
+        return Modes.of(points, mode, prototypes, mode[np.unique(cluster, return_index=True)[1]])
+    chosen = _ranks(cluster) % -(-len(points) // _PROTOTYPES) == 0
+    return Modes.of(points, mode, points[chosen], mode[chosen])
+
+
+def _ranks(cluster: Integers) -> Integers:
+    """How many earlier rows each row's cluster has."""
+    order = np.argsort(cluster, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(cluster[order], cluster[order])
+    return ranks
+
+
+def _fence(strangeness: Floats) -> float:
+    """Where an exponential tail through the bulk has next to nothing left."""
+    low, high = np.quantile(strangeness, [0.7, 0.95])
+    tenfold = (high - low) / math.log10(0.3 / 0.05)
+    return float(high + tenfold * (_IMPOSSIBLE + math.log10(0.05))) if tenfold > 1e-6 else math.inf
