@@ -8,12 +8,18 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 CHUNK = 8  # A row is walked this many features at a time.
 
 INT32, INT64, SINGLE, DOUBLE = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
 _SUFFIXES = {"float": "f32", "double": "f64"}
+
+
+def cpu_has(feature: str) -> bool:
+    """Whether the CPU that kernels are compiled for has this feature, by LLVM's name for it."""
+    return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
 class Array:
@@ -80,6 +86,13 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
     def absolute(self, vector: Any) -> Any:
         return self._llvm(f"fabs.{_name(vector.type)}", vector.type, vector)
 
+    def root(self, number: Any) -> Any:
+        return self._llvm(f"sqrt.{_SUFFIXES[str(number.type)]}", number.type, number)
+
+    def add_byte_products(self, totals: Any, unsigned: Any, signed: Any) -> Any:
+        """Add to each of 16 integers the products of the four bytes in its lane. Only for a CPU with `avx512vnni`."""
+        return self._llvm("x86.avx512.vpdpbusd.512", totals.type, totals, unsigned, signed)
+
     def lesser(self, left: Any, right: Any) -> Any:
         """The lower of each pair, or `right` where either is NaN."""
         return self.select(self.fcmp_ordered("<", left, right), left, right)
@@ -89,10 +102,14 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
         return self.select(self.fcmp_ordered(">", left, right), left, right)
 
     def total(self, vector: Any) -> Any:
-        """The sum of the lanes, in an order that is the same on every call."""
+        """The sum of the lanes."""
+        return self.across(vector, self.fadd)
+
+    def across(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+        """Combine the lanes into one, in an order that is the same on every call."""
         while (half := vector.type.count // 2) >= 1:
             low, high = (self.pick(vector, vector, range(start, start + half)) for start in (0, half))
-            vector = self.fadd(low, high)
+            vector = combine(low, high)
         return self.extract_element(vector, INT32(0))
 
     def transposed(self, vectors: Sequence[Any]) -> list[Any]:
@@ -120,14 +137,14 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
                 with branch:
                     body(known)
 
-    def along_row(self, length: Any, body: Callable[[Any, Any], None]) -> None:
+    def along_row(self, length: Any, body: Callable[[Any, Any], None], chunk: int = CHUNK) -> None:
         """Emit `body(start, mask)` for each chunk of a row. Only a last, short chunk has a mask."""
-        whole = self.and_(length, INT64(-CHUNK))
-        with self.loop(whole, CHUNK) as start:
+        whole = self.and_(length, INT64(-chunk))
+        with self.loop(whole, chunk) as start:
             body(start, None)
         left = self.trunc(self.sub(length, whole), INT32)
-        lanes = ir.VectorType(INT32, CHUNK)([INT32(lane) for lane in range(CHUNK)])
-        mask = self.icmp_signed("<", lanes, self.splat(left, CHUNK))
+        lanes = ir.VectorType(INT32, chunk)([INT32(lane) for lane in range(chunk)])
+        mask = self.icmp_signed("<", lanes, self.splat(left, chunk))
         with self.if_then(self.icmp_signed("!=", left, INT32(0))):
             body(whole, mask)
 

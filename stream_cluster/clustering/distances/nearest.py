@@ -2,6 +2,7 @@
 
 Scores in float32 pick the winner. Where rounding could have changed the order, the contenders are measured again in
 float64, as the winner's distance always is. So neither result depends on which other rows are in the batch.
+Many wide centres are first tried with a `shortlist`, which gives the same results sooner.
 """
 
 import math
@@ -11,12 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers, Metric, Singles
+from stream_cluster.clustering.distances.shortlist import HAS_BYTE_PRODUCTS, assign_tile, codes_of
 from stream_cluster.clustering.distances.simd import (
     BEST,
+    OVERFLOW,
     PANEL,
     RUNNER_UP,
     SIZE,
     TILE,
+    UNDERFLOW,
     fill_tile,
     gap,
     score_row,
@@ -28,16 +32,16 @@ from stream_cluster.kernels.vectors import CHUNK
 from stream_cluster.runtime.threads import in_chunks, row_work
 
 _ROUNDING = 2.0**-24
-_UNDERFLOW = 1e-30  # Scores that differ by less may have lost digits at float32's lower end.
-_OVERFLOW = 1e30  # Rows this large may have scores that are infinite.
+_TILES_TO_REST = 16  # After a shortlist has failed, so many tiles go straight to float32.
 _CACHE_LINE = 64
 
 
 class Targets(NamedTuple):
-    """Centres, with the float32 copy of them that `score_tile` reads, moved to `origin` and shrunk by `zoom`."""
+    """Centres, with copies in float32 and perhaps in bytes, which are moved to `origin` and shrunk by `zoom`."""
 
     centres: Floats
     panels: Singles
+    codes: Singles
     origin: Floats
     zoom: float
     manhattan: bool
@@ -104,15 +108,16 @@ def targets_of(centres: Floats, manhattan: bool) -> Targets:
             panels[group, 1 + feature, slot] = value if manhattan else -2 * value
             length += value * value
         panels[group, 0, slot] = math.inf if centre >= count else 0.0 if manhattan else length
-    return Targets(centres, panels, origin, zoom, manhattan)
+    return Targets(centres, panels, codes_of(centres, origin, zoom, manhattan), origin, zoom, manhattan)
 
 
 @kernel
 def workspace(targets: Targets) -> Singles:
     """Room for `assign` to work in: rows of TILE numbers that start on a cache line."""
-    rows = 4 + targets.centres.shape[1] + CHUNK + len(targets.panels) * PANEL
+    rows = 5 + targets.centres.shape[1] + CHUNK + max(len(targets.panels) * PANEL, len(targets.codes) * TILE)
     room = np.empty(rows * TILE + _CACHE_LINE // 4, np.float32)
     skip = np.int64(-np.int64(room.ctypes.data) % _CACHE_LINE) // 4
+    room[skip] = 0
     return room[skip : skip + rows * TILE].reshape(rows, TILE)
 
 
@@ -122,10 +127,10 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
 
     The caller checks that the points are as wide as the centres, and that the outputs are long enough.
     """
-    centres, panels, origin, zoom, manhattan = targets
+    centres, panels, codes, origin, zoom, manhattan = targets
     dimensions = centres.shape[1]
-    winners, ranking = room[0].view(np.int32), room[1:4]
-    tile, scores = room[4:], room[4 + dimensions + CHUNK :]
+    resting, winners, ranking = room[0], room[1].view(np.int32), room[2:5]
+    tile, scores = room[5:], room[5 + dimensions + CHUNK :]
     # For a few rows: each one's scores lie side by side, where a tile has each centre's.
     narrow, flat_scores, padded = tile.reshape(-1), scores.reshape(-1), len(scores)
     # A score's error is within (d + 3) roundings of 2|x||c| + |c|^2. A contender lies about as near to x as the
@@ -134,6 +139,13 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
 
     for first in range(0, len(points), TILE):
         count = min(TILE, len(points) - first)
+        if HAS_BYTE_PRODUCTS:  # Numba compiles nothing under a constant that is false.
+            resting[0] = max(resting[0] - 1, 0)
+            if len(codes) and not resting[0]:
+                part = points[first : first + count]
+                if assign_tile(part, centres, codes, origin, zoom, tile, scores, index[first:], gaps[first:]):
+                    continue
+                resting[0] = _TILES_TO_REST
         is_few = 8 * count <= TILE
         lane_step, centre_step = (padded, 1) if is_few else (1, TILE)
         if is_few:
@@ -153,8 +165,8 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
         for lane in range(count):
             row = first + lane
             best, size = ranking[BEST, lane], ranking[SIZE, lane]
-            margin = error * (size + best if manhattan else 8 * size + 3 * best) + _UNDERFLOW
-            is_sound = size < _OVERFLOW
+            margin = error * (size + best if manhattan else 8 * size + 3 * best) + UNDERFLOW
+            is_sound = size < OVERFLOW
             winner, least = 0, math.nan
             if is_sound and ranking[RUNNER_UP, lane] > best + margin:
                 winner = winners[lane]

@@ -9,17 +9,16 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.registry import cpu_target
 
-from stream_cluster.kernels.vectors import CHUNK, DOUBLE, INT32, INT64, SINGLE, Array, Vectors, vector_code
-
-_, _, _CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()
+from stream_cluster.kernels.vectors import CHUNK, DOUBLE, INT32, INT64, SINGLE, Array, Vectors, cpu_has, vector_code
 
 # The scores of TILE rows against PANEL centres fill half of the CPU's vector registers.
-TILE = 32 if "+avx512f" in _CPU_FEATURES else 8
+TILE = 32 if cpu_has("avx512f") else 8
 PANEL = 8
 _PANELS_AT_ONCE = 8  # Against a single row: enough independent sums to keep the multipliers busy.
 
+UNDERFLOW = 1e-30  # Scores that differ by less may have lost digits at float32's lower end.
+OVERFLOW = 1e30  # Rows this large may have scores that are infinite.
 LARGEST = 1e150  # Scaled values are clipped to this, so that a sum of their squares stays finite.
 CENTRE, GAIN, FILL, LOW, HIGH, STEP, PER_STEP = range(7)  # Rows of `scaling`. The last four are only for tails.
 BEST, RUNNER_UP, SIZE = range(3)  # Rows of a tile's `ranking`.
