@@ -9,6 +9,7 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.renewal import renew
 from stream_cluster.errors import UsageError
 from stream_cluster.features.featurizer import Featurizer
+from stream_cluster.text.documents import Document
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.constants import FACTOR
 from stream_cluster.training.ids.anchors import anchored
@@ -56,9 +57,11 @@ def _propose(job: RefitJob) -> tuple[Proposal | None, Model]:
     current = job.current
     if current is None or current.seed != job.seed or not current.options.clusters_like(job.options):
         proposal = _from_scratch(job, "the options have changed" if current else "the first model", start=current)
-    elif current.options != job.options:
+    elif current.options != job.options or (not current.texts and type(job.sample.event_ids[-1]) is Document):
         same = with_examples(current, job.options.examples, job.sample.rows, job.sample.event_ids)
-        proposal = Proposal(replace(same, identity=replace(same.identity, changes=())), "model.examples has changed")
+        proposal = Proposal(
+            replace(same, identity=replace(same.identity, changes=())), "model.examples or input.text has changed"
+        )
     elif job.reason == "score":
         return None, current
     elif job.rival is not None:
