@@ -48,7 +48,7 @@ class JsonDeserializer(Deserializer):
             values[prefixed(data, values), 0] += PREFIX_SIZE
         longest = min(int(np.max(values[:, 1] - values[:, 0], initial=0)), MAX_PARSED_BYTES)
         if longest > self._capacity:
-            self._capacity = min(2 * longest, MAX_PARSED_BYTES)
+            self._capacity = min(max(longest, 2 * self._capacity), MAX_PARSED_BYTES)
             self._page = page_for(self._capacity)
         heads = self._envelopes.heads(data, values, plan)
         passed_on = decode_block(data, values, heads, self._is_copied, self._page, plan, rows, id_spans, status)
