@@ -17,7 +17,7 @@ from stream_cluster.features.events import find_root
 from stream_cluster.formats.blocks import join_present
 from stream_cluster.formats.events import Rejected
 from stream_cluster.formats.paths import wanted_paths
-from stream_cluster.formats.rows.plan import EVENT, NO_NODE, Plan, child_of
+from stream_cluster.formats.rows.plan import EVENT, Plan, children_of
 from stream_cluster.kernels.decorators import entry
 from stream_cluster.kernels.memory import Bytes, Integers, load_i64_le
 
@@ -74,26 +74,18 @@ class Envelopes:
         return False
 
     def _scales_in(self, schema: object, plan: Plan) -> Integers:
-        def below(parent: int, path: str) -> int:
-            return _child(plan, parent, np.frombuffer(bytearray(path, "utf-8"), np.uint8))
-
-        scales = np.full(len(plan.nodes), NO_SCALE)
-        root, above = (below(EVENT, self._root), f"{self._root}.") if self._root else (EVENT, "")
+        children, scales = children_of(plan), np.full(len(plan.nodes), NO_SCALE)
+        root, above = (children[EVENT][self._root], f"{self._root}.") if self._root else (EVENT, "")
         for name in self._names:
             scale = scale_in(schema, above + name) if (above + name).startswith(PAYLOAD) else None
-            if scale is not None and (node := below(root, name)) != NO_NODE:
-                scales[node] = scale
+            if scale is not None:
+                scales[children[root][name]] = scale
         return scales
 
     def _tabulate(self) -> None:
         self._known = dict(list(self._known.items())[-_MOST_KNOWN:])
         self._data, self._spans = join_present(list(self._known))
         self._scales = np.array(list(self._known.values()), np.int64, ndmin=2)
-
-
-@entry
-def _child(plan: Plan, parent: int, key: Bytes) -> int:
-    return child_of(plan, parent, key, 0, len(key))
 
 
 @entry
