@@ -52,11 +52,11 @@ class Backlog:
     @contextmanager
     def in_topic(self, kafka: Judge, suffix: str = "") -> Iterator[str]:
         kafka.create(topic := fresh_name("events") + suffix, self.partitions)
-        asyncio.run(self._write(kafka.bootstrap, topic))
+        asyncio.run(self.write(kafka.bootstrap, topic))
         yield topic
         kafka.delete(topic)
 
-    async def _write(self, bootstrap: str, topic: str) -> None:
+    async def write(self, bootstrap: str, topic: str) -> None:
         options = {"bootstrap_servers": bootstrap, "max_batch_size": BATCH_BYTES, "compression_type": self.compression}
         async with AIOKafkaProducer(**options) as producer:
             batches = [producer.create_batch()]

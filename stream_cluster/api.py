@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 
-from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.fit import Step, fit_model
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.renewal import drafted
@@ -28,9 +30,10 @@ from stream_cluster.features.tables import (
 )
 from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.text.documents import documents
+from stream_cluster.training.groups.fit import with_groups
 from stream_cluster.training.ids.lineage import Clock, inherit
 
-_INPUT_OPTIONS = ("categorical", "hash_buckets", "missing", "missing_values", "text", "embedder")
+_INPUT_OPTIONS = ("categorical", "hash_buckets", "missing", "missing_values", "text", "embedder", "group")
 _USUAL_TEXT = "text"
 
 
@@ -49,7 +52,8 @@ def fit(
         model = fit(newer_rows, previous=model)
 
     Any `[model]` option can be given by name, and so can `categorical`, `hash_buckets`, `missing` and `missing_values`
-    of `[input]`. Unless `categorical` is given, the columns of text are categories.
+    of `[input]`. Unless `categorical` is given, the columns of text are categories. Each value of the column
+    that `group` names gets a model of its own.
 
     A list of texts is embedded, and so is the column that `text` names, with the `embedder` if one is given. Where
     `text` holds a text for each row, the rows are clustered and the texts only describe the clusters.
@@ -120,13 +124,17 @@ def rows_for_fit(table: Any, fitted: FeatureSpec | None, reading: dict[str, Any]
     if fitted:
         if "categorical" in reading and sorted(source.categorical) != sorted(fitted.categorical):
             raise UsageError(f"categorical should be {list(fitted.categorical)}, as in the previous model")
+        if "group" in reading and source.group != fitted.group:
+            raise UsageError(f"group should be {fitted.group!r}, as in the previous model")
         features = fitted
     elif columns:
         if not hasattr(table, "columns"):  # Events, whose id is no feature.
-            columns.pop(source.id, None)
-        features = _features_of(columns, source.categorical if "categorical" in reading else None)
-    elif source.categorical:
-        raise UsageError("categorical names columns, so the rows should be a data frame or a list of dicts")
+            columns.pop(source.id if source.id != source.group else "", None)
+        measured = {name: column for name, column in columns.items() if name != source.group}
+        features = _features_of(measured, source.categorical if "categorical" in reading else None)
+        features = replace(features, group=source.group)
+    elif source.coded:
+        raise UsageError("categorical and group name columns, so the rows should be a data frame or a list of dicts")
     else:
         table = as_rows(table)
         features = FeatureSpec(table.shape[1])
@@ -135,8 +143,10 @@ def rows_for_fit(table: Any, fitted: FeatureSpec | None, reading: dict[str, Any]
     features = replace(features, vocabulary=Vocabulary(), **given)
     if columns and (features.names is not None or features.vector_field in columns):
         return read_columns(columns, features, features.vocabulary), features
-    if features.categorical:
-        raise UsageError("the previous model has categories, so the rows should be a data frame or a list of dicts")
+    if features.coded:
+        raise UsageError(
+            "the previous model has categories or groups, so the rows should be a data frame or a list of dicts"
+        )
     return as_rows(read_table(table, features), features.dimensions), features
 
 
@@ -164,6 +174,8 @@ def fit_with(
 ) -> Model:
     """As `fit`, with options and features that are already worked out. Columns are in the order of `previous`."""
     table = as_rows(rows, features.dimensions)
+    if features.group:
+        return _fit_groups(table, options, seed, features, previous, weights, event_ids, on_step)
     model = fit_model(
         table,
         options,
@@ -182,6 +194,31 @@ def fit_with(
         identity = replace(identity, forked_at=previous.identity.next_id)
     model = replace(model, identity=identity, version=previous.version + 1, created=previous.created)
     return drafted(model, table, shares)
+
+
+def _fit_groups(
+    table: Floats,
+    options: ModelConfig,
+    seed: int,
+    features: FeatureSpec,
+    previous: Model | None,
+    weights: ArrayLike | None,
+    event_ids: Sequence[Any] | NDArray[Any] | None,
+    on_step: Callable[[Step], None] | None,
+) -> Model:
+    ids = np.fromiter(range(len(table)) if event_ids is None else event_ids, object)
+    masses, fit_part = (
+        as_weights(weights, len(table)),
+        partial(fit_with, options=options, seed=seed, features=features.ungrouped),
+    )
+    shared = fit_part(
+        table[:, :-1], previous=previous and previous.shared, weights=masses, event_ids=ids, on_step=on_step
+    )
+
+    def fit_group(at: Integers, parent: Model | None) -> Model:
+        return fit_part(table[at, :-1], previous=parent, weights=masses[at], event_ids=ids[at])
+
+    return with_groups(shared, table, features, previous, fit_group)
 
 
 def _inherited_options(previous: Model | None, given: dict[str, Any]) -> dict[str, Any]:

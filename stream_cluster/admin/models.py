@@ -11,6 +11,7 @@ from stream_cluster.config import Config
 from stream_cluster.errors import StreamClusterError, UsageError
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.runtime.tasks import first_of
+from stream_cluster.training.groups import ids
 from stream_cluster.training.ids import operator_actions
 from stream_cluster.worker.labeller.pipeline import stream_features
 from stream_cluster.worker.models import ownership
@@ -73,7 +74,7 @@ async def import_model(client: KafkaClient, config: Config, model: Model) -> Mod
     while True:
         if models.current and (mismatch := models.current.features.mismatch(config.input)):
             raise UsageError(f"{mismatch}. Other features need another `name`")
-        successor = operator_actions.imported(models.current and _beyond(models.current, stamps), model, time.time())
+        successor = ids.imported(models.current and _beyond(models.current, stamps), model, time.time())
         if not models.current:
             successor = _after_loss(successor, stamps)
         if await models.publish(successor):
@@ -92,7 +93,7 @@ def _after_loss(model: Model, stamps: list[Stamp]) -> Model:
     if not stamps:
         return operator_actions.founded(model, uuid.uuid4().hex)
     last = max(stamps, key=lambda stamp: stamp.model)
-    return operator_actions.recovered(model, last.lineage, last.model, max(stamp.next_id for stamp in stamps))
+    return ids.recovered(model, last.lineage, last.model, max(stamp.next_id for stamp in stamps))
 
 
 async def start_afresh(client: KafkaClient, config: Config) -> None:

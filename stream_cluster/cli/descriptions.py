@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from stream_cluster.clustering.selection.survey import KSurvey
 
 _CATEGORIES_SHOWN = 3
+_GROUPS_SHOWN = 10
 _BAR_WIDTH = 20
 
 
@@ -36,6 +37,12 @@ def print_model(model: "Model") -> None:
         _line("Estimated: " + ", ".join(f"{name} = {_number(value)}" for name, value in summary["estimated"].items()))
     if (noise := 1 - sum(cluster["share"] for cluster in clusters)) > 1e-6 and model.options.traits.has_noise:
         _line(f"Noise (cluster -1): {_share(noise)}")
+    if groups := summary.get("groups"):
+        values = [*list(groups["clusters"])[:_GROUPS_SHOWN], *["..."] * (len(groups["clusters"]) > _GROUPS_SHOWN)]
+        _line(
+            f"Values of {groups['field']} with a model of their own ({len(groups['clusters']):,}): {', '.join(values)}"
+        )
+        _line("The clusters below are the shared model's, for any other. `models show --group VALUE` shows a group's.")
     for warning in summary["warnings"]:
         _line(f"Warning: {warning}", fg="yellow")
     if summary["means"] is None:
@@ -96,7 +103,8 @@ def history_line(model: "Model", when: str) -> str:
 
     changes = [f"{count} {kind}" for kind, count in Counter(change.kind for change in model.identity.changes).items()]
     figures = f"{len(model.ids):>8} {model.rows:>9,} {model.silhouette:>10.2f}"
-    notes = ", ".join(["pinned"] * model.pinned + changes)
+    groups = [counted(len(model.groups.members), "group")] if model.groups else []
+    notes = ", ".join(["pinned"] * model.pinned + changes + groups)
     return printable(f"{model.version:>7}  {when:<19}  {model.reason:<9} {figures}  {notes}".rstrip())
 
 

@@ -159,6 +159,8 @@ def _say_columns(reader: "Reader", *, with_advice: bool) -> None:
         buckets = chosen.features.hash_buckets
         kind = f"Hashed into {counted(buckets, 'feature')}" if buckets else f"Categories ({len(chosen.categorical):,})"
         say(f"{kind}: {listed(chosen.categorical)}")
+    if chosen.group:
+        say(f"Groups: {chosen.group}")
     by_reason: dict[str, list[str]] = {}
     for column, reason in chosen.left_out.items():
         by_reason.setdefault(reason, []).append(column)
@@ -190,7 +192,7 @@ def account_of(reader: "Reader") -> dict[str, Any]:
         "rejected": tally.rejected.total(),
         "empty_rows": tally.empty_rows,
         "sampled": tally.sampled,
-        "used": [*([chosen.vector] if chosen.vector else chosen.numeric), *chosen.categorical]
+        "used": [*([chosen.vector] if chosen.vector else chosen.numeric), *chosen.coded]
         + [chosen.text] * chosen.needs_text,
         "left_out": chosen.left_out,
         "id": chosen.id,

@@ -76,13 +76,15 @@ def fit(
     if report:
         from stream_cluster.web.report import write_fit_report
 
+        if model.groups:
+            say("The report shows the shared model. For a group's own, fit a file of its rows.")
         survey = _survey_for_report(config, reader, rows, len(model.ids))
         with replacing(report) as draft:
             write_fit_report(
                 draft,
                 title=file.name,
-                model=model,
-                rows=rows.values,
+                model=model.shared,
+                rows=rows.values[:, : model.shared.features.dimensions],
                 steps=steps,
                 survey=survey,
                 file=account_of(reader),
@@ -223,12 +225,13 @@ def _over_range(options: "ModelConfig", **bounds: int | None) -> "ModelConfig":
 def _survey(config: "Config", options: "ModelConfig", reader: "Reader", rows: "Sample") -> "KSurvey":
     from stream_cluster.clustering.fit import survey_k
 
+    features = reader.selection.features.ungrouped
     with progress_bar("Trying each k") as show:
         return survey_k(
-            rows.values,
+            rows.values[:, : features.dimensions],
             options,
             seed=config.seed,
-            features=reader.selection.features,
+            features=features,
             on_progress=lambda done, total: show(f"{done} of {total}", done / total),
         )
 

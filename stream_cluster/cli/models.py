@@ -86,13 +86,15 @@ def list_(config: "Config", follow: bool, as_json: bool) -> None:
 
 @models.command()
 @_version_argument
+@click.option("--group", metavar="VALUE", help="Show the clusters of this value of input.group.")
 @json_option
 @with_config
-def show(config: "Config", version: int | None, as_json: bool) -> None:
+def show(config: "Config", version: int | None, group: str | None, as_json: bool) -> None:
     """Explain each cluster of a model. Default: the one in force."""
     from stream_cluster.cli.descriptions import print_model
 
     model = _find(config, version)
+    model = model if group is None else model.group(group)
     print_json(model.summary()) if as_json else print_model(model)
 
 
@@ -103,9 +105,14 @@ def show(config: "Config", version: int | None, as_json: bool) -> None:
 @with_config
 def name(config: "Config", cluster: int, text: str, as_json: bool) -> None:
     """Give a cluster a name that stays with it. An empty TEXT removes it."""
+    from stream_cluster.training.groups.ids import for_cluster
     from stream_cluster.training.ids.operator_actions import with_name
 
-    _amend(config, as_json, lambda current, now: with_name(current, cluster, text, now))
+    _amend(
+        config,
+        as_json,
+        lambda current, now: for_cluster(current, cluster, lambda own: with_name(own, cluster, text, now)),
+    )
 
 
 @models.command()
@@ -114,9 +121,10 @@ def name(config: "Config", cluster: int, text: str, as_json: bool) -> None:
 @with_config
 def accept(config: "Config", cluster: int, as_json: bool) -> None:
     """End a cluster's probation: its events are ordinary from now on."""
+    from stream_cluster.training.groups.ids import for_cluster
     from stream_cluster.training.ids.operator_actions import accepted
 
-    _amend(config, as_json, lambda current, now: accepted(current, cluster, now))
+    _amend(config, as_json, lambda current, now: for_cluster(current, cluster, lambda own: accepted(own, cluster, now)))
 
 
 @models.command()
@@ -150,7 +158,7 @@ def import_(config: "Config", file: Path, as_json: bool) -> None:
 @with_config
 def rollback(config: "Config", version: int, as_json: bool) -> None:
     """Put an earlier model in force again, as a new, pinned version."""
-    from stream_cluster.training.ids.operator_actions import rolled_back
+    from stream_cluster.training.groups.ids import rolled_back
 
     old = _find(config, version)
     _amend(config, as_json, lambda current, now: rolled_back(current, old, now))

@@ -75,6 +75,8 @@ class InputConfig(Section):
     """An ONNX sentence model: a folder, or a name on the Hugging Face hub. Default: the model's own, else MiniLM."""
     id: str = Field("id", min_length=1)
     """The field that is copied to the label as its `id`."""
+    group: str | None = Field(None, min_length=1)
+    """A field, such as a device or a tenant. Each of its values gets a scaler and clusters of its own."""
     dimensions: Whole | None = Field(None, ge=1, le=MAX_FEATURES)
     """The vector's length. Default: the commonest length in the first window."""
     dtype: Annotated[Literal["float16", "float32", "float64"] | None, AnyCase] = None
@@ -122,6 +124,10 @@ class InputConfig(Section):
         if len(set(fields)) < len(fields):
             twice = next(name for name in fields if fields.count(name) > 1)
             raise Contradiction("categorical" if twice in self.categorical else "features", f"repeats {twice!r}")
+        if self.group and self.group in (self.features, *fields):
+            raise Contradiction(
+                "group", f"is {self.group!r}, which can't also be a feature: in a group it never varies"
+            )
         total = (len(named) or self.dimensions or 0) + (
             self.hash_buckets or len(self.categorical) if self.categorical else 0
         )
@@ -141,6 +147,11 @@ class InputConfig(Section):
         if FORMATS[self.format].needs_registry and not self.schema_registry.url:
             raise Contradiction("format", f"{self.format} needs input.schema_registry.url")
         return self
+
+    @property
+    def coded(self) -> tuple[str, ...]:
+        """The fields whose values are told apart, and not measured."""
+        return (*self.categorical, self.group) if self.group else self.categorical
 
     @property
     def embeds(self) -> bool:

@@ -82,8 +82,8 @@ def read_row(event: Any, features: FeatureSpec) -> list[float] | None:
         row = [to_number(value, repr(name), markers) for name, value in zip(names, values, strict=True)]
     else:
         raise Rejected("wrong_type", f"the event is {describe(holder)}, not a map with the fields in input.features")
-    categories = [find(holder, name) for name in features.categorical]
-    for name, value in zip(features.categorical, categories, strict=True):
+    categories = [find(holder, name) for name in features.coded]
+    for name, value in zip(features.coded, categories, strict=True):
         text = to_category(value, repr(name), markers)
         row.append(math.nan if text is None else float(code_of(name, text)))
     if any(map(math.isnan, row)):
@@ -108,7 +108,7 @@ def _vector_numbers(vector: list[Any], features: FeatureSpec) -> list[float]:
 
 def _check_gaps(row: list[float], values: list[Any], features: FeatureSpec) -> None:
     """Refuse missing values, unless means are to fill them in and the event has something of its own."""
-    is_empty = all(map(math.isnan, row))
+    is_empty = all(map(math.isnan, row[:-1] if features.group else row))
     if features.missing == "mean":
         if is_empty:
             raise Rejected(*NO_FEATURES)

@@ -18,7 +18,7 @@ _markers_of = cache(Markers.of)
 
 @dataclass(frozen=True, slots=True)
 class FeatureSpec:
-    """A row holds `numeric` numbers, and then a code for each `categorical` field. NaN is a missing value."""
+    """A row holds `numeric` numbers, a code for each `categorical` field, and one for the `group`. NaN is missing."""
 
     numeric: int
     names: tuple[str, ...] | None = None  # Fields or a file's columns; None for a vector.
@@ -32,13 +32,14 @@ class FeatureSpec:
     titles: tuple[str, ...] | None = None  # For people, where columns go by position: nothing is matched by them.
     text: str | None = None  # A field whose texts describe the clusters.
     embedder: EmbedderId | None = None  # If set, the numbers are its vector of that text.
+    group: str | None = None  # It chooses the model, and is no feature.
     # It goes with the rows to their fit, and is no part of a model.
     vocabulary: Vocabulary = field(default_factory=Vocabulary, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if (least := self.numeric + (self.hash_buckets or len(self.categorical))) > MAX_FEATURES:
             raise UsageError(f"{least:,} features are past the limit of {MAX_FEATURES:,}")
-        if not (self.dimensions or self.text) or min(self.numeric, self.hash_buckets) < 0:
+        if not (self.numeric or self.categorical or self.text) or min(self.numeric, self.hash_buckets) < 0:
             raise UsageError("there are no features to cluster on")
         if self.embedder and not self.text:
             raise UsageError("there is no text to embed")
@@ -79,13 +80,24 @@ class FeatureSpec:
             missing_values=source.missing_values,
             root=source.root,
             dtype=source.dtype,
+            group=source.group,
             vocabulary=Vocabulary(),
         )
 
     @property
     def dimensions(self) -> int:
         """The width of a row. The model's own is its featurizer's."""
-        return self.numeric + len(self.categorical)
+        return self.numeric + len(self.coded)
+
+    @property
+    def coded(self) -> tuple[str, ...]:
+        """The fields that a row holds as codes."""
+        return (*self.categorical, self.group) if self.group else self.categorical
+
+    @property
+    def ungrouped(self) -> Self:
+        """What one group's model reads: a row less its last column."""
+        return replace(self, group=None) if self.group else self
 
     @property
     def widest(self) -> int:
@@ -101,7 +113,7 @@ class FeatureSpec:
         """A name for each column of a row, for people to read."""
         vector = self.text if self.embedder else self.vector_field or "features"
         positions = (f"{vector}[{index}]" for index in range(self.numeric))
-        return [*(self.names or self.titles or positions), *self.categorical]
+        return [*(self.names or self.titles or positions), *self.coded]
 
     def path_of(self, name: str) -> str:
         """A field's path from the top of the event."""
@@ -129,6 +141,9 @@ class FeatureSpec:
         if sorted(self.categorical) != sorted(source.categorical):
             given = list(source.categorical)
             return f"the model has the categories {list(self.categorical)}, but input.categorical is {given}"
+        if self.group != source.group:
+            own = f"is grouped by {self.group!r}" if self.group else "has no groups"
+            return f"the model {own}, but input.group is {repr(source.group) if source.group else 'not set'}"
         return None
 
     def _other_embedder(self, name: str) -> str | None:

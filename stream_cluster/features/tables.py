@@ -72,6 +72,8 @@ def note_names(vocabulary: Vocabulary, features: FeatureSpec, rows: Floats, hold
     holder_at = lru_cache(64)(holder_at)
     for column, name in enumerate(features.categorical, features.numeric):
         vocabulary.note(name, rows[:, column], _text_reader(holder_at, name))
+    if features.group:
+        vocabulary.note_groups(rows[:, -1], _text_reader(holder_at, features.group))
     if len(rows) and features.vector_field is None:
         vocabulary.dates |= {name for name in features.names or () if to_days(find(holder_at(0), name)) is not None}
 
@@ -104,7 +106,7 @@ def read_table(table: Any, features: FeatureSpec) -> Any:
         return rows
     if features.embedder and (isinstance(table, str) or is_texts(table)):
         return read_columns({features.text or "": [table] if isinstance(table, str) else table}, features)
-    columns, is_named = columns_of(table), features.names or features.categorical or features.embedder
+    columns, is_named = columns_of(table), features.names or features.coded or features.embedder
     if columns and (is_named or (features.vector_field or _USUAL_VECTOR) in columns):
         return read_columns(columns, features)
     if features.missing_values:
@@ -125,7 +127,7 @@ def read_columns(columns: dict[str, Any], features: FeatureSpec, vocabulary: Voc
     """The rows of a table's columns. Their categories and dates are noted in `vocabulary`, if a fit will need them."""
     vector = (features.embedder and features.text) or features.vector_field or _USUAL_VECTOR
     has_vector = features.names is None or (vector in columns and not columns.keys() >= set(features.names))
-    for name in (*([vector] if has_vector else features.names or ()), *features.categorical):
+    for name in (*([vector] if has_vector else features.names or ()), *features.coded):
         if name not in columns:
             raise UsageError(f"the rows have no column {name!r}, which the model names; an array goes by position")
     rows = np.empty((len(next(iter(columns.values()))), features.dimensions), order="F")
@@ -135,17 +137,19 @@ def read_columns(columns: dict[str, Any], features: FeatureSpec, vocabulary: Voc
                 raise UsageError(f"row {contents.index(''):,} has no text in the column {vector!r}")
             rows[:, : features.numeric] = embed(contents, features)
         elif has_vector:
-            numeric = replace(features, categorical=(), hash_buckets=0, root=None, vector_field=vector)
+            numeric = replace(features, categorical=(), group=None, hash_buckets=0, root=None, vector_field=vector)
             rows[:, : features.numeric] = read_table([{vector: cell} for cell in _cells(columns[vector])], numeric)
         for position, name in enumerate(() if has_vector else features.names or ()):
             rows[:, position] = _numbers(columns[name], repr(name), features.markers)
             if vocabulary and not _is_plain_numbers(columns[name]) and to_days(_first_value(columns[name])) is not None:
                 vocabulary.dates |= {name}
-        for position, name in enumerate(features.categorical, features.numeric):
+        for position, name in enumerate(features.coded, features.numeric):
             texts = [to_category(cell, repr(name), features.markers) for cell in _cells(columns[name])]
             codes = {text: math.nan if text is None else code_of(name, text) for text in set(texts)}
             rows[:, position] = list(map(codes.__getitem__, texts))
-            if vocabulary:
+            if vocabulary and name == features.group:
+                vocabulary.note_groups(rows[:, position], lambda row: texts[row] or "")  # noqa: B023
+            elif vocabulary:
                 vocabulary.note(name, rows[:, position], lambda row: texts[row] or "")  # noqa: B023
     except Rejected as rejected:
         raise UsageError(f"the column {rejected.rejection.message}") from None
@@ -156,8 +160,8 @@ def read_columns(columns: dict[str, Any], features: FeatureSpec, vocabulary: Voc
         raise UsageError(
             f'row {row:,} has no value (nan) in the column {name!r}; a fit with missing="mean" fills it in'
         )
-    if gaps.all(axis=1).any():
-        raise UsageError(f"row {gaps.all(axis=1).argmax():,} can't be used: {NO_FEATURES.message}")
+    if (is_empty := gaps[:, : features.ungrouped.dimensions].all(axis=1)).any():
+        raise UsageError(f"row {is_empty.argmax():,} can't be used: {NO_FEATURES.message}")
     return np.ascontiguousarray(rows)
 
 

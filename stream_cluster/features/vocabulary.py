@@ -1,12 +1,15 @@
 """What rows don't say of themselves: the names behind their category codes, and which numbers were dates."""
 
 from collections.abc import Callable
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 _KEPT_NAMES = 512  # For each field, and at times twice as many.
 _LONGEST_NAME = 100
+_KEPT_GROUPS = 1 << 17
 
 
 class Vocabulary:
@@ -18,7 +21,21 @@ class Vocabulary:
 
     def __init__(self) -> None:
         self.dates: frozenset[str] = frozenset()
+        self.groups: dict[int, str] = {}  # The newest values of `input.group`. They are not pickled.
         self._counted: dict[str, dict[int, tuple[str, int]]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"groups": {}}
+
+    def note_groups(self, codes: NDArray[np.float64], text_at: Callable[[int], str]) -> None:
+        """As `note`, for a field in which every value matters."""
+        rows = np.flatnonzero(~np.isnan(codes))
+        distinct, firsts = np.unique(codes[rows].astype(np.int64), return_index=True)
+        for code in list(islice(self.groups, max(len(self.groups) - _KEPT_GROUPS, 0))):
+            del self.groups[code]
+        for code, row in zip(distinct.tolist(), rows[firsts].tolist(), strict=True):
+            if code not in self.groups:
+                self.groups[code] = text_at(row)[:_LONGEST_NAME].encode(errors="replace").decode()
 
     def note(self, field: str, codes: NDArray[np.float64], text_at: Callable[[int], str]) -> None:
         """Count a column of codes, in which NaN is none. `text_at` gives a row's text, and is asked for new codes."""

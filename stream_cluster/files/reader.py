@@ -121,6 +121,7 @@ def _with_paths_of(fitted: FeatureSpec, source: InputConfig) -> InputConfig:
     """So that a file of events is read as the model's were, where the config says nothing else."""
     features = fitted.vector_field or fitted.names or source.features
     paths = {"root": fitted.root, "features": features, "categorical": fitted.categorical, "text": fitted.text}
+    paths["group"] = fitted.group
     return source.model_copy(update={key: paths[key] for key in paths.keys() - source.model_fields_set})
 
 

@@ -17,6 +17,7 @@ from stream_cluster.formats.blocks import Fragments, float_fragments
 from stream_cluster.formats.conversion import Converter
 from stream_cluster.formats.events import OK, TOMBSTONE, Events, Parsed, Rejected
 from stream_cluster.formats.fields import NameWriter
+from stream_cluster.formats.group_values import GroupValues
 from stream_cluster.formats.paths import wanted_paths
 from stream_cluster.formats.rows.cells import PASSED_ON
 from stream_cluster.formats.rows.plan import plan_for
@@ -63,6 +64,8 @@ class Codec:
         self._fields, self._names = config.output.fields, NameWriter(self._serializer.syntax_of("name"))
         self._converters: dict[str, Converter] = {}
         self._embedder: Embedder | None = None
+        self._groups = GroupValues(self._serializer.syntax_of("group")) if features.group else None
+        self._block: tuple[memoryview, Integers] = memoryview(b""), np.empty((0, 2), np.int64)
         self._make_room(0)
 
     async def prepare(self, data: Bytes, values: Integers, *, for_labels: bool = True) -> None:
@@ -85,6 +88,8 @@ class Codec:
 
     def decode(self, data: Bytes, values: Integers) -> Events:
         events, passed_on = self._decode_known(data, values)
+        if self._groups:
+            self._block = data.data, values
         if passed_on:
             self._read_passed_on(data.data, values, events)
         self._reject_undecoded(data.data, values, events)
@@ -137,6 +142,9 @@ class Codec:
             optional["name"] = self._names(labels.cluster, labels.names)
         if "score" in self._fields and labels.score is not None:
             optional["score"] = float_fragments(labels.score)
+        if self._groups:
+            (data, values), field = self._block, self._features.group or ""
+            optional["group"] = self._groups(events, lambda row: find(self._holder(data, values[row]), field))
         if self._include_event:
             optional["event"] = events.whole
         return optional

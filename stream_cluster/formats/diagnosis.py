@@ -73,7 +73,7 @@ def _parses(source: Deserializer, value: bytes) -> bool:
 
 def wanted_fields(source: InputConfig) -> tuple[str, ...]:
     features = (source.features,) if isinstance(source.features, str) else source.features
-    return (*features, *source.categorical, *([source.text] if source.text else ()))
+    return (*features, *source.coded, *([source.text] if source.text else ()))
 
 
 def spelling_hint(source: InputConfig, holder: Any, absent: Sequence[str]) -> str | None:
@@ -83,7 +83,8 @@ def spelling_hint(source: InputConfig, holder: Any, absent: Sequence[str]) -> st
     for name in absent:
         siblings = [path for path in others if path.count(".") == name.count(".")]
         if near := difflib.get_close_matches(name.lower(), siblings, n=1, cutoff=0.75):
-            setting = "categorical" if name in source.categorical else "text" if name == source.text else "features"
+            settings = {each: key for key in ("text", "group") if (each := getattr(source, key))}
+            setting = "categorical" if name in source.categorical else settings.get(name, "features")
             return f"input.{setting} names {name!r}, which the events lack: did you mean {others[near[0]]}?"
     return None
 

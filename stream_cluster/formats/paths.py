@@ -8,7 +8,7 @@ Paths = frozenset[str] | None  # The dotted paths wanted from a map; None for al
 def wanted_paths(source: InputConfig) -> frozenset[str]:
     features = (source.features,) if isinstance(source.features, str) else source.features
     above = f"{source.root}." if source.root else ""
-    return frozenset(above + path for path in (source.id, *features, *source.categorical, source.text) if path)
+    return frozenset(above + path for path in (source.id, *features, *source.coded, source.text) if path)
 
 
 def by_key(paths: frozenset[str]) -> dict[str, Paths]:

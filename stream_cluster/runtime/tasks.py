@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
@@ -83,3 +84,12 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
     except ExceptionGroup as failures:
         first = failures.exceptions[0]
     raise asyncio.CancelledError if caller.cancelling() > cancellations else first
+
+
+async def in_slices(steps: Iterable[object], slice_s: float = 0.002) -> None:
+    """Run through many short steps, and let the other tasks have a turn every so often."""
+    began = time.monotonic()
+    for _ in steps:
+        if time.monotonic() - began > slice_s:
+            await asyncio.sleep(0)
+            began = time.monotonic()

@@ -67,7 +67,7 @@ class RefitPolicy:
     def __init__(self, config: Config, features: FeatureSpec, window: Window | None = None) -> None:
         config.model.require_k()
         self._config, self._features = config, features
-        self._window = window or EventWindow(features.dimensions, config.seed)
+        self._window = EventWindow(features.dimensions, config.seed) if window is None else window
         self._bound_window()
         self._current: Model | None = None
         self._monitor: Monitor | None = None

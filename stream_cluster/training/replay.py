@@ -13,9 +13,9 @@ from stream_cluster.clustering.rows import as_rows
 from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.training.policy import RefitPolicy
+from stream_cluster.training.groups.batch import run_job
+from stream_cluster.training.groups.policy import policy_for
 from stream_cluster.training.refit.jobs import RefitOutcome
-from stream_cluster.training.refit.run import run_refit
 
 TICK_SECONDS = 0.25  # How often the worker's trainer looks at the stream.
 LONGEST_TICK = 8192
@@ -33,7 +33,7 @@ class Replay:
         self.model: Model | None = None
         self.last_refit: RefitOutcome | None = None
         self.refits = 0
-        self._policy = RefitPolicy(config, features)
+        self._policy = policy_for(config, features)
         self._dimensions, self._rate, self._fields = features.dimensions, rate, config.output.fields
         self._tick = min(max(int(rate * TICK_SECONDS), 1), LONGEST_TICK)
         self._seen = 0
@@ -87,10 +87,10 @@ class Replay:
 
     def _refit(self, now: float) -> None:
         if reason := self._policy.due(now):
-            self.last_refit = outcome = run_refit(self._policy.job(reason, now))
+            self.last_refit = outcome = run_job(self._policy.job(reason, now))
             self.refits += 1
             self._policy.finished(outcome, now)
             if outcome.model is not None:
-                self.model = outcome.model
-                self._on_model(outcome.model)
-                self._policy.adopt(outcome.model, now)
+                self.model = outcome.model.after(self.model)
+                self._on_model(self.model)
+                self._policy.adopt(self.model, now)

@@ -9,7 +9,8 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.telemetry import Sample, Telemetry, Version
+from stream_cluster.telemetry import Sample, Telemetry
+from stream_cluster.web.groups import View, choices_of, view_of
 from stream_cluster.web.lineage import lineage_of
 from stream_cluster.web.planes import Plane
 from stream_cluster.web.projection import plane_for
@@ -25,6 +26,7 @@ class _Scene(NamedTuple):
     model: Model
     plane: Plane
     encoded: msgspec.Raw
+    group: str | None
 
 
 class Dashboard:
@@ -33,7 +35,7 @@ class Dashboard:
         self._scene: _Scene | None = None
         self._turn = asyncio.Lock()  # However many browsers ask, they take one thread between them.
 
-    async def news(self, known_scene: str, after: int) -> dict[str, Any]:
+    async def news(self, known_scene: str, after: int, group: str | None = None) -> dict[str, Any]:
         """What a page lacks that has the scene `known_scene` and the events up to the number `after`."""
         seen = self._telemetry
         async with self._turn:
@@ -42,12 +44,15 @@ class Dashboard:
                 return news
             # The start is in the key so that a page notices a restart, or another worker behind the same address.
             # So is the sample's size, roughly, since a plane that was chosen on few events may not suit many.
-            samples = list(seen.recent.samples)
-            key = f"{seen.started}-{seen.model.version}-{len(samples).bit_length()}-{seen.shows_ids:d}"
+            view = view_of(seen.model, list(seen.recent.samples), list(seen.versions), group)
+            samples = view.samples
+            key = f"{seen.started}-{view.key}-{len(samples).bit_length()}-{seen.shows_ids:d}"
             if not seen.shows_ids:
                 samples = [sample._replace(id=None) for sample in samples]
             if self._scene is None or self._scene.key != key:
-                self._scene = await asyncio.to_thread(self._build, key, seen.model, list(seen.versions), samples)
+                self._scene = await asyncio.to_thread(self._build, key, view, samples)
+            if seen.model.groups:
+                news["groups"] = choices_of(seen.model.groups, group, view.group)
             if known_scene == key:
                 samples = [sample for sample in samples if sample.number > after]
             else:
@@ -55,12 +60,13 @@ class Dashboard:
             news["events"] = await asyncio.to_thread(_placed, samples, self._scene) if samples else []
             return news
 
-    def _build(self, key: str, model: Model, versions: Sequence[Version], samples: Sequence[Sample]) -> _Scene:
-        plane = plane_for(model, _rows_of(samples, model), self._scene.plane if self._scene else None)
+    def _build(self, key: str, view: View, samples: Sequence[Sample]) -> _Scene:
+        model, earlier = view.model, self._scene.plane if self._scene and self._scene.group == view.group else None
+        plane = plane_for(model, _rows_of(samples, model), earlier)
         if not self._telemetry.shows_ids:  # A pinned model keeps those that it was fitted with.
             model = model.without_examples()
-        scene = {"key": key, **scene_of(model, plane), "lineage": lineage_of(versions)}
-        return _Scene(key, model, plane, msgspec.Raw(to_json(scene)))
+        scene = {"key": key, **scene_of(model, plane), "lineage": lineage_of(view.versions)}
+        return _Scene(key, model, plane, msgspec.Raw(to_json(scene)), view.group)
 
 
 def _rows_of(samples: Sequence[Sample], model: Model) -> Floats:

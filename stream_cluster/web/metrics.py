@@ -82,6 +82,11 @@ class _WorkerCollector(Collector):
         yield _gauge("model_version", "The version in force; 0 before the first.", model.version if model else 0)
         yield _gauge("model_pinned", "1 while no refit may replace the model.", bool(model and model.pinned))
         yield _gauge("clusters", "Clusters in the current model.", len(model.ids) if model else 0)
+        groups = model and model.groups
+        yield _gauge("groups", "Groups with a model of their own.", len(groups.members) if groups else 0)
+        yield _gauge(
+            "groups_past_limit", "1 while groups go without a model for lack of room.", bool(groups and groups.is_full)
+        )
         changes = {kind: seen.cluster_changes[kind] for kind in get_args(Kind)}
         yield _counter_by("cluster_changes", "Changes in the models seen since the worker started.", "kind", changes)
         results = {result: seen.refit_results[result] for result in get_args(RefitResult)}

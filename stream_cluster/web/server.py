@@ -65,7 +65,7 @@ def _application(telemetry: Telemetry, http: HttpConfig) -> web.Application:
             after = int(request.query.get("after", 0))
         except ValueError:
             raise web.HTTPBadRequest(text="after should be a whole number\n") from None
-        return _json(await dashboard.news(request.query.get("scene", ""), after))
+        return _json(await dashboard.news(request.query.get("scene", ""), after, request.query.get("group")))
 
     async def page(_: web.Request) -> web.FileResponse:
         return web.FileResponse(STATIC / "dashboard/dashboard.html")

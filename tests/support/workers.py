@@ -170,7 +170,7 @@ class Deployment:
         for record in self.kafka.read(self.models_topic):
             if record.key() == b"model":
                 model = Model.from_bytes(record.value())
-                found.setdefault(model.version, model)
+                found.setdefault(model.version, model.after(found.get(model.version - 1)))
         return found
 
     def close(self) -> None:

@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model import storage
+from stream_cluster.clustering.model.group_labels import GroupLabels
 from stream_cluster.clustering.model.labels import RowLabels
+from stream_cluster.clustering.model.members import Member
 from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.model.summary import summary_of
 from stream_cluster.clustering.predictors.predictor import Labels
@@ -23,14 +25,18 @@ from stream_cluster.config.output import checked_fields
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import read_table
-from stream_cluster.limits import MAX_MODEL_BYTES
+from stream_cluster.features.values import Markers, to_category
+from stream_cluster.limits import MAX_STORED_BYTES
 
 __all__ = ["Labels", "Model"]
 _NEARLY_ALL = 0.95
 
 
 class Model(ModelParts):
-    """Clusters under their ids. Arrays and `examples` have an entry for each cluster, in the order of `ids`."""
+    """Clusters under their ids. Arrays and `examples` have an entry for each cluster, in the order of `ids`.
+
+    With groups, those are the clusters of the shared model, and `group` gives the model of a group.
+    """
 
     def __repr__(self) -> str:
         size = f"{len(self.centres)} clusters, {self.centres.shape[1]} features"
@@ -43,7 +49,8 @@ class Model(ModelParts):
     @property
     def features(self) -> FeatureSpec:
         """What it reads from an event."""
-        return self.preprocessor.featurizer.inputs
+        inputs = self.preprocessor.featurizer.inputs
+        return replace(inputs, group=self.groups.field) if self.groups else inputs
 
     @property
     def scaler(self) -> Scaler:
@@ -56,7 +63,48 @@ class Model(ModelParts):
 
     def reading(self, features: FeatureSpec) -> Self:
         """The same model, for features that differ only in how they are read."""
-        return replace(self, preprocessor=self.preprocessor.reading(features))
+        return replace(self, preprocessor=self.preprocessor.reading(features.ungrouped))
+
+    @property
+    def shared(self) -> Self:
+        """Without the groups."""
+        return self._shared if self.groups else self
+
+    @cached_property
+    def _shared(self) -> Self:
+        return replace(self, groups=None)
+
+    def group(self, value: str | int) -> "Model":
+        """The model of one value of `input.group`, as part of this version. Raises `UsageError` if it has none."""
+        if self.groups is None:
+            raise UsageError(f"model {self.version} has no groups: input.group was not set")
+        own = self.model_of(self.groups.find(to_category(value, "the group", Markers()) or ""))
+        return replace(own, version=self.version, pinned=self.pinned).reading(self.features)
+
+    def model_of(self, member: Member) -> "Model":
+        """A group's model as it is stored, with versions of its own."""
+        if "model" not in member.cache:
+            own = Model.from_bytes(member.data)
+            if own.identity.ids != member.ids or own.features.dimensions != self.features.ungrouped.dimensions:
+                raise UsageError(f"the model is corrupt: that of the group {member.value!r} does not belong to it")
+            member.cache["model"] = own
+        model: Model = member.cache["model"]
+        return model
+
+    def as_member(self, code: int, value: str, seen: float) -> Member:
+        return Member(code, value, seen, self.identity.ids, self.identity.names, self.to_bytes())
+
+    def after(self, earlier: "Model | None") -> Self:
+        """The whole model, if this holds only the groups that changed since the version before."""
+        return replace(self, groups=self.groups.after(earlier.groups if earlier else None)) if self.groups else self
+
+    def without_examples(self) -> Self:
+        model = super().without_examples()
+        if self.groups is None:
+            return model
+        members = self.groups.members.values()
+        bare = (self.model_of(each).without_examples().as_member(each.code, each.value, each.seen) for each in members)
+        return replace(model, groups=self.groups.having(bare))
 
     @cached_property
     def ids(self) -> Integers:
@@ -93,22 +141,33 @@ class Model(ModelParts):
     def _add_fields(self, rows: Floats, labels: Labels, wanted: Collection[str]) -> None:
         if "name" in wanted:
             labels.names = self._names
-        if "score" in wanted and self.baseline:
-            labels.score = self.baseline.scores(rows)
-        elif "score" in wanted:
-            labels.score = scores_by_radius(self.locate(rows), self.radii, self.shares, self.options)
+        if "score" in wanted:
+            labels.score = self._scores(rows)
+
+    def _scores(self, rows: Floats) -> Floats:
+        if isinstance(groups := self._by_id, GroupLabels):
+            scores = np.empty(len(rows))
+            for member, at in groups.split(rows, np.arange(len(rows))):
+                scores[at] = (self.model_of(member) if member else self._shared)._scores(rows[at, :-1])
+            return scores
+        if self.baseline:
+            return self.baseline.scores(rows)
+        return scores_by_radius(self.locate(rows), self.radii, self.shares, self.options)
 
     @cached_property
     def _names(self) -> dict[int, str]:
-        return dict(self.identity.names)
+        members = self.groups.members.values() if self.groups else ()
+        return dict(self.identity.names) | {cluster: name for member in members for cluster, name in member.names}
 
     def locate(self, rows: ArrayLike) -> Labels:
         """As `predict` on an array, with each cluster's position in place of its id."""
         return self._by_position(rows)
 
     @cached_property
-    def _by_id(self) -> RowLabels:
-        return RowLabels(self, self.ids)
+    def _by_id(self) -> RowLabels | GroupLabels:
+        return (
+            GroupLabels(self._shared, self.groups, self._shared.model_of) if self.groups else RowLabels(self, self.ids)
+        )
 
     @cached_property
     def _by_position(self) -> RowLabels:
@@ -138,7 +197,9 @@ class Model(ModelParts):
         """`embedder` says where the model's embedder is, if that has moved."""
         try:
             with Path(path).open("rb") as file:
-                model = cls.from_bytes(file.read(MAX_MODEL_BYTES + 1))
+                model = cls.from_bytes(file.read(MAX_STORED_BYTES + 1))
+            if model.groups and model.groups.is_partial:
+                raise UsageError("it holds only the groups that changed; `models export` writes a whole model")
         except OSError as error:
             raise UsageError(f"can't read the model {path}: {error.strerror}") from None
         except UsageError as error:

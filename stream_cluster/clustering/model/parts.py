@@ -9,6 +9,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.simd import LARGEST
 from stream_cluster.clustering.model.identity import Identity
+from stream_cluster.clustering.model.members import Groups
 from stream_cluster.clustering.model.profile import Example, Profile
 from stream_cluster.clustering.model.text_profile import TextProfile
 from stream_cluster.clustering.predictors.dendrogram import Dendrogram
@@ -46,6 +47,8 @@ class ModelParts:
     warnings: tuple[str, ...] = ()
     estimated: dict[str, float] = field(default_factory=dict)  # Options that were left for the fit to choose.
     dendrogram: Dendrogram | None = None
+
+    groups: Groups | None = None  # With these, all of the above is the shared model, and `next_id` is everyone's.
 
     # Set by whoever publishes it.
     ordinary: Baseline | Draft | None = None  # Format 1 had none.

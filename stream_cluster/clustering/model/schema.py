@@ -1,7 +1,7 @@
 """What a stored model holds. Users keep models for years, so this changes only together with FORMAT and a migration.
 
-A model is the msgpack map `{"format": FORMAT, "model": Model}`. No class here is used at run time, so that renaming
-something there changes nothing here.
+A model is the msgpack map `{"format": FORMAT, "model": Model}`, and with groups also `"groups": Groups`. No class here
+is used at run time, so that renaming something there changes nothing here.
 """
 
 from typing import Annotated, Any, Literal
@@ -176,6 +176,22 @@ class Baseline(Struct):
     retained: tuple[tuple[Moment, Reference], ...]
     probation: tuple[tuple[Count, Moment, Share, Reference | None], ...]
     accepted: tuple[Count, ...]
+
+
+class Member(Struct, array_like=True):
+    code: Annotated[int, Meta(ge=0, lt=2**48)]
+    value: str
+    seen: float
+    ids: tuple[Count, ...]
+    names: tuple[tuple[Count, str], ...]
+    data: bytes  # A stored model without groups.
+
+
+class Groups(Struct):
+    field: Annotated[str, Meta(min_length=1)]
+    members: tuple[Member, ...]
+    is_full: bool
+    dropped: tuple[int, ...] | None  # Only in the models topic. Then any other group is as in the version before.
 
 
 class Model(Struct):

@@ -1,6 +1,7 @@
 """Between a model's parts and its bytes, by way of `schema`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +12,7 @@ from stream_cluster.clustering.arrays import Metric
 from stream_cluster.clustering.distances.gaussians import Gaussians
 from stream_cluster.clustering.model import schema
 from stream_cluster.clustering.model.identity import Identity
+from stream_cluster.clustering.model.members import Groups, Member
 from stream_cluster.clustering.model.migrations import MIGRATIONS
 from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.model.profile import Profile
@@ -31,7 +33,7 @@ from stream_cluster.config import ModelConfig
 from stream_cluster.config.algorithms import ALGORITHMS
 from stream_cluster.errors import NewerFormat, UsageError
 from stream_cluster.features.featurizer import Featurizer
-from stream_cluster.limits import MAX_MODEL_BYTES, MIB
+from stream_cluster.limits import MAX_GROUPS_BYTES, MAX_MODEL_BYTES, MAX_STORED_BYTES, MIB
 
 Loaded = TypeVar("Loaded", bound=ModelParts)
 Target = TypeVar("Target")
@@ -48,6 +50,7 @@ _OF_BASELINE = ("rows", "strange", "events", "accepted")
 class _Envelope(msgspec.Struct):
     format: int
     model: msgspec.Raw = msgspec.Raw()
+    groups: msgspec.Raw = msgspec.Raw()
 
 
 def encode(model: ModelParts) -> bytes:
@@ -57,27 +60,47 @@ def encode(model: ModelParts) -> bytes:
             f"the model takes {len(data) / MIB:.1f} MiB, past the limit of {MAX_MODEL_BYTES // MIB} MiB: "
             "use fewer clusters or features"
         )
-    return data
+    if (groups := model.groups) is None:
+        return data
+    if groups.size > MAX_GROUPS_BYTES:
+        raise UsageError(f"the groups' models are past the limit of {MAX_GROUPS_BYTES // MIB} MiB together")
+    members = _converted(list(groups.members.values()), tuple[schema.Member, ...])
+    stored = schema.Groups(groups.field, members, groups.is_full, groups.dropped)
+    return msgspec.msgpack.encode(msgspec.msgpack.decode(data, type=dict[str, msgspec.Raw]) | {"groups": stored})
 
 
 def decode(data: bytes, build: Callable[..., Loaded]) -> Loaded:
     """Raises `NewerFormat` for what a later release wrote, and `UsageError` for all else that is no sound model."""
-    if len(data) > MAX_MODEL_BYTES:
-        raise UsageError(f"this is past the limit of {MAX_MODEL_BYTES // MIB} MiB for a model")
     try:
         envelope = msgspec.msgpack.decode(data, type=_Envelope)
     except _FAULTS:
-        raise UsageError("this is not a stream-cluster model, or it was cut short") from None
+        envelope = None
+    if len(data) > MAX_STORED_BYTES or len(data) - len(envelope.groups if envelope else b"") > MAX_MODEL_BYTES:
+        raise UsageError(f"this is past the limit of {MAX_MODEL_BYTES // MIB} MiB for a model")
+    if envelope is None:
+        raise UsageError("this is not a stream-cluster model, or it was cut short")
     if envelope.format > schema.FORMAT:
         raise NewerFormat(f"the model has format {envelope.format}, and this release reads up to {schema.FORMAT}")
     try:
         model = _loaded(_migrated(envelope), build)
         model.check()
+        if envelope.groups:
+            model = replace(model, groups=_loaded_groups(envelope.groups, model))
     except NewerFormat:
         raise
     except _FAULTS as error:
         raise UsageError(f"the model is corrupt: {error}") from None
     return model
+
+
+def _loaded_groups(data: msgspec.Raw, shared: ModelParts) -> Groups:
+    """Each group's own model is checked when it is decoded."""
+    stored = msgspec.msgpack.decode(data, type=schema.Groups)
+    members = {each.code: Member(*msgspec.structs.astuple(each)) for each in stored.members}
+    ids = [*shared.identity.ids, *(cluster for member in members.values() for cluster in member.ids)]
+    if len(set(ids)) < len(ids) or max(ids) >= shared.identity.next_id:
+        raise ValueError("the groups' ids are not unique")
+    return Groups(stored.field, members, stored.is_full, stored.dropped)
 
 
 def _migrated(envelope: _Envelope) -> schema.Model:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_cluster.clustering.model.members import Groups
 from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.model.profile import Profile
 from stream_cluster.text.keywords import keywords
@@ -48,7 +49,13 @@ def summary_of(model: ModelParts) -> dict[str, Any]:
         "means": profile.overall.tolist() if profile else None,
         "clusters": clusters,
         "changes": [change.summary() for change in model.identity.changes],
+        **({"groups": _groups(model.groups)} if model.groups else {}),
     }
+
+
+def _groups(groups: Groups) -> dict[str, Any]:
+    clusters = dict(sorted((member.value, list(member.ids)) for member in groups.members.values()))
+    return {"field": groups.field, "past_limit": groups.is_full, "clusters": clusters}
 
 
 def keywords_of(model: ModelParts) -> list[list[str]]:

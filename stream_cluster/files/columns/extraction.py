@@ -67,7 +67,7 @@ def extract(block: Block, selection: Selection) -> Rows:
         _read_vectors(rows, block.cells[selection.vector], features, may_lack)
     else:
         _read_columns(rows, selection, may_lack)
-    for position, (name, column) in enumerate(zip(features.categorical, selection.categorical, strict=True)):
+    for position, (name, column) in enumerate(zip(features.coded, selection.coded, strict=True)):
         rows.categories[name] = texts = _categories(block.cells[column], selection.from_csv, features.markers)
         if not may_lack:
             rows.reject(texts.is_null().to_numpy(), f"{column} is missing")
@@ -75,7 +75,10 @@ def extract(block: Block, selection: Selection) -> Rows:
         codes = pl.Series([code_of(name, text) for text in distinct], dtype=pl.Float64)
         rows.values[:, features.numeric + position] = _mapped(texts, distinct, codes).to_numpy()
     if may_lack and not selection.needs_text:
-        rows.reject(np.logical_and.reduce(np.isnan(rows.values), axis=1), "it has none of the features")
+        rows.reject(
+            np.logical_and.reduce(np.isnan(rows.values[:, : features.ungrouped.dimensions]), axis=1),
+            "it has none of the features",
+        )
     return rows
 
 
@@ -92,6 +95,9 @@ def note_names(rows: Rows, features: FeatureSpec) -> None:
     for column, name in enumerate(features.categorical, features.numeric):
         codes = np.where(rows.usable, rows.values[:, column], np.nan)
         features.vocabulary.note(name, codes, rows.categories[name].item)
+    if features.group:
+        codes = np.where(rows.usable, rows.values[:, -1], np.nan)
+        features.vocabulary.note_groups(codes, rows.categories[features.group].item)
 
 
 def _read_columns(rows: Rows, selection: Selection, may_lack: bool) -> None:

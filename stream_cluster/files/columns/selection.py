@@ -40,6 +40,12 @@ class Selection:
     notes: tuple[str, ...]
     text: str | None
     needs_text: bool  # It is to be embedded, here or by a worker.
+    group: str | None
+
+    @property
+    def coded(self) -> tuple[str, ...]:
+        """In the order of `features.coded`."""
+        return (*self.categorical, self.group) if self.group else self.categorical
 
 
 def select(
@@ -62,6 +68,8 @@ class _Selector:
         self.category_fields = fitted.categorical if fitted else source.categorical
         wanted_by = "the model" if fitted else "input.categorical"
         self.categorical = tuple(self._require(name, wanted_by) for name in self.category_fields)
+        self.group_field = fitted.group if fitted else source.group
+        self.group = self.group_field and self._require(self.group_field, "the model" if fitted else "input.group")
         self.embeds = bool(fitted.embedder) if fitted else source.embeds
         self.text_field = (source.text or fitted.text if self.embeds else None) if fitted else source.text
         self.text = self.text_field and self._require(self.text_field, "input.text" if source.text else wanted_by)
@@ -126,6 +134,7 @@ class _Selector:
             tuple(self.notes),
             self.text,
             self.embeds,
+            self.group,
         )
 
     def _features(self, count: int, names: tuple[str, ...] | None) -> FeatureSpec:
@@ -141,7 +150,7 @@ class _Selector:
             features = FeatureSpec.of_text(source)
         else:
             features = FeatureSpec(count, names, self.category_fields, text=source.text)
-        reading = {key: getattr(source, key) for key in ("missing", "missing_values", "root", "dtype")}
+        reading = {key: getattr(source, key) for key in ("missing", "missing_values", "root", "dtype", "group")}
         return replace(features, hash_buckets=buckets, **reading)
 
     def _holds_dates(self, name: str) -> bool:
@@ -202,12 +211,14 @@ class _Selector:
         return expected if expected and expected in to_lists(self._vectors(vector)).list.len() else commonest
 
     def _leave_out_all_but(self, used: list[str], reason: str) -> None:
-        kept = {*used, *self.categorical, self.text}
+        kept = {*used, *self.categorical, self.text, self.group}
         self.left_out = {name: reason for name in self.sample.columns if name not in kept} | self.left_out
 
     def _plain_choice(self) -> tuple[str | None, list[str]]:
         """The numeric columns less the identifiers; or the one column of vectors, if they are longer."""
-        candidates = [name for name in self.sample.columns if name not in (*self.left_out, *self.categorical)]
+        candidates = [
+            name for name in self.sample.columns if name not in (*self.left_out, *self.categorical, self.group)
+        ]
         if self.table.is_matrix:
             return None, candidates
         if set(LABEL_COLUMNS) <= set(candidates):

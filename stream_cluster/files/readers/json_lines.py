@@ -79,7 +79,7 @@ def _events(lines: str, source: InputConfig) -> tuple[list[Event], dict[int, str
     faults = {}
     root, named = source.root, () if isinstance(source.features, str) else source.features
     vector = source.features if isinstance(source.features, str) else "features"
-    indexed = [path for path in (source.id, vector, *named, *source.categorical, source.text or "") if has_index(path)]
+    indexed = [path for path in (source.id, vector, *named, *source.coded, source.text or "") if has_index(path)]
     for line in filter(str.strip, every_line):
         try:
             event = _decode(line)

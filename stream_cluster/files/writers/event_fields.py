@@ -25,7 +25,7 @@ class EventFields:
     def __init__(self, reader: Reader, source: InputConfig) -> None:
         chosen = self._chosen = reader.selection
         vector = source.features if isinstance(source.features, str) else None
-        self._taken = {source.id, *([vector] if vector else source.features), *source.categorical}
+        self._taken = {source.id, *([vector] if vector else source.features), *source.coded}
         self._vector_names = chosen.numeric if vector and reader.has_header else ()
         others = [name for name, why in chosen.left_out.items() if why not in _NOT_SENT and name not in self._taken]
         self._others = others if reader.has_header else []

@@ -31,6 +31,7 @@ _FIELDS: list[dict[str, Any]] = [
     {"name": "offset", "type": "long"},
     {"name": "probability", "type": ["null", "double"], "default": None},
     {"name": "event", "type": ["null", "string"], "default": None, "doc": "The whole event, as JSON."},
+    {"name": "group", "type": ["null", "string", "long", "boolean"], "default": None},
 ]
 LABEL_SCHEMA = {
     "type": "record",
@@ -97,7 +98,8 @@ class AvroSerializer(Serializer):
         record["distance"] = min(sys.float_info.max, labels.distance.item(index))
         for key, (syntax, data, spans) in optional.items():
             value = data[slice(*spans[index])].tobytes()
-            record[key] = ("string", value.decode()) if syntax == "json" else ("double", unpack(value))
+            plain = value.decode() if syntax == "json" else unpack(value or b"\xc0")
+            record[key] = _ID_BRANCHES[type(plain)], plain
         stream = BytesIO()
         stream.write(self._prefix)
         fastavro.schemaless_writer(stream, _PARSED_LABEL_SCHEMA, record)

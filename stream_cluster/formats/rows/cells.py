@@ -159,7 +159,7 @@ def finish_row(plan: Plan, row: Row, tally: int, met: int) -> int:
             for column in range(plan.numeric):
                 if row[column] == plan.missing_numbers[marker]:
                     row[column], is_whole = math.nan, False
-        if _has_a_value(row) if plan.may_lack else is_whole:
+        if _has_a_value(row, plan.features) if plan.may_lack else is_whole:
             return OK
     for column in range(len(row)):
         row[column] = 0
@@ -185,8 +185,8 @@ def _is_missing(plan: Plan, code: int) -> bool:
 
 
 @inlined
-def _has_a_value(row: Row) -> bool:
+def _has_a_value(row: Row, columns: int) -> bool:
     column = 0
-    while column < len(row) and math.isnan(row[column]):
+    while column < columns and math.isnan(row[column]):
         column += 1
-    return column < len(row)
+    return column < columns

@@ -49,6 +49,7 @@ class Plan(NamedTuple):
     missing_codes: Integers
     stack: Integers  # (2 * MAX_NESTING,), for the kernel.
     scratch: Bytes  # For `cells`.
+    features: int  # The columns of a row, less that of its group.
 
 
 @inlined
@@ -125,12 +126,12 @@ def plan_for(features: FeatureSpec, id: str) -> Plan:
         roles = NUMBER | (ENVELOPED if features.path_of(name).startswith(PAYLOAD) else 0)
         node = graph.add(root, tuple(name.split(".")), roles)
         node[COLUMN], node[HASH_STATE] = column, field_state("")
-    for column, name in enumerate(features.categorical, features.numeric):
+    for column, name in enumerate(features.coded, features.numeric):
         node = graph.add(root, tuple(name.split(".")), CATEGORY)
         node[COLUMN], node[HASH_STATE] = column, field_state(name)
         node[FALSE_CODE], node[TRUE_CODE] = code_of(name, "false"), code_of(name, "true")
     markers, item_size = features.markers, np.dtype(features.dtype).itemsize if features.dtype else 0
-    fields = len(features.categorical) + (FOUND_VECTOR if vector else features.numeric)
+    fields = len(features.coded) + (FOUND_VECTOR if vector else features.numeric)
     return Plan(
         np.array(graph.nodes, np.int64),
         *graph.hash_table(),
@@ -140,9 +141,10 @@ def plan_for(features: FeatureSpec, id: str) -> Plan:
         item_size,
         features.missing == "mean",
         np.array(list(markers.numbers), np.float64),
-        np.array([code_of(name, text) for name in ("", *features.categorical) for text in markers.texts], np.int64),
+        np.array([code_of(name, text) for name in ("", *features.coded) for text in markers.texts], np.int64),
         np.empty(2 * MAX_NESTING, np.int64),
         np.empty(features.numeric * item_size + MAX_BYTES, np.uint8),
+        features.ungrouped.dimensions,
     )
 
 

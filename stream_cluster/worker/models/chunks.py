@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from stream_cluster.limits import MAX_MODEL_BYTES
+from stream_cluster.limits import MAX_STORED_BYTES
 
 FRAMING_BYTES = 128  # For a chunk's key and its other fields.
 
@@ -45,7 +45,7 @@ class Assembler:
         if not self.is_under_way or (chunk.write, chunk.start) != (self._write, len(self._data)):
             return None
         self._data += chunk.data
-        if len(self._data) < chunk.total and len(self._data) <= MAX_MODEL_BYTES:
+        if len(self._data) < chunk.total and len(self._data) <= MAX_STORED_BYTES:
             return None
         model = bytes(self._data)
         self.abandon()

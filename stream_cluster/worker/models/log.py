@@ -3,11 +3,16 @@
 A model counts only if its version is above every counted version before it, in the lineage of the first. That one rule
 settles races between trainers, and between a trainer and a command, with no lock. After a model in a newer
 format nothing counts, as there is no telling which versions it took.
+
+A record may hold only the groups that changed. It then counts only right after the version before it, and the topic is
+trimmed only up to a whole model.
 """
 
 import hashlib
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,6 +26,8 @@ from stream_cluster.worker.models.schedule import Backlog, Progress, Schedule
 MODEL_KEY, CHUNK_KEY, NOTICE_KEY = b"model", b"chunk", b"notice"
 KEPT_MODELS, KEPT_BYTES = 1000, 64 * MIB
 KEPT_AT_LEAST = 8  # However large they are, so that there is something to roll back to.
+_MOST_PARTIAL = KEPT_MODELS // 4  # In a row.
+_MEMBER_BYTES = 40  # What a version takes in memory for a group that has not changed.
 _TRIM_SLACK = 1.1  # So that a full topic is not trimmed at every new model.
 
 
@@ -99,6 +106,7 @@ class _Counted(NamedTuple):
     offset: int
     size: int
     digest: bytes
+    is_whole: bool
 
 
 def _decoded(codec: Any, data: bytes | str, kind: Any) -> Any:
@@ -153,10 +161,24 @@ class ModelLog:
             raise OtherLineage("it is a model of another lineage")
         if self.current and model.version <= self.current.version:
             return None
-        self.current = model
-        self.schedule.take_model(model, len(data))
-        self._counted.append(_Counted(offset, len(data), _digest(data)))
+        is_whole = not (model.groups and model.groups.is_partial)
+        if not (is_whole or (self.current and self.current.groups and model.version == self.current.version + 1)):
+            raise ForeignRecord("it holds only the changes since a model that the topic lacks")
+        self.current = model = model.after(self.current)
+        self.schedule.take_model(model, len(data) + _MEMBER_BYTES * len(model.groups.members if model.groups else ()))
+        self._counted.append(_Counted(offset, len(data), _digest(data), is_whole))
         return model
+
+    def to_write(self, model: Model) -> Model:
+        """Only the groups that changed, until such records together are as large as a whole model."""
+        current = self.current
+        if not (model.groups and current and current.groups and model.version == current.version + 1):
+            return model
+        groups = model.groups.after(current.groups)
+        changes = groups.changes_since(current.groups)
+        partial = [each.size for each in takewhile(lambda each: not each.is_whole, reversed(self._counted))]
+        is_worth_it = len(partial) < _MOST_PARTIAL and sum(partial) + changes.size < groups.size
+        return replace(model, groups=changes if is_worth_it else groups)
 
     def _take_notice(self, notice: Notice | None) -> None:
         match notice:
@@ -200,7 +222,12 @@ class ModelLog:
         sizes = sum(counted.size for counted in self._counted)
         if len(self._counted) <= _TRIM_SLACK * KEPT_MODELS and sizes <= _TRIM_SLACK * KEPT_BYTES:
             return None
-        oldest = self._counted[0]
-        while len(self._counted) > KEPT_MODELS or (sizes > KEPT_BYTES and len(self._counted) > KEPT_AT_LEAST):
-            sizes -= self._counted.popleft().size
-        return None if self._counted[0] is oldest else self._counted[0].offset
+        surplus = 0
+        for dropped, counted in enumerate(self._counted):
+            surplus, left = dropped if counted.is_whole else surplus, len(self._counted) - dropped
+            if left <= KEPT_MODELS and (sizes <= KEPT_BYTES or left <= KEPT_AT_LEAST):
+                break
+            sizes -= counted.size
+        for _ in range(surplus):
+            self._counted.popleft()
+        return self._counted[0].offset if surplus else None

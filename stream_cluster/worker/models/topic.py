@@ -147,7 +147,7 @@ class ModelsTopic:
 
     async def publish(self, model: Model) -> bool:
         """Write the model and read back whether it counts. If not, another writer got there first."""
-        data = await asyncio.to_thread(model.to_bytes)
+        data = await asyncio.to_thread(self.log.to_write(model).to_bytes)
         while True:
             await self._append(lambda room: _model_records(data, room))
             await self.catch_up()

@@ -17,6 +17,7 @@ from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.telemetry import Telemetry
+from stream_cluster.training.groups import ids
 from stream_cluster.training.ids import operator_actions
 from stream_cluster.worker.trainer.feeder import Feeder, survey_of
 from stream_cluster.worker.trainer.sampler import Sampler, Stretch, size_of
@@ -57,7 +58,7 @@ def as_first(model: Model, replaced: Model | None) -> Model:
     if replaced is None:
         return operator_actions.founded(model, uuid.uuid4().hex)
     old = replaced.identity
-    model = operator_actions.recovered(model, old.lineage, replaced.version, old.next_id)
+    model = ids.recovered(model, old.lineage, replaced.version, old.next_id)
     died = (Change("died", (each,), ()) for each in old.ids)
     born = (Change("born", (), (each,)) for each in model.identity.ids)
     return replace(model, identity=replace(model.identity, changes=(*died, *born)))

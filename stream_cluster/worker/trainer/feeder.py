@@ -13,10 +13,11 @@ from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
-from stream_cluster.formats.events import OK
+from stream_cluster.formats.events import OK, TOMBSTONE
 from stream_cluster.formats.survey import Survey, survey
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.limits import MIB
+from stream_cluster.training.groups.sampling import GroupSampler
 from stream_cluster.worker.labeller.pipeline import block_records
 from stream_cluster.worker.trainer.clock import StreamClock
 from stream_cluster.worker.trainer.sampler import Sampler, Stretch, size_of
@@ -75,6 +76,7 @@ class Feeder:
         self._client = client
         self._codec = Codec(config, features)
         self._block = block_records(config, features)
+        self._by_group = GroupSampler(config) if features.group else None
         self._stretch: Stretch = {}
         self._unread: Stretch = {}
         self._held = Rows.none(features.dimensions)  # In order.
@@ -135,16 +137,23 @@ class Feeder:
 
     async def _draw(self, part: Stretch, count: int) -> Rows:
         blocks, weight = [self._held.at(slice(0))], size_of(part) / count
+        if self._by_group:  # Only an event itself tells whether it is of a quiet group, so all are read.
+            stride, count, weight = weight, size_of(part), 1.0
         async for values, times, partitions, offsets in self.sampler.draw(part, count):
             await self._client.retry(lambda: self._codec.prepare(*values, for_labels=False))  # noqa: B023
             events = self._codec.decode(*values)
+            weights = np.full(np.count_nonzero(events.status == OK), weight)
+            if self._by_group:
+                candidates = np.flatnonzero(events.status == OK)
+                chosen, weights = self._by_group.choose(events.rows, candidates, stride)
+                events.status[candidates] = TOMBSTONE
+                events.status[chosen] = OK
             await self._codec.embed(*values, events)
             self._codec.note_names(*values, events)
             good = np.flatnonzero(events.status == OK)
             ids = self._codec.event_ids(*values, events)
-            weights = np.full(len(good), weight)
             blocks.append(Rows(events.rows[good], times[good], weights, ids, partitions[good], offsets[good]))
-            self.decoded += weight * len(good)
+            self.decoded += float(weights.sum())
             for rejection in events.rejections.values():
                 self.rejected[rejection.kind] += round(weight)
                 self.last_rejection = rejection.message

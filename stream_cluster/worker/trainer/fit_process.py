@@ -12,7 +12,8 @@ from contextlib import suppress
 
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import StreamClusterError
-from stream_cluster.training.refit.run import RefitJob, RefitOutcome, run_refit
+from stream_cluster.training.groups.batch import Job, run_job
+from stream_cluster.training.refit.jobs import RefitOutcome
 
 FIT_TIMEOUT_S = 600
 _NICENESS = 10
@@ -51,7 +52,7 @@ class FitProcess:
                 with suppress(OSError):
                     pipe.close()
 
-    async def run(self, job: RefitJob, options: ModelConfig) -> RefitOutcome:
+    async def run(self, job: Job, options: ModelConfig) -> RefitOutcome:
         process = self.start(options)
         try:
             async with asyncio.timeout(FIT_TIMEOUT_S):
@@ -71,7 +72,7 @@ class FitProcess:
         return result
 
 
-def _exchange(process: subprocess.Popen[bytes], job: RefitJob) -> RefitOutcome | StreamClusterError:
+def _exchange(process: subprocess.Popen[bytes], job: Job) -> RefitOutcome | StreamClusterError:
     assert process.stdin and process.stdout
     pickle.dump(job, process.stdin, pickle.HIGHEST_PROTOCOL)
     process.stdin.flush()
@@ -103,9 +104,9 @@ def _serve(options: ModelConfig) -> None:
             del job
 
 
-def _attempt(job: RefitJob) -> RefitOutcome | StreamClusterError:
+def _attempt(job: Job) -> RefitOutcome | StreamClusterError:
     try:
-        return run_refit(job)
+        return run_job(job)
     except Exception as error:
         return StreamClusterError(f"the fit failed with {type(error).__name__}: {error}")
 

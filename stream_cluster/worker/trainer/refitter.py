@@ -7,7 +7,8 @@ from dataclasses import replace
 from stream_cluster.config import Config
 from stream_cluster.errors import StreamClusterError, UsageError
 from stream_cluster.telemetry import Telemetry
-from stream_cluster.training.refit.jobs import RefitJob, RefitOutcome
+from stream_cluster.training.groups.batch import Job
+from stream_cluster.training.refit.jobs import RefitOutcome
 from stream_cluster.worker.models.log import RefitAnswer, RefitRequest
 from stream_cluster.worker.models.schedule import Progress
 from stream_cluster.worker.models.topic import ModelsTopic
@@ -22,7 +23,7 @@ class Refitter:
         self.fits = FitProcess()
         self._models, self._telemetry = models, telemetry
 
-    async def fit(self, job: RefitJob, config: Config) -> RefitOutcome:
+    async def fit(self, job: Job, config: Config) -> RefitOutcome:
         replaced = self._models.current
         try:
             outcome = await self.fits.run(job, config.model)

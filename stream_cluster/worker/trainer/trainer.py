@@ -14,9 +14,9 @@ from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.errors import StartOver
 from stream_cluster.kafka.records.batch_reader import CorruptBatch
 from stream_cluster.runtime.logs import Throttle
-from stream_cluster.runtime.tasks import first_of, in_daemon_thread
+from stream_cluster.runtime.tasks import first_of, in_daemon_thread, in_slices
 from stream_cluster.telemetry import Telemetry
-from stream_cluster.training.policy import RefitPolicy
+from stream_cluster.training.groups.policy import GroupPolicy, policy_for
 from stream_cluster.training.refit.jobs import Reason
 from stream_cluster.worker.labeller.pipeline import block_records, stream_features
 from stream_cluster.worker.live_config import LiveConfig
@@ -100,7 +100,7 @@ class _Run:
     ) -> None:
         self._live_config, self._models, self._bootstrap, self._refitter = live_config, models, bootstrap, refitter
         self._config, self._features = live_config.current, features
-        self._policy, self._feeder = RefitPolicy(self._config, features), Feeder(client, self._config, features)
+        self._policy, self._feeder = policy_for(self._config, features), Feeder(client, self._config, features)
         self._pace = Pace(features.dimensions, self._policy.rows_needed)
         self._block = block_records(self._config, features)
         self._adopted: Model | None = None
@@ -207,6 +207,9 @@ class _Run:
 
     async def _refit_if_due(self) -> None:
         self._adopt()
+        if isinstance(self._policy, GroupPolicy):
+            await in_slices(self._policy.work(self._now(), is_backlog=not self._feeder.is_done))
+            self._adopt()
         requests = self._models.log.open_requests(time.time())
         due = self._policy.due(self._now(), is_backlog=not self._feeder.is_done)
         reason: Reason | None = "request" if requests and self._has_model else due

@@ -3,6 +3,7 @@
 import { Explorer } from "../clusters/explorer.js";
 import { byId, emptyState, html, notice, onChange, onWidth, show } from "../common/dom.js";
 import { plural } from "../common/format.js";
+import { chosenGroup, showGroups } from "./groups.js";
 import { healthOf, silenceOf } from "./health.js";
 import { deadLettersOf, refitsOf } from "./ledgers.js";
 import { changeLogOf, timelineOf } from "./lineage.js";
@@ -97,11 +98,12 @@ function takeEvents(events, isNewScene) {
   if (isNewScene || events.length) explorer.map.update({ plane: scene.plane, points, centres: scene.clusters });
 }
 
-function render({ status, history, scene: newScene, events }) {
+function render({ status, history, scene: newScene, events, groups }) {
   // After a restart, the numbers of events and planes begin again.
   if (status.started !== heard?.started) points = [];
-  if (newScene) newScene.plane.number = `${status.started} ${newScene.plane.number}`;
+  if (newScene) newScene.plane.number = `${status.started} ${groups?.shown} ${newScene.plane.number}`;
   heard = status;
+  showGroups(groups);
   document.body.classList.remove("stale");
   showHealth(healthOf(status, history));
   showIdentity(status.name, status.topics, status.trainer, status.model);
@@ -117,7 +119,7 @@ function render({ status, history, scene: newScene, events }) {
 
 /** The news, or else the cause of the silence. */
 async function fetchNews() {
-  const known = new URLSearchParams({ scene: scene?.key ?? "", after: points.at(-1)?.key ?? 0 });
+  const known = new URLSearchParams({ scene: scene?.key ?? "", after: points.at(-1)?.key ?? 0, ...chosenGroup() });
   const overdue = setTimeout(showSilence, OVERDUE_MS, "unreachable");
   try {
     // Not a relative address, which `fetch` refuses if the page's own holds a password.

@@ -1,0 +1,1 @@
+"""A refit policy for each value of `input.group`, in one history."""

@@ -1,0 +1,198 @@
+"""The refit policy of a stream with groups: a `RefitPolicy` for each, and one for the model that they share."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.model.members import Groups, Member
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.config import Config
+from stream_cluster.features.code_index import UNKNOWN, group_codes, split_by_group
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.limits import MAX_GROUPS_BYTES
+from stream_cluster.training.constants import FEWEST_MEMBERS, JUDGED_ROWS
+from stream_cluster.training.groups.batch import BatchJob, BatchOutcome, GroupJob
+from stream_cluster.training.groups.roster import Group, Roster
+from stream_cluster.training.policy import RefitPolicy
+from stream_cluster.training.refit.jobs import Reason, RefitOutcome
+
+_MOST_REFITS = 256  # In one version, which then takes a second or two.
+_GROUPS_PER_S = 2000  # Rows are dealt out in rounds, which are the rarer the more groups there are.
+_QUIET_PER_S = 10  # How many groups that have had only a few rows are looked at in a second.
+
+
+class GroupPolicy:
+    """It is driven as a `RefitPolicy` is. Rows end in their group's code."""
+
+    def __init__(self, config: Config, features: FeatureSpec) -> None:
+        assert features.group
+        self._config, self._field = config, features.group
+        self._shared, self._roster = RefitPolicy(config, features.ungrouped), Roster(config, features)
+        self._current: Model | None = None
+        self._shared_version = 0  # The shared policy counts only the versions in which its model changed.
+        self._own: BatchOutcome | None = None  # What was last published from here.
+        self._undealt: list[tuple[Floats, Floats, Floats, NDArray[Any]]] = []
+        self._undealt_rows, self._is_history, self._dealt_at = 0, False, -math.inf
+        self._queue: dict[Group, None] = {}  # To be asked, in this order.
+        self._due: dict[Group, Reason] = {}
+        self._requested: set[Group] = set()
+        self._shared_due: Reason | None = None
+        self._dropped: list[int] = []
+        self._noted: list[Member] = []
+
+    @property
+    def rows(self) -> int:
+        return self._shared.rows
+
+    @property
+    def rows_needed(self) -> int:
+        return self._shared.rows_needed
+
+    @property
+    def step(self) -> int:
+        return max(min(self._round_rows, JUDGED_ROWS), self.rows_needed)
+
+    @property
+    def events_until_schedule(self) -> float:
+        return self._shared.events_until_schedule
+
+    @property
+    def _round_rows(self) -> int:
+        return FEWEST_MEMBERS * len(self._roster.groups)
+
+    def observe(
+        self, rows: Floats, times: Floats, weights: Floats, event_ids: NDArray[Any], *, history: bool = False
+    ) -> None:
+        self._shared.observe(rows[:, :-1], times, weights, event_ids, history=history)
+        # While history is read, or under a pin, nobody asks what is due.
+        if self._undealt and (history != self._is_history or self._undealt_rows > 2 * self._round_rows):
+            for _ in self._deal(times.item(0)):
+                pass
+        self._undealt.append((rows.copy(), times, weights, event_ids))
+        self._undealt_rows, self._is_history = self._undealt_rows + len(rows), history
+
+    def adopt(self, model: Model, now: float) -> None:
+        steps = model.version - (self._current.version if self._current else 0)
+        own, self._own, self._current = self._own, None, model
+        self._roster.adopt(model)
+        if own and own.model and own.model.version == model.version and not (own.shared and own.shared.model):
+            return
+        self._shared_version += steps
+        self._shared.adopt(replace(model.shared, version=self._shared_version), now)
+
+    def reconfigure(self, config: Config) -> None:
+        self._config = config
+        self._shared.reconfigure(config)
+        self._roster.reconfigure(config)
+        self._queue |= dict.fromkeys(self._roster.groups.values())
+
+    def work(self, now: float, *, is_backlog: bool = False) -> Iterator[None]:
+        """Do most of what `due` does, a group at a time, so that the caller can do other things in between."""
+        groups = len(self._roster.groups)
+        if self._undealt_rows >= max(self._round_rows, 1) or now - self._dealt_at > groups / _GROUPS_PER_S:
+            yield from self._deal(now)
+        while self._queue and len(self._due) < _MOST_REFITS and not (self._current and self._current.pinned):
+            del self._queue[group := next(iter(self._queue))]
+            if self._roster.groups.get(group.code) is group:
+                group.news, group.asked_at = 0, now
+                reason = self._roster.policy_of(group, now).due(now, is_backlog=is_backlog)
+                if group in self._requested and group.adopted:
+                    reason = "request"
+                if reason:
+                    self._due[group] = reason
+            self._requested.discard(group)
+            yield
+
+    def due(self, now: float, *, is_backlog: bool = False) -> Reason | None:
+        for _ in self.work(now, is_backlog=is_backlog):
+            pass
+        self._shared_due = self._shared.due(now, is_backlog=is_backlog)
+        if self._current is None or self._current.pinned:
+            return self._shared_due
+        if reasons := {self._shared_due, *self._due.values()} - {None}:
+            return next((each for each in ("config", "drift", "schedule", "score") if each in reasons), "growth")
+        assert self._current.groups
+        is_newly_full = self._roster.is_full and not self._current.groups.is_full
+        return "schedule" if self._dropped or self._noted or is_newly_full else None
+
+    def job(self, reason: Reason, now: float) -> BatchJob:
+        current, roster = self._current, self._roster
+        if reason == "request":
+            self._shared_due = reason
+            self._requested = set() if current and current.pinned else set(roster.groups.values())
+            self._queue |= dict.fromkeys(group for group in roster.groups.values() if group in self._requested)
+            for _ in self.work(now):
+                pass
+        jobs = []
+        for group, why in self._due.items():
+            group.events, group.refitted_at = 0, now
+            jobs.append(GroupJob(group.code, group.value, group.seen, roster.policy_of(group, now).job(why, now)))
+        groups = current.groups if current and current.groups else Groups(self._field, {})
+        noted = {each.code: each for each in self._noted if groups.members.get(each.code, each).data is each.data}
+        dropped = tuple(code for code in self._dropped if code not in roster.groups)
+        is_full = roster.is_full or (groups.is_full and not dropped)
+        return BatchJob(
+            reason,
+            current and current.shared,
+            self._shared.job(self._shared_due, now) if self._shared_due else None,
+            tuple(jobs),
+            Groups(self._field, noted, is_full, dropped if current else None),
+            groups.is_full,
+            MAX_GROUPS_BYTES // 2 - groups.size,  # A model grows as it comes to remember clusters.
+            now,
+        )
+
+    def finished(self, outcome: RefitOutcome, now: float) -> None:
+        """A model counts as published if `outcome` still has it."""
+        batch = outcome if isinstance(outcome, BatchOutcome) else None
+        members = outcome.model.groups.members if outcome.model and outcome.model.groups else {}
+        if self._shared_due:
+            own = (batch and batch.shared) or outcome
+            self._shared.finished(own if outcome.model else replace(own, model=None), now)
+        for group in self._due:
+            own = batch.groups[group.code] if batch else outcome
+            if outcome.model and group.code in members and members[group.code].data != group.adopted:
+                own = replace(own, model=outcome.model)  # The policy only asks whether there is one.
+            group.policy.finished(own, now)
+        self._own, self._due, self._shared_due, self._dropped, self._noted = batch, {}, None, [], []
+
+    def _deal(self, now: float) -> Iterator[None]:
+        """Hand each group its rows, and queue those that are worth asking."""
+        roster, undealt = self._roster, self._undealt
+        self._undealt, self._undealt_rows, self._dealt_at = [], 0, now
+        if undealt:
+            rows, times, weights, event_ids = map(np.concatenate, zip(*undealt, strict=True))
+            roster.events += float(weights.sum())
+            order, parts = split_by_group(group_codes(rows))
+            rows, times, weights, event_ids = rows[order, :-1], times[order], weights[order], event_ids[order]
+            for code, at in sorted(parts, key=lambda part: order[part[1].start]):
+                if code != UNKNOWN:
+                    roster.observe(code, rows[at], times[at], weights[at], event_ids[at], history=self._is_history)
+                    yield
+        self._dropped, self._noted = roster.tidy(now)
+        self._queue |= dict.fromkeys(self._worth_asking(now))
+
+    def _worth_asking(self, now: float) -> Iterator[Group]:
+        """A group that could have its first model, has had many rows, is busy and due, or has waited for its turn."""
+        needed, every, groups = self.rows_needed, self._config.refit.every, self._roster.groups.values()
+        period = math.inf if every == "never" else every.seconds or math.inf
+        turn = len(groups) / _QUIET_PER_S
+        for group in groups:
+            if group.adopted is None:
+                if group.news and len(group.window) >= needed:
+                    yield group
+            elif (
+                group.news >= min(turn, needed) > 0
+                or (group.events >= needed and now - group.refitted_at >= period)
+                or (group.events and now - group.asked_at >= turn)
+            ):
+                yield group
+
+
+def policy_for(config: Config, features: FeatureSpec) -> RefitPolicy | GroupPolicy:
+    return GroupPolicy(config, features) if features.group else RefitPolicy(config, features)
