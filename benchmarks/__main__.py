@@ -14,6 +14,7 @@ BENCHMARKS = {
     "formats": None,
     "predict_speed": None,
     "commands": None,
+    "memory": None,
     "fit_speed": "benchmark",
     "quality": "benchmark",
     "algorithms": "benchmark",
