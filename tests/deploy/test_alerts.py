@@ -45,14 +45,17 @@ def scrape(worker):
     }
 
 
-def assert_firing(deployment, alerts, *steps, minutes=60):
-    """Exactly these alerts fire in the end. Each step is a worker's two scrapes."""
-    series = []
+def assert_firing(deployment, alerts, *steps, minutes=60, courses=None):
+    """Exactly these alerts fire in the end. Each step is a worker's two scrapes.
+
+    `courses` gives promtool's values for those of its series that only the end of a process changes.
+    """
+    series, courses = [], courses or {}
     for instance, (before, after) in enumerate(steps):
         for (name, labels), value in (after | {("up", ""): 1}).items():
             growth = value - before.get((name, labels), 0) if name.endswith("_total") else 0
             selector = f'{name}{{job="stream-cluster", instance="{instance}"{labels}}}'
-            series.append({"series": selector, "values": f"{value:f}+{growth:f}x{minutes}"})
+            series.append({"series": selector, "values": courses.get(name, f"{value:f}+{growth:f}x{minutes}")})
     check = {
         "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
         "eval_time": f"{minutes}m",
@@ -102,6 +105,14 @@ async def test_a_worker_without_its_input_and_then_without_a_model(deployment):
         assert_firing(deployment, [], await steady(worker, lambda: worker.telemetry.ready))
         deployment.send(events(blobs(12)[0]))
         assert_firing(deployment, ["NoModel"], await steady(worker, lambda: worker.telemetry.lag == {0: 12}))
+
+
+async def test_a_worker_that_is_gone_or_keeps_starting(stream):
+    async with stream.embed() as worker:
+        well = await sending(stream, worker, events(CENTRES))
+    assert_firing(stream, ["Down"], well, courses={"up": "1x55 0x4"})
+    assert_firing(stream, [], well, courses={"process_start_time_seconds": "0x55 3300x4"})
+    assert_firing(stream, ["Restarting"], well, courses={"process_start_time_seconds": "0x55 3300+60x4"})
 
 
 async def test_a_worker_behind_an_open_transaction(stream, caplog):
