@@ -237,7 +237,7 @@ class Telemetry:
         self.config_errors += 1
 
     def model_seen(self, model: Model, *, replayed: bool) -> None:
-        """Take the new head of the models topic. One that is `replayed` at the start is history, and not counted."""
+        """Take the new current model. One that is `replayed` at the start is history, and not counted."""
         previous = self.model
         if previous is not None and previous.version == model.version:
             return

@@ -30,7 +30,7 @@ def pipeline(deployment, rows=None, *overrides):
     return worker
 
 
-def head(deployment):
+def current(deployment):
     models = deployment.models()
     return models[max(models)]
 
@@ -47,8 +47,9 @@ def label_more(deployment, rows):
 
 
 def test_saving_the_config_retrains_a_broken_one_stops_nothing_and_a_restart_keeps_all(deployment):
+    deployment.configure(refit__every="never", refit__on_drift=False)  # So that the versions don't depend on time.
     worker = pipeline(deployment, blobs(400, FOUR)[0])
-    first = head(deployment)
+    first = current(deployment)
     deployment.config_path.write_text("[model\nk = 4")
     deployment.until(lambda: worker.logged("the config file is invalid"))
     assert {label["model"] for label in label_more(deployment, blobs(8, FOUR)[0])} == {1}
@@ -82,9 +83,9 @@ def test_a_configmaps_symlink_swap_retrains(deployment):
 
 def test_a_new_cluster_gets_a_new_id_and_the_others_keep_theirs(deployment):
     pipeline(deployment, blobs(3000)[0])
-    before, moved = nearest(head(deployment), CENTRES).tolist(), np.array([*CENTRES[:2], [60, 60]])
+    before, moved = nearest(current(deployment), CENTRES).tolist(), np.array([*CENTRES[:2], [60, 60]])
     deployment.send(events(blobs(1500, moved)[0]))
-    deployment.until(lambda: nearest(head(deployment), moved).tolist() == [*before[:2], 3])
+    deployment.until(lambda: nearest(current(deployment), moved).tolist() == [*before[:2], 3])
     labels = label_more(deployment, moved)
     assert [(label["cluster"], label["outlier"]) for label in labels] == [(id_, False) for id_ in [*before[:2], 3]]
 
@@ -160,15 +161,15 @@ def test_list_follows_new_models(deployment):
 
 def test_corrupt_and_foreign_records_in_the_models_topic_harm_nothing(deployment):
     worker, producer = pipeline(deployment), deployment.kafka.producer()
-    own = head(deployment).to_bytes()
-    stranger = operator_actions.founded(replace(fit(blobs(90)[0], k=2), version=50), "elsewhere").to_bytes()
+    own = current(deployment).to_bytes()
+    foreign = operator_actions.founded(replace(fit(blobs(90)[0], k=2), version=50), "elsewhere").to_bytes()
     for value in (
         None,
         b"",
         b"\xc1",
         own[:-9],
         own,
-        stranger,
+        foreign,
         msgpack.packb({"format": 1, "version": 99}),
         os.urandom(999),
     ):
@@ -181,6 +182,7 @@ def test_corrupt_and_foreign_records_in_the_models_topic_harm_nothing(deployment
 
 
 def test_a_lost_models_topic_stops_the_worker_until_the_user_decides(deployment):
+    deployment.configure(refit__every="never", refit__on_drift=False)
     worker, backup = pipeline(deployment), deployment.folder / "backup.model"
     deployment.run("models", "export", "-o", backup)
     deployment.configure(model__k=4)
@@ -193,7 +195,7 @@ def test_a_lost_models_topic_stops_the_worker_until_the_user_decides(deployment)
         assert each.exit_code() == 1 and "was lost" in each.log and "--fresh" in each.log
 
     assert deployment.ask("models", "import", backup)["version"] == 3
-    assert (sorted(head(deployment).ids), head(deployment).identity.next_id) == ([0, 1, 2], 4)
+    assert (sorted(current(deployment).ids), current(deployment).identity.next_id) == ([0, 1, 2], 4)
     deployment.kafka.delete(deployment.models_topic)
     deployment.until(lambda: deployment.models_topic not in deployment.kafka.topics())
     deployment.run("models", "refit", "--fresh")

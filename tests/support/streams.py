@@ -54,9 +54,9 @@ def replay_phases(phases, rate: float, *settings: str) -> list[Phase]:
     for rows, _ in phases:
         models, before = [], replay.refits
         for part in np.array_split(rows, max(1, len(rows) // max(int(rate / 4), 20))):
-            head = replay.model
+            current = replay.model
             labelled += replay.feed(part)
-            if replay.model is not head:
+            if replay.model is not current:
                 models.append(replay.model)
         published.append(models)
         refits.append(replay.refits - before)

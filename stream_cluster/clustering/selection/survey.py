@@ -172,15 +172,15 @@ def _best(trials: list[Trial], jumps: set[int], options: ModelConfig, current_k:
     silhouettes, bends = np.array([trial.silhouette for trial in trials]), sharpness(trials)
     allowed = _allowed(trials, options)
     # To part a few far rows from all the rest gives a high silhouette, and tells nothing.
-    merit = np.where([trial.is_lopsided and trial.separation < CLEARLY_APART for trial in trials], 0, silhouettes)
-    merit -= THRIFT * np.log2(ks) + OPTIMISM * ks / len(trials[0].problem.points)
-    rating = merit + ELBOW_WEIGHT * np.maximum(bends, 0)
+    quality = np.where([trial.is_lopsided and trial.separation < CLEARLY_APART for trial in trials], 0, silhouettes)
+    quality -= THRIFT * np.log2(ks) + OPTIMISM * ks / len(trials[0].problem.points)
+    rating = quality + ELBOW_WEIGHT * np.maximum(bends, 0)
     # Many clusters that touch, such as topics, have slight bends at their coarse groups, and more rows reveal more of
     # them. There the silhouette alone decides, and the current k stays only if it is not too low.
-    peak, bent = (allowed[values[allowed].argmax()] for values in (merit, rating))
+    peak, bent = (allowed[values[allowed].argmax()] for values in (quality, rating))
     is_firm = bends[bent] >= SHARP_BEND and (ks[bent] > FEW_CLUSTERS or silhouettes[bent] >= NO_STRUCTURE)
     are_many = ks[peak] > FEW_CLUSTERS and not is_firm
-    rating = np.where(ks > FEW_CLUSTERS, merit, -1) if are_many else rating + HYSTERESIS * (ks == current_k)
+    rating = np.where(ks > FEW_CLUSTERS, quality, -1) if are_many else rating + HYSTERESIS * (ks == current_k)
     best = allowed[rating[allowed].argmax()]
     k = int(ks[best])  # Below k_min only where there are too few distinct rows.
     capped = _Choice(options.k_max, "weak", "More clusters than model.k_max allows would fit better.")
@@ -192,7 +192,7 @@ def _best(trials: list[Trial], jumps: set[int], options: ModelConfig, current_k:
             return apart if trial.k <= options.k_max else capped
     if options.k_min == 1 and trials[best].separation < STILL_APART and bends[best] < SHARP_BEND:
         return _Choice(1, "fair", "No k gives clusters that are apart, or a bend in the SSE.")
-    if merit[ks > options.k_max].max(initial=-1) > merit[best] + HYSTERESIS * (1 + (k == current_k)):
+    if quality[ks > options.k_max].max(initial=-1) > quality[best] + HYSTERESIS * (1 + (k == current_k)):
         return capped
     if bends[best] >= SHARP_BEND:
         return _Choice(k, "fair", f"The SSE bends sharply at {k}, with a silhouette of {silhouettes[best]:.2f}.")
