@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from superkmeans import SuperKMeans
 from threadpoolctl import threadpool_limits
 
 from stream_cluster.runtime.cpus import available_cpus
@@ -49,6 +50,11 @@ def gaussians(rows: int, dimensions: int, k: int) -> np.ndarray:
     points = rng.normal(size=(rows, dimensions))
     points += rng.normal(0, 3, (k, dimensions))[rng.integers(k, size=rows)]
     return points
+
+
+def super_kmeans(k: int, dimensions: int, seed: int = 0) -> SuperKMeans:
+    """With all rows and 25 iterations, as faiss has, on as many threads as this package."""
+    return SuperKMeans(k, dimensions, iters=25, sampling_fraction=1.0, n_threads=available_cpus(), seed=seed)
 
 
 def median_seconds(job: Callable[[int], object], *, budget: float = 0.2, fewest_laps: int = 3) -> float:

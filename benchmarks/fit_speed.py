@@ -1,6 +1,7 @@
-"""The time that `fit` takes beside scikit-learn's MiniBatchKMeans and faiss, each with its defaults and no scaling.
+"""The time that `fit` takes beside scikit-learn's MiniBatchKMeans, faiss and SuperKMeans, without scaling.
 
-Each is also made to label the rows that it was given, which `fit` and scikit-learn do unasked.
+The first two have their defaults. Each is also made to label the rows that it was given, which `fit` and
+scikit-learn do unasked. If the data folder has an `embeddings.npy`, that is fitted too.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,15 @@ import faiss
 import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 
-from benchmarks.clustering_tools import arguments, data_sets, gaussians, median_seconds, print_header, print_row
+from benchmarks.clustering_tools import (
+    arguments,
+    data_sets,
+    gaussians,
+    median_seconds,
+    print_header,
+    print_row,
+    super_kmeans,
+)
 from stream_cluster import fit
 
 
@@ -19,6 +28,9 @@ def cases(folder: Path) -> Iterator[tuple[str, np.ndarray, int]]:
         yield name, rows, k
     for count, dimensions, k in ((1_000_000, 20, 8), (25_600, 384, 256)):
         yield "Gaussians", gaussians(count, dimensions, k), k
+    if (embeddings := folder / "embeddings.npy").exists():
+        for k in (20, 256, 1000):
+            yield "embeddings", np.load(embeddings).astype(np.float64), k
 
 
 def compare(name: str, rows: np.ndarray, k: int) -> None:
@@ -29,15 +41,20 @@ def compare(name: str, rows: np.ndarray, k: int) -> None:
         peer.train(narrow)
         peer.assign(narrow)
 
+    def fit_with_super_kmeans(seed: int) -> None:
+        peer = super_kmeans(k, rows.shape[1], seed)
+        peer.assign(narrow, peer.train(narrow))
+
     ours = median_seconds(lambda seed: fit(rows, k=k, seed=seed, scale="none"))
-    peers = median_seconds(lambda seed: MiniBatchKMeans(k, random_state=seed).fit(rows)), median_seconds(fit_with_faiss)
+    jobs = (lambda seed: MiniBatchKMeans(k, random_state=seed).fit(rows), fit_with_faiss, fit_with_super_kmeans)
+    peers = [median_seconds(job) for job in jobs]
     size = f"{len(rows):,} x {rows.shape[1]}"
     print_row(name, size, str(k), f"{ours * 1e3:.1f}", *(f"{peer * 1e3:.1f} ({peer / ours:.1f}x)" for peer in peers))
 
 
 def main() -> None:
     folder = arguments(__doc__, takes_data=True).data
-    print_header("data", "size", "k", "stream-cluster, ms", "MiniBatchKMeans", "faiss")
+    print_header("data", "size", "k", "stream-cluster, ms", "MiniBatchKMeans", "faiss", "SuperKMeans")
     for case in cases(folder):
         compare(*case)
 

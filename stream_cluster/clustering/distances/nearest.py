@@ -121,6 +121,27 @@ def workspace(targets: Targets) -> Singles:
     return room[skip : skip + rows * TILE].reshape(rows, TILE)
 
 
+@kernel(inline="always")
+def _parts(room: Singles, dimensions: int) -> tuple[Singles, Singles, Singles]:
+    """A workspace's ranking, tile and scores. Its first row counts tiles to rest, and its second holds winners."""
+    return room[2:5], room[5:], room[5 + dimensions + CHUNK :]
+
+
+@kernel(inline="always")
+def score_error(dimensions: int) -> float:
+    """A score's error is within (d + 3) roundings of 2|x||c| + |c|^2. This is that share, for two scores."""
+    return 2 * (dimensions + 4) * _ROUNDING
+
+
+@kernel
+def scored_tile(points: Floats, first: int, targets: Targets, room: Singles) -> tuple[Singles, Singles]:
+    """The scores and the ranking, as `score_tile` gives them, of the TILE points from `first` on."""
+    ranking, tile, scores = _parts(room, points.shape[1])
+    fill_tile(tile, points, first, targets.origin, targets.zoom)
+    score_tile(tile, targets.panels, targets.manhattan, scores, ranking, room[1].view(np.int32))
+    return scores, ranking
+
+
 @kernel
 def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gaps: Floats) -> None:
     """Write each point's nearest centre to `index` and its `gap` to `gaps`. A point with a NaN gets a gap of NaN.
@@ -129,13 +150,12 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
     """
     centres, panels, codes, origin, zoom, manhattan = targets
     dimensions = centres.shape[1]
-    resting, winners, ranking = room[0], room[1].view(np.int32), room[2:5]
-    tile, scores = room[5:], room[5 + dimensions + CHUNK :]
+    resting, winners = room[0], room[1].view(np.int32)
+    ranking, tile, scores = _parts(room, dimensions)
     # For a few rows: each one's scores lie side by side, where a tile has each centre's.
     narrow, flat_scores, padded = tile.reshape(-1), scores.reshape(-1), len(scores)
-    # A score's error is within (d + 3) roundings of 2|x||c| + |c|^2. A contender lies about as near to x as the
-    # winner does, so |c| <= |x| + distance, and the error of two scores is within the margin below.
-    error = 2 * (dimensions + 4) * _ROUNDING
+    # A contender lies about as near to x as the winner does, so |c| <= |x| + distance, which gives the margin below.
+    error = score_error(dimensions)
 
     for first in range(0, len(points), TILE):
         count = min(TILE, len(points) - first)
@@ -160,8 +180,7 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
                 # With no winner named, the row is treated as a close call.
                 ranking[BEST, lane], ranking[RUNNER_UP, lane], ranking[SIZE, lane] = best, best, size
         else:
-            fill_tile(tile, points, first, origin, zoom)
-            score_tile(tile, panels, manhattan, scores, ranking, winners)
+            scored_tile(points, first, targets, room)
         for lane in range(count):
             row = first + lane
             best, size = ranking[BEST, lane], ranking[SIZE, lane]

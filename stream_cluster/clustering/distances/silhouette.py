@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers, Metric
+from stream_cluster.clustering.distances.neighbours import neighbours
 from stream_cluster.clustering.distances.simd import gap
 from stream_cluster.kernels.jit import kernel
 
@@ -33,10 +34,18 @@ def silhouette(
     peers = max(_FEWEST_PEERS, _FEWEST_PEERS * rows // int(scored.sum()))
     edges = np.zeros(k + 1, np.int64)
     np.minimum(sizes, np.maximum(scored, 4 * peers)).cumsum(out=edges[1:])
-    pool, scores = np.empty(edges[-1], np.int64), np.zeros(k)
+    pool = np.empty(edges[-1], np.int64)
     _fill_pool(cluster, sizes, edges, np.zeros(k, np.int64), edges[:-1].copy(), pool)
-    sample = points.take(pool, axis=0), weights[pool]
-    _score(*sample, edges, scored, peers, centres, metric == "manhattan", metric == "euclidean", scores)
+
+    scored[sizes == 1] = 0
+    owners = np.repeat(np.arange(k), scored)
+    turns = np.arange(len(owners)) - (scored.cumsum() - scored)[owners]
+    places = edges[owners] + turns * np.diff(edges)[owners] // scored[owners]
+    manhattan, occupied, scores = metric == "manhattan", np.flatnonzero(sizes), np.zeros(len(places))
+    rivals = occupied[neighbours(points, pool[places], centres[occupied], 1 + _RIVALS, manhattan=manhattan)]
+    _score(points, weights, pool, edges, places, owners, rivals, peers, manhattan, metric == "euclidean", scores)
+    totals, masses = (np.bincount(owners, each * weights[pool[places]], k) for each in (scores, 1))
+    scores = totals / np.where(masses > 0, masses, 1)
     return min(max(float((scores * shares).sum()), -1.0), 1.0)
 
 
@@ -59,49 +68,40 @@ def _fill_pool(
 def _score(
     points: Floats,
     weights: Floats,
+    pool: Integers,
     edges: Integers,
-    scored: Integers,
+    places: Integers,
+    owners: Integers,
+    rivals: Integers,
     peers: int,
-    centres: Floats,
     manhattan: bool,
     take_root: bool,
     scores: Floats,
 ) -> None:
-    """Write each cluster's mean silhouette over `scored[c]` of its points, which lie from `edges[c]` to the next."""
-    to_centre = np.empty(len(centres))
-    for own in range(len(centres)):
-        size = edges[own + 1] - edges[own]
-        total = mass = 0.0
-        for turn in range(scored[own] if size > 1 else 0):
-            point = edges[own] + turn * size // scored[own]
-            for other in range(len(centres)):
-                is_rival = other != own and edges[other + 1] > edges[other]
-                to_centre[other] = gap(points, point, centres, other, manhattan) if is_rival else math.inf
-            within, between, other = 0.0, math.inf, own
-            for _ in range(1 + _RIVALS):
-                start, count = edges[other], edges[other + 1] - edges[other]
-                # Each point meets other peers, spread over the cluster, so that the errors of sampling cancel.
-                stride = max(count // peers, 1)
-                position = (point * 7919) % count
-                length = peer_mass = 0.0
-                for _ in range(min(peers, count)):
-                    peer = np.uint64(start + position)
-                    weight = 0.0 if start + position == point else weights[peer]
-                    measured = gap(points, point, points, peer, manhattan)
-                    length += weight * (math.sqrt(measured) if take_root else measured)
-                    peer_mass += weight
-                    position += stride if position + stride < count else stride - count
-                if other == own:
-                    within = length / peer_mass
-                else:
-                    between = min(between, length / peer_mass)
-                to_centre[other] = math.inf
-                for rival in range(len(centres)):
-                    if to_centre[rival] < to_centre[other]:
-                        other = rival
-                if to_centre[other] == math.inf:
-                    break
-            if max(within, between) > 0:
-                total += weights[point] * (between - within) / max(within, between)
-            mass += weights[point]
-        scores[own] = total / mass if mass > 0 else 0.0
+    """Write the silhouettes of the points at those `places` in the pool. A point's `rivals` may include its owner."""
+    for turn in range(len(places)):
+        place, own = places[turn], owners[turn]
+        within, between, compared = 0.0, math.inf, 0
+        for rank in range(-1, rivals.shape[1]):
+            other = own if rank < 0 else rivals[turn, rank]
+            if (rank >= 0 and other == own) or compared > _RIVALS:
+                continue
+            compared += 1
+            start, count = edges[other], edges[other + 1] - edges[other]
+            # Each point meets other peers, spread over the cluster, so that the errors of sampling cancel.
+            stride = max(count // peers, 1)
+            position = (place * 7919) % count
+            length = peer_mass = 0.0
+            for _ in range(min(peers, count)):
+                peer = np.uint64(pool[np.uint64(start + position)])
+                weight = 0.0 if start + position == place else weights[peer]
+                measured = gap(points, pool[place], points, peer, manhattan)
+                length += weight * (math.sqrt(measured) if take_root else measured)
+                peer_mass += weight
+                position += stride if position + stride < count else stride - count
+            if other == own:
+                within = length / peer_mass
+            else:
+                between = min(between, length / peer_mass)
+        if max(within, between) > 0:
+            scores[turn] = (between - within) / max(within, between)

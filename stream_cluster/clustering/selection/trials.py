@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_cluster.clustering.algorithms.kmeans.coreset import summarise
 from stream_cluster.clustering.algorithms.kmeans.lloyd import Refined, refine
-from stream_cluster.clustering.algorithms.kmeans.swap_search import merged
+from stream_cluster.clustering.algorithms.kmeans.ward import merged
 from stream_cluster.clustering.algorithms.problem import Problem
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.nearest import squared_error, to_distances
@@ -54,11 +54,11 @@ class Trial:
         return bool(self.refined.mass.max() >= LOPSIDED * self.refined.mass.sum())
 
     def lowered(self, k: int) -> "Trial":
-        return _settled(self.problem, merged(self.refined, k)[0])
+        return _settled(self.problem, merged(self.refined.centres, self.refined.mass, k)[0])
 
     def jumps(self) -> Floats:
         """For each k from 0 to this one: by what factor the merge below it costs more than the merge above it."""
-        prices = merged(self.refined, 1)[1][::-1]
+        prices = merged(self.refined.centres, self.refined.mass, 1)[2][::-1]
         prices = prices + max(1e-12 * prices.sum(), 1e-300)
         return np.concatenate([[0, 0], prices[:-1] / prices[1:], [0]])[: self.k + 1]
 

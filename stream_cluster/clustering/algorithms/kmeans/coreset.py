@@ -9,6 +9,8 @@ from stream_cluster.kernels.jit import kernel
 
 _ROUND_SHARES = (0.1, 0.2, 0.3, 0.4)  # Of the seeds, drawn in each round.
 _MOST_ROUNDS = 12
+# A sample is a copy. One of more numbers than this is taken only if it is less than a third of the points.
+_CHEAP_COPY, _LEAST_REDUCTION = 4_000_000, 3
 
 
 def summarise(points: Floats, weights: Floats, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -37,12 +39,12 @@ def summarise(points: Floats, weights: Floats, size: int, rng: np.random.Generat
 
 
 def mini_batch(points: Floats, weights: Floats, size: int, k: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """At most `size` of the points, weighted so that any centres cost about as much on them as on all.
+    """About `size` of the points, weighted so that any centres cost about as much on them as on all.
 
     Half of the chance of being drawn goes by the cost under some rough centres, so an outlying group that is too small
     to be hit by luck is still seen.
     """
-    if len(points) <= size:
+    if len(points) <= size * (1 if size * points.shape[1] <= _CHEAP_COPY else _LEAST_REDUCTION):
         return points, weights
     rough = summarise(*_sample(points, weights, weights, 16 * k, rng), 2 * k, rng)[0]
     odds = nearest_gaps(points, rough)[1]

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_cluster.clustering.algorithms.kmeans.lloyd import Refined, refine
+from stream_cluster.clustering.algorithms.kmeans.ward import merged
 from stream_cluster.clustering.arrays import Floats, Integers, Metric
-from stream_cluster.clustering.distances.simd import squared_gap
 from stream_cluster.kernels.jit import kernel
 
 _WORTHWHILE = 2e-4  # A swap that lowers the cost by a smaller share counts as a failure.
@@ -69,15 +69,8 @@ class Search:
         return np.concatenate([refined.centres, old + step * (self.points[toward] - old)])
 
     def _merged(self, centres: Floats, k: int) -> Floats:
-        return merged(self.refine(centres, _STEPS_AFTER_SPLIT), k)[0]
-
-
-def merged(refined: Refined, k: int) -> tuple[Floats, Floats]:
-    """The centres once the cheapest pairs are merged until `k` are left, and what each merge added to the SSE."""
-    centres, mass = refined.centres.copy(), refined.mass + 1e-300
-    prices = np.empty(max(len(centres) - k, 0))
-    _merge_cheapest(centres, mass, prices)
-    return centres[mass > 0], prices
+        refined = self.refine(centres, _STEPS_AFTER_SPLIT)
+        return merged(refined.centres, refined.mass, k)[0]
 
 
 @kernel
@@ -91,39 +84,3 @@ def _draw_members(index: Integers, odds: Floats, luck: Floats, members: Integers
         passed[cluster] += odds[point]
         if luck[point] * passed[cluster] < odds[point]:
             members[cluster] = point
-
-
-@kernel
-def _merge_cheapest(centres: Floats, mass: Floats, paid: Floats) -> None:
-    """Merge the pair that adds least to the SSE, in place, for each entry of `paid`. The absorbed get a mass of 0."""
-    count, merges = len(centres), len(paid)
-    partner, price = np.empty(count, np.int64), np.empty(count)
-    for centre in range(count):
-        partner[centre], price[centre] = -1, 0.0
-    while merges > 0:
-        cheapest = -1
-        for centre in range(count):
-            if mass[centre] > 0 and (cheapest < 0 or price[centre] < price[cheapest]):
-                cheapest = centre
-        other = partner[cheapest]
-        if other < 0:
-            # No merge makes another cheaper, so a stale price is a lower bound, and is renewed only when it leads.
-            for centre in range(count):
-                if centre != cheapest and mass[centre] > 0:
-                    pull = mass[centre] * (mass[cheapest] / (mass[centre] + mass[cheapest]))
-                    offer = pull * squared_gap(centres, cheapest, centres, centre)
-                    if partner[cheapest] < 0 or offer < price[cheapest]:
-                        partner[cheapest], price[cheapest] = centre, offer
-            continue
-        paid[len(paid) - merges] = price[cheapest]
-        kept, absorbed = min(cheapest, other), max(cheapest, other)
-        share = mass[absorbed] / (mass[kept] + mass[absorbed])
-        for feature in range(centres.shape[1]):
-            centres[kept, feature] += share * (centres[absorbed, feature] - centres[kept, feature])
-        mass[kept] += mass[absorbed]
-        mass[absorbed] = 0.0
-        for centre in range(count):
-            if partner[centre] == kept or partner[centre] == absorbed:
-                partner[centre] = -1
-        partner[kept] = -1
-        merges -= 1
