@@ -36,8 +36,8 @@ def backlog_of(values: list[bytes], most: int = MOST_EVENTS) -> Backlog:
 def shape_row(case: Case) -> Row:
     settings = {f"input.{key}": value for key, value in case.source.items() if key != "schema_registry"}
     settings["input.schema_registry.url"] = case.source.get("schema_registry", {}).get("url")
-    is_faulty, is_quick = "half" in case.name, case.source.get("format", "msgpack") in ("msgpack", "json")
-    backlog = backlog_of(case.values, MOST_EVENTS if is_quick and not is_faulty else MOST_EVENTS // 4)
+    is_faulty = "half" in case.name
+    backlog = backlog_of(case.values, MOST_EVENTS // 4 if is_faulty else MOST_EVENTS)
     settings |= {"output.include_event": case.include_event, "output.format": case.output_format}
     settings["input.dimensions"] = case.length
     return Row(case.name, backlog, settings, None if is_faulty else (f"--case={case.name}",))

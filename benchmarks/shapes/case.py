@@ -3,17 +3,23 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import chain
 from operator import attrgetter
 from typing import Any
 
+import fastavro
 import msgpack
 import msgspec
 import numpy as np
 
+from stream_cluster.formats.avro.labels import LABEL_SCHEMA
+
+AVRO_LABEL = fastavro.parse_schema(LABEL_SCHEMA)
 EVENTS, BUCKETS = 2000, 32
 EXTRAS = {f"extra_{at}": value for at, value in enumerate(["a short text", 1234567, 0.5, True, None] * 2)}
 NAMES = [f"feature_{column}" for column in range(16)]
+CATEGORY_GETTERS = attrgetter("country"), attrgetter("plan")
 IDS = [f"event-{index:010}" for index in range(EVENTS)]
 
 
@@ -31,8 +37,17 @@ class Case:
     @property
     def write_label(self) -> Callable[[Any], bytes]:
         """The peer's."""
+        if self.output_format == "avro":
+            return avro_label
         is_json = (self.output_format or self.source.get("format")) == "json"
         return (msgspec.json if is_json else msgspec.msgpack).Encoder().encode
+
+
+def avro_label(label: Any) -> bytes:
+    stream = BytesIO()
+    stream.write(b"\0\0\0\0\1")
+    fastavro.schemaless_writer(stream, AVRO_LABEL, msgspec.structs.asdict(label) | {"id": ("string", label.id)})
+    return stream.getvalue()
 
 
 def struct(**fields: Any) -> type:
@@ -50,9 +65,11 @@ def gatherer(get: Callable[[Any], Any]) -> Callable[[list[Any]], np.ndarray]:
 vectors, named = gatherer(attrgetter("features")), gatherer(attrgetter(*NAMES))
 
 
-def with_categories(events: list[Any], numbers: Callable[[list[Any]], np.ndarray] = vectors) -> np.ndarray:
+def with_categories(
+    events: list[Any], numbers: Callable[[list[Any]], np.ndarray] = vectors, getters: Any = CATEGORY_GETTERS
+) -> np.ndarray:
     counts = np.zeros((len(events), BUCKETS))
-    for get in (attrgetter("country"), attrgetter("plan")):
+    for get in getters:
         counts[np.arange(len(events)), [zlib.crc32(get(event).encode()) % BUCKETS for event in events]] += 1
     return np.hstack([numbers(events), counts])
 

@@ -1,52 +1,88 @@
-"""Events in Avro and Protobuf."""
+"""Events in Avro and Protobuf, each from one description of their fields."""
 
-import json
-from base64 import b64encode
-from collections.abc import Iterator
-from io import BytesIO
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+from random import Random
 from typing import Any
 
-import fastavro
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-from benchmarks.shapes.case import Case, events, gatherer, struct, vector, vectors
+from benchmarks.shapes.case import BUCKETS, NAMES, Case, by_name, draw, events, vector, with_categories
+from benchmarks.shapes.json_events import SOURCE, TEXT
+from benchmarks.shapes.schema_formats import PLANS, Avro, Fields, Protobuf
 from tests.support.registry import FakeRegistry
+
+VECTOR = {"features": ["double"]}
+OTHERS = [("string", "a short text"), ("long", 1234567), ("double", 0.5), ("boolean", True), ("string?", None)]
 
 
 def schema_cases(registry: FakeRegistry) -> Iterator[Case]:
-    yield avro_case(registry, events(vector, write=dict))
-    yield protobuf_case(registry, events(vector, write=dict))
+    for format in (Avro(registry), Protobuf(registry)):
+        yield from cases_in(format)
 
 
-def avro_case(registry: FakeRegistry, events: list[dict[str, Any]]) -> Case:
-    fields = [{"name": "id", "type": "string"}, {"name": "features", "type": {"type": "array", "items": "double"}}]
-    schema = {"type": "record", "name": "Event", "fields": fields}
-    prefix, parsed, event_type = (
-        registry.add(json.dumps(schema)),
-        fastavro.parse_schema(schema),
-        struct(id=str, features=list),
+def cases_in(format: Avro | Protobuf) -> Iterator[Case]:
+    random, doubles = Random(0), dict.fromkeys(NAMES, "double")
+    source = {"format": format.name.lower(), "schema_registry": {"url": format.registry.url}}
+    vectors, named = format.gatherer(["features"]), format.gatherer(NAMES)
+
+    def case(name: str, fields: Fields, shape: Callable, gather: Callable, width: int = 16, **settings: Any) -> Case:
+        values = events(shape, draw(width), format.writer({"id": "string"} | fields))
+        length = None if "features" in settings else width
+        return Case(f"{format.name}, {name}", values, format.parser(), gather, length, source | settings)
+
+    plain = replace(case("", VECTOR, vector, vectors), name=format.name)
+    yield plain
+    if format.name == "Avro":
+        yield replace(plain, name="Avro, Avro labels", output_format="avro")
+    yield case("1,536 numbers", {"features": ["float"]}, vector, vectors, 1536)
+    yield case("non-ASCII text", VECTOR | {"title": "string"}, lambda row: vector(row) | {"title": TEXT * 2}, vectors)
+    nested = [f"user.{name}" for name in NAMES]
+    yield case(
+        "nested and nullable fields",
+        {"user": dict.fromkeys(NAMES, "double?")},
+        lambda row: {"user": by_name(None if random.random() < 0.1 else value for value in row)},
+        format.gatherer(NAMES, under="user"),
+        features=nested,
+        missing="mean",
+    )
+    others = {f"other_{at}": OTHERS[at % len(OTHERS)] for at in range(33)}
+    yield case(
+        "5 of 50 fields",
+        doubles | {name: kind for name, (kind, _) in others.items()},
+        lambda row: by_name(row) | {name: value for name, (_, value) in others.items()},
+        format.gatherer(NAMES[:5]),
+        features=NAMES[:5],
+    )
+    yield case(
+        "decimals",
+        dict.fromkeys(NAMES, "decimal"),
+        lambda row: by_name(Decimal(f"{value:.2f}") for value in row),
+        format.gatherer(NAMES, of_decimals=True),
+        features=NAMES,
     )
 
-    def write(event: dict[str, Any]) -> bytes:
-        fastavro.schemaless_writer(stream := BytesIO(), parsed, event)
-        return prefix + stream.getvalue()
+    def dated(row: list[float]) -> dict[str, Any]:
+        categories = {"country": f"c{int(row[1])}", "plan": random.choice(PLANS)}
+        return by_name([20_000 + int(row[0]), *row[1:]]) | categories
 
-    def parse(value: bytes) -> Any:
-        return event_type(**fastavro.schemaless_reader(BytesIO(value[5:]), parsed))
+    yield case(
+        "enums, categories and dates",
+        doubles | {NAMES[0]: "date", "country": "string", "plan": "plan"},
+        dated,
+        partial(with_categories, numbers=named, getters=format.category_getters),
+        features=NAMES,
+        categorical=["country", "plan"],
+        hash_buckets=BUCKETS,
+    )
+    versions = [format.writer({"id": "string"} | dict.fromkeys("abc"[:at], "long?") | VECTOR) for at in range(4)]
+    mixed = events(vector, write=lambda event: random.choice(versions)(event))
+    yield replace(plain, name=f"{format.name}, four schema versions", values=mixed, parse=format.parser())
 
-    source = {"format": "avro", "schema_registry": {"url": registry.url}}
-    return Case("Avro", list(map(write, events)), parse, vectors, 16, source)
-
-
-def protobuf_case(registry: FakeRegistry, events: list[dict[str, Any]]) -> Case:
-    file = descriptor_pb2.FileDescriptorProto(name="event.proto", syntax="proto3")
-    message = file.message_type.add(name="Event")
-    message.field.add(name="id", number=1, type="TYPE_STRING", label="LABEL_OPTIONAL")
-    message.field.add(name="features", number=2, type="TYPE_DOUBLE", label="LABEL_REPEATED")
-    descriptor = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
-    event_type = message_factory.GetMessageClass(descriptor.message_types_by_name["Event"])
-    prefix = registry.add(b64encode(file.SerializeToString()).decode(), "PROTOBUF") + b"\0"
-    values = [prefix + event_type(**event).SerializeToString() for event in events]
-    source = {"format": "protobuf", "schema_registry": {"url": registry.url}}
-    gather = gatherer(lambda event: event.features[:])
-    return Case("Protobuf", values, lambda value: event_type.FromString(value[6:]), gather, 16, source)
+    table = {"id": "string"} | dict.fromkeys(NAMES, "double?")
+    about = {name: "string?" if isinstance(value, str) else "long?" for name, value in SOURCE.items()}
+    write = format.writer({"before": table, "after": table, "source": about, "op": "string", "ts_ms": "long?"})
+    envelope = {"source": SOURCE, "op": "u", "ts_ms": 1798761600123}
+    updates = events(by_name, write=lambda row: write({"before": row, "after": row} | envelope))
+    settings = source | {"root": "after", "features": NAMES}
+    yield Case(f"{format.name}, Debezium", updates, format.parser("after"), named, None, settings)
