@@ -1,17 +1,21 @@
 """Compiles kernels ahead of their use. `python -m stream_cluster.worker.warm_up` fills the cache for an image."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
 from stream_cluster.config.algorithms import ALGORITHMS
+from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
-from stream_cluster.kafka.records.columns import Column, pack_headers
+from stream_cluster.kafka.records.columns import Column, Records, pack_headers
 from stream_cluster.text.embedder import Embedder, embedder_of, load_embedder
+from stream_cluster.worker.event_values import event_values
 from stream_cluster.worker.labeller.headers import HeaderFilter
 from stream_cluster.worker.labeller.pipeline import stream_features
 
@@ -29,6 +33,8 @@ def warm_up_transport() -> None:
 
 
 def warm_up_codec(config: Config) -> None:
+    nothing, no_numbers = Column.of([]), np.empty(0, np.int64)
+    event_values(config.input, Records(nothing, nothing, nothing, no_numbers, no_numbers, no_numbers))
     if config.input.embeds:  # Which embedder that takes may be for the model to say.
         return
     features = FeatureSpec.of_input(config.input, vector_length=1)
@@ -47,8 +53,12 @@ def _warm_up_everything() -> None:
     from stream_cluster.config import ModelConfig
 
     warm_up_transport()
-    for input_format in ("msgpack", "json"):
-        warm_up_codec(Config.load(overrides=["input.topic=warm-up", f"input.format={input_format}"]))
+    for events, labels in (("msgpack", "msgpack"), ("json", "json"), ("avro", "avro"), ("protobuf", "json")):
+        settings = ["input.topic=warm-up", f"input.format={events}", f"output.format={labels}"]
+        registry = ["input.schema_registry.url=http://never-asked.invalid"] * (events in ("avro", "protobuf"))
+        config = Config.load(overrides=settings + registry)
+        with suppress(UsageError):  # Its extra is not installed.
+            warm_up_codec(config)
     for metric in ("euclidean", "cosine", "manhattan"):
         warm_up(ModelConfig.of(k=2, metric=metric))
         warm_up(ModelConfig.of(algorithm="dbscan", metric=metric))

@@ -45,7 +45,7 @@ from stream_cluster.formats.rows.cells import (
     store_text,
 )
 from stream_cluster.formats.rows.plan import FOUND_VECTOR, ID, NUMBER, Plan
-from stream_cluster.formats.rows.vectors import Row, is_usable, read_binary
+from stream_cluster.formats.rows.vectors import Row, is_usable, read_floats
 from stream_cluster.kernels.decorators import inlined
 from stream_cluster.kernels.memory import Bytes, store_i64_be, store_u8, store_u16_be, store_u32_be
 
@@ -104,7 +104,7 @@ def store_scalar(
 def store_floats(plan: Plan, data: Bytes, start: int, end: int, item_size: int, row: Row, filled: int) -> int:
     """Add little-endian floats to the `filled` items of the vector. Returns how many it has then, or -1."""
     count = end - start >> 3 if item_size == 8 else end - start >> 2
-    if filled + count <= plan.numeric and read_binary(data, start, end, row[filled:], count, item_size, plan.may_lack):
+    if filled + count <= plan.numeric and read_floats(data, start, row, filled, count, item_size, plan.may_lack):
         return filled + count
     return -1
 

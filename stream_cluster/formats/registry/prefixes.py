@@ -55,11 +55,15 @@ def _group(
 
     `slots` is a hash table of zeros, whose size is a power of two above that of `spans`.
     """
-    count, group = 1, 0
+    count, group, size, word = 1, 0, 0, 0
     for value in range(len(values)):
         start = values[value, 0]
         end = _prefix_end(data, start, values[value, 1], with_indexes)
-        if start == end:
+        if end - start == size <= 8 and word_at(data, start, end) == word:  # As a rule it is like the one before.
+            groups[value] = group
+            continue
+        size, word = end - start, word_at(data, start, end)
+        if size == 0:
             group = 0
         elif not is_same_text(data, start, end, data, spans[np.uint64(group), 0], spans[np.uint64(group), 1]):
             slot = 0

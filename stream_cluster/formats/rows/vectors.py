@@ -32,22 +32,31 @@ def _from_half(bits: int) -> float:
     return -magnitude if bits & 0x8000 else magnitude
 
 
+@inlined
+def read_floats(data: Bytes, at: int, row: Row, first: int, count: int, item_size: int, may_lack: bool) -> bool:
+    """Little-endian floats of 4 or 8 bytes, into the columns from `first` on. The caller checks the sizes."""
+    usable = 0
+    if item_size == 4:
+        for item in range(count):
+            value = np.float64(load_f32_le(data, at + 4 * item))
+            row[np.uint64(first + item)], usable = value, usable + is_usable(value, may_lack)
+    else:
+        for item in range(count):
+            value = np.float64(load_f64_le(data, at + 8 * item))
+            row[np.uint64(first + item)], usable = value, usable + is_usable(value, may_lack)
+    return usable == count
+
+
 @helper
 def read_binary(data: Bytes, at: int, end: int, row: Row, length: int, item_size: int, may_lack: bool) -> bool:
     """Little-endian floats of `item_size` bytes."""
     if end - at != length * item_size or item_size == 0:
         return False
-    if item_size == 2:
-        for column in range(length):
-            row[column] = _from_half(load_u16_le(data, at + 2 * column))
-    elif item_size == 4:
-        for column in range(length):
-            row[column] = load_f32_le(data, at + 4 * column)
-    else:
-        for column in range(length):
-            row[column] = load_f64_le(data, at + 8 * column)
+    if item_size > 2:
+        return read_floats(data, at, row, 0, length, item_size, may_lack)
     usable = 0
     for column in range(length):
+        row[column] = _from_half(load_u16_le(data, at + 2 * column))
         usable += is_usable(row[column], may_lack)
     return usable == length
 

@@ -22,12 +22,13 @@ from stream_cluster.worker.event_values import event_values
 from stream_cluster.worker.labeller.headers import HeaderFilter
 
 _BLOCK_NUMBERS = 1 << 18
-_TRANSCODED_RECORDS = 1024  # Formats other than msgpack are copied several times on their way.
+_TRANSCODED_RECORDS = 1024  # Whole Avro and Protobuf events are copied several times on their way.
 
 
 def block_records(config: Config, features: FeatureSpec) -> int:
     """How many records to take at a time, so that they and their rows stay in the CPU's cache."""
-    most = BLOCK_RECORDS if config.input.format == "msgpack" else _TRANSCODED_RECORDS
+    is_transcoded = config.output.include_event and config.input.format in ("avro", "protobuf")
+    most = _TRANSCODED_RECORDS if is_transcoded else BLOCK_RECORDS
     return min(most, _BLOCK_NUMBERS // features.widest)
 
 
