@@ -9,19 +9,24 @@ from typing import Any
 
 from benchmarks.shapes.case import BUCKETS, NAMES, Case, by_name, draw, events, vector, with_categories
 from benchmarks.shapes.json_events import SOURCE, TEXT
-from benchmarks.shapes.schema_formats import PLANS, Avro, Fields, Protobuf
+from benchmarks.shapes.schema_formats import PLANS, Avro, Fields, Protobuf, Write
 from tests.support.registry import FakeRegistry
 
 VECTOR = {"features": ["double"]}
 OTHERS = [("string", "a short text"), ("long", 1234567), ("double", 0.5), ("boolean", True), ("string?", None)]
 
 
+def vector_writers(registry: FakeRegistry) -> dict[Avro | Protobuf, Write]:
+    """They come first, so that their schemas have the same ids in every new registry."""
+    return {format: format.writer({"id": "string"} | VECTOR) for format in (Avro(registry), Protobuf(registry))}
+
+
 def schema_cases(registry: FakeRegistry) -> Iterator[Case]:
-    for format in (Avro(registry), Protobuf(registry)):
-        yield from cases_in(format)
+    for format, write in vector_writers(registry).items():
+        yield from cases_in(format, write)
 
 
-def cases_in(format: Avro | Protobuf) -> Iterator[Case]:
+def cases_in(format: Avro | Protobuf, write_vector: Write) -> Iterator[Case]:
     random, doubles = Random(0), dict.fromkeys(NAMES, "double")
     source = {"format": format.name.lower(), "schema_registry": {"url": format.registry.url}}
     vectors, named = format.gatherer(["features"]), format.gatherer(NAMES)
@@ -31,7 +36,7 @@ def cases_in(format: Avro | Protobuf) -> Iterator[Case]:
         length = None if "features" in settings else width
         return Case(f"{format.name}, {name}", values, format.parser(), gather, length, source | settings)
 
-    plain = replace(case("", VECTOR, vector, vectors), name=format.name)
+    plain = Case(format.name, events(vector, write=write_vector), format.parser(), vectors, 16, source)
     yield plain
     if format.name == "Avro":
         yield replace(plain, name="Avro, Avro labels", output_format="avro")

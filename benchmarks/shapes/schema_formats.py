@@ -21,6 +21,7 @@ from benchmarks.shapes.case import gatherer
 from tests.support.registry import FakeRegistry
 
 Fields = dict[str, Any]
+Write = Callable[[dict[str, Any]], bytes]
 PLANS = ["FREE", "BASIC", "PREMIUM"]
 
 
@@ -36,7 +37,7 @@ class Avro:
     def __init__(self, registry: FakeRegistry) -> None:
         self.registry, self._schemas = registry, {}
 
-    def writer(self, fields: Fields) -> Callable[[dict[str, Any]], bytes]:
+    def writer(self, fields: Fields) -> Write:
         schema = self._type("Event", fields)
         prefix = self.registry.add(json.dumps(schema))
         parsed = self._schemas[prefix] = fastavro.parse_schema(schema)
@@ -83,7 +84,7 @@ class Protobuf:
     def __init__(self, registry: FakeRegistry) -> None:
         self.registry, self._parsers = registry, {}
 
-    def writer(self, fields: Fields) -> Callable[[dict[str, Any]], bytes]:
+    def writer(self, fields: Fields) -> Write:
         file = descriptor_pb2.FileDescriptorProto(name="event.proto", syntax="proto3")
         self._declare(file, "Event", fields)
         self._declare(file, "VariableScaleDecimal", {"scale": "int32", "value": "bytes"})

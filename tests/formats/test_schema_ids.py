@@ -1,6 +1,7 @@
 """Which schema an event is read with: contexts, references, and ids in headers."""
 
 import json
+from random import Random
 from types import SimpleNamespace
 from uuid import UUID
 
@@ -10,8 +11,9 @@ from stream_cluster.config import Config
 from stream_cluster.errors import StreamClusterError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
-from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
+from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, unpack
 from stream_cluster.formats.label_reader import LabelReader
+from stream_cluster.formats.registry import wire
 from stream_cluster.formats.survey import survey
 from stream_cluster.kafka.records.columns import Column, pack_headers
 from stream_cluster.worker.event_values import event_values
@@ -36,6 +38,22 @@ def with_headers(format, *events):
         headers=Column.of([pack_headers(headers) for _, *headers in events]),
     )
     return event_values(config_of(format=format, schema_registry={"url": "http://unused"}).input, records).items()
+
+
+def test_a_prefix_holds_just_the_headers_that_tell_of_the_schema():
+    random, names = Random(0), [*wire.HEADERS, b"", b"trace", b"__value_schema_iD", b"apicurio.value.globalId2"]
+
+    def some_bytes():
+        return random.choice([None, b"", random.randbytes(5), random.randbytes(300)])
+
+    events = [(some_bytes(), *((name, some_bytes()) for name in random.choices(names, k=at % 5))) for at in range(500)]
+    for (value, *headers), given in zip(events, with_headers("avro", *events), strict=True):
+        telling = {name: each for name, each in headers if name in wire.HEADERS and each is not None}
+        if value is None or not any(map(wire.HEADERS.get, telling)):
+            assert given == value
+        else:
+            prefix = wire.prefix_in(given)
+            assert (unpack(prefix[wire.HEADERS_AT :]), given[len(prefix) :]) == (telling, value)
 
 
 async def test_an_id_is_looked_up_under_the_topics_subject(registry, connect):
