@@ -80,6 +80,10 @@ def test_a_named_field_may_be_a_boolean_or_spell_a_number(save):
     assert set(result.errors) == {4, 5}
 
 
+def test_any_line_may_begin_with_a_byte_order_mark(save):
+    assert read(save('\ufeff{"x": 1.5}\n' * 3, "events.jsonl")).values == [[1.5]] * 3
+
+
 def test_a_deleted_row_under_root_is_a_tombstone(save):
     path = save(as_lines([{"after": {"x": 4}}, {"after": None}, {"before": 1}]), "events.jsonl")
     assert read(path, root="after").errors == {1: "a tombstone", 2: "the event has no object at after"}

@@ -82,7 +82,7 @@ def _events(lines: str, source: InputConfig) -> tuple[list[Event], dict[int, str
     indexed = [path for path in (source.id, vector, *named, *source.coded, source.text or "") if has_index(path)]
     for line in filter(str.strip, every_line):
         try:
-            event = _decode(line)
+            event = _decode(line.removeprefix("\N{BYTE ORDER MARK}"))  # As where files were joined.
         except (ValueError, RecursionError) as error:
             event, faults[len(events)] = {}, f"not JSON: {error}"
         else:
