@@ -82,7 +82,7 @@ async def import_model(client: KafkaClient, config: Config, model: Model) -> Mod
 
 
 def _beyond(current: Model, stamps: list[Stamp]) -> Model:
-    """The head, as if it had used up the versions and ids of any later models that the topic has lost."""
+    """The current model, as if it had used up the versions and ids of any later ones that the topic has lost."""
     own = [stamp for stamp in stamps if stamp.lineage == current.identity.lineage]
     identity = replace(current.identity, next_id=max([current.identity.next_id, *(stamp.next_id for stamp in own)]))
     return replace(current, version=max([current.version, *(stamp.model for stamp in own)]), identity=identity)
@@ -97,7 +97,7 @@ def _after_loss(model: Model, stamps: list[Stamp]) -> Model:
 
 
 async def start_afresh(client: KafkaClient, config: Config) -> None:
-    """Let the workers found a new lineage, though their commits tell of a lost one."""
+    """Let the workers start a new lineage, though their commits tell of a lost one."""
     models = ModelsTopic(client, config)
     await models.provide()
     await models.catch_up()

@@ -90,7 +90,7 @@ def list_(config: "Config", follow: bool, as_json: bool) -> None:
 @json_option
 @with_config
 def show(config: "Config", version: int | None, group: str | None, as_json: bool) -> None:
-    """Explain each cluster of a model. Default: the one in force."""
+    """Explain each cluster of a model. Default: the current one."""
     from stream_cluster.cli.descriptions import print_model
 
     model = _find(config, version)
@@ -134,7 +134,7 @@ def accept(config: "Config", cluster: int, as_json: bool) -> None:
 )
 @with_config
 def export(config: "Config", version: int | None, output: Path) -> None:
-    """Write a model to a file. Default: the one in force."""
+    """Write a model to a file. Default: the current one."""
     model = _find(config, version)
     model.save(output)
     click.echo(f"Wrote model {model.version} to {output}.", err=True)
@@ -145,7 +145,7 @@ def export(config: "Config", version: int | None, output: Path) -> None:
 @json_option
 @with_config
 def import_(config: "Config", file: Path, as_json: bool) -> None:
-    """Put a model file in force, pinned."""
+    """Make a model file the current model, pinned."""
     from stream_cluster.admin.models import import_model
     from stream_cluster.clustering.model.model import Model
 
@@ -157,7 +157,7 @@ def import_(config: "Config", file: Path, as_json: bool) -> None:
 @json_option
 @with_config
 def rollback(config: "Config", version: int, as_json: bool) -> None:
-    """Put an earlier model in force again, as a new, pinned version."""
+    """Make an earlier model the current one again, as a new, pinned version."""
     from stream_cluster.training.groups.ids import rolled_back
 
     old = _find(config, version)

@@ -12,9 +12,9 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.telemetry import Sample, Telemetry
 from stream_cluster.web.groups import View, choices_of, view_of
 from stream_cluster.web.lineage import lineage_of
-from stream_cluster.web.planes import Plane
-from stream_cluster.web.projection import plane_for
-from stream_cluster.web.scene import scene_of
+from stream_cluster.web.map.planes import Plane
+from stream_cluster.web.map.projection import plane_for
+from stream_cluster.web.map.scene import scene_of
 from stream_cluster.web.serializer import to_json
 from stream_cluster.web.status import history_of, status_of
 
@@ -57,7 +57,7 @@ class Dashboard:
                 samples = [sample for sample in samples if sample.number > after]
             else:
                 news["scene"] = self._scene.encoded
-            news["events"] = await asyncio.to_thread(_placed, samples, self._scene) if samples else []
+            news["events"] = await asyncio.to_thread(_projected, samples, self._scene) if samples else []
             return news
 
     def _build(self, key: str, view: View, samples: Sequence[Sample]) -> _Scene:
@@ -73,7 +73,7 @@ def _rows_of(samples: Sequence[Sample], model: Model) -> Floats:
     return np.array([sample.row for sample in samples]).reshape(-1, model.features.dimensions)
 
 
-def _placed(samples: Sequence[Sample], scene: _Scene) -> list[dict[str, Any]]:
+def _projected(samples: Sequence[Sample], scene: _Scene) -> list[dict[str, Any]]:
     """Events as the scene's model sees them, beside the label that they were `given`, perhaps by an earlier one."""
     rows = _rows_of(samples, scene.model)
     labels = scene.model.predict(rows)

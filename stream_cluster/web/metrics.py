@@ -79,7 +79,7 @@ class _WorkerCollector(Collector):
 
     def _learning(self) -> Iterator[Metric]:
         seen, model = self._telemetry, self._telemetry.model
-        yield _gauge("model_version", "The version in force; 0 before the first.", model.version if model else 0)
+        yield _gauge("model_version", "The current version; 0 before the first.", model.version if model else 0)
         yield _gauge("model_pinned", "1 while no refit may replace the model.", bool(model and model.pinned))
         yield _gauge("clusters", "Clusters in the current model.", len(model.ids) if model else 0)
         groups = model and model.groups

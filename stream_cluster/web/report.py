@@ -13,10 +13,10 @@ from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.selection.survey import KSurvey
+from stream_cluster.web.map.planes import Plane
+from stream_cluster.web.map.projection import plane_for
+from stream_cluster.web.map.scene import scene_of
 from stream_cluster.web.page import write_page
-from stream_cluster.web.planes import Plane
-from stream_cluster.web.projection import plane_for
-from stream_cluster.web.scene import scene_of
 from stream_cluster.web.status import facts_of
 
 _MOST_POINTS = 3000

@@ -15,7 +15,7 @@ from stream_cluster.errors import StreamClusterError, Unavailable, UsageError
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
 from stream_cluster.formats.registry import schemas
-from stream_cluster.formats.survey import survey
+from stream_cluster.formats.samples.survey import survey
 from tests.support.codecs import config_of, fetch_and_decode
 from tests.support.registry import fake_registry
 

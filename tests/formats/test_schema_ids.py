@@ -14,7 +14,7 @@ from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, unpack
 from stream_cluster.formats.label_reader import LabelReader
 from stream_cluster.formats.registry import wire
-from stream_cluster.formats.survey import survey
+from stream_cluster.formats.samples.survey import survey
 from stream_cluster.kafka.records.columns import Column, pack_headers
 from stream_cluster.worker.event_values import event_values
 from tests.support.codecs import config_of, fetch_and_decode

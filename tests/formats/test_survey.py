@@ -5,7 +5,7 @@ import msgpack
 import pytest
 
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.formats.survey import survey
+from stream_cluster.formats.samples.survey import survey
 from tests.support.codecs import config_of
 
 ROW = {"id": 1, "age": 30, "income": 1.5, "city": "x"}

@@ -17,7 +17,7 @@ from stream_cluster.cli import cli
 from stream_cluster.errors import UsageError
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
-from stream_cluster.formats.survey import survey
+from stream_cluster.formats.samples.survey import survey
 from stream_cluster.text.documents import Document
 from stream_cluster.text.embedder import load_embedder
 from tests.support.codecs import codec_of, config_of, encode, label

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_cluster import fit
-from stream_cluster.web.projection import plane_for
+from stream_cluster.web.map.projection import plane_for
 
 
 def around(centres, seed, offset=0.0):

@@ -14,7 +14,7 @@ from stream_cluster.files.columns.extraction import Rows, as_text
 from stream_cluster.files.dates import as_iso, date_order
 from stream_cluster.files.numbers import is_list, to_numbers
 from stream_cluster.files.reader import Reader
-from stream_cluster.formats.survey import NAMES_FIELD
+from stream_cluster.formats.samples.survey import NAMES_FIELD
 
 _NOT_SENT = ("--ignore", "a saved index", "no name")
 

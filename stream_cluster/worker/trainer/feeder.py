@@ -14,7 +14,7 @@ from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, TOMBSTONE
-from stream_cluster.formats.survey import Survey, survey
+from stream_cluster.formats.samples.survey import Survey, survey
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.limits import MIB
 from stream_cluster.training.groups.sampling import GroupSampler

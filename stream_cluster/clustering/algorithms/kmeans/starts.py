@@ -42,7 +42,7 @@ def best_of_starts(problem: Problem, batch_size: int, points: Floats, weights: F
     """Fit `n_init` times on `points`, which stand for the problem's, and keep the best. The first uses its `start`."""
     options = problem.options
     starts = [problem.start] + [None] * (options.n_init - 1 if problem.search else 0)
-    placings = (_placed(problem, start, batch_size, points, weights) for start in starts)
+    candidates = (_searched(problem, start, batch_size, points, weights) for start in starts)
     best = min(
         (
             refine(
@@ -54,14 +54,14 @@ def best_of_starts(problem: Problem, batch_size: int, points: Floats, weights: F
                 tol=options.tol,
                 report=problem.report,
             )
-            for centres in placings
+            for centres in candidates
         ),
         key=lambda refined: refined.cost,
     )
     return Solution(Centroids(best.centres, options.metric), iterations=best.iterations, converged=best.converged)
 
 
-def _placed(problem: Problem, start: Floats | None, batch_size: int, points: Floats, weights: Floats) -> Floats:
+def _searched(problem: Problem, start: Floats | None, batch_size: int, points: Floats, weights: Floats) -> Floats:
     """`k` centres, near where they belong. Medians lie close enough to means for one search to serve both."""
     k, rng, dimensions = problem.k, problem.rng, points.shape[1]
     is_local = start is not None and not problem.search
@@ -95,11 +95,11 @@ def _placed(problem: Problem, start: Floats | None, batch_size: int, points: Flo
     centres = summary.improve(centres, swaps=(k + 1) // 2, patience=3, most_rounds=40)
     batch = Search(points, weights, metric, rng, report)
     if is_fresh and dimensions > _SUMMARY_DIMENSIONS and 1 < k <= _FEW_CENTRES:
-        method, placings = problem.options.init, [centres]
+        method, candidates = problem.options.init, [centres]
         for _ in range(_FEW_CENTRES_STARTS // k - 1):
             seeds = summary.resize(first_centres(summary.points, summary.weights, k, method, rng), k)
-            placings.append(summary.improve(seeds, swaps=1, patience=1, most_rounds=40))
-        centres = min(map(batch.refine, placings), key=lambda refined: refined.cost).centres
+            candidates.append(summary.improve(seeds, swaps=1, patience=1, most_rounds=40))
+        centres = min(map(batch.refine, candidates), key=lambda refined: refined.cost).centres
     rounds = min(_SECOND_SEARCH_ROUNDS, _SECOND_SEARCH_WORK // (len(points) * row_work(dimensions, k)))
     if dimensions > _SUMMARY_DIMENSIONS and rounds:
         centres = batch.improve(centres, swaps=max(k // 3, 1), patience=1, most_rounds=rounds)

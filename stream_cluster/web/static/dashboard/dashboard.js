@@ -5,7 +5,7 @@ import { byId, emptyState, html, notice, onChange, onWidth, show } from "../comm
 import { plural } from "../common/format.js";
 import { chosenGroup, showGroups } from "./groups.js";
 import { healthOf, silenceOf } from "./health.js";
-import { deadLettersOf, refitsOf } from "./ledgers.js";
+import { deadLettersOf, refitsOf } from "./tables.js";
 import { changeLogOf, timelineOf } from "./lineage.js";
 import { vitalsOf } from "./vitals.js";
 

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.web.planes import Components, Islands, OwnAxes, Plane, principal_directions
+from stream_cluster.web.map.planes import Components, Islands, OwnAxes, Plane, principal_directions
 
 _GOOD_ENOUGH = 0.8  # Components are kept while they show this much of what the best ones would.
 _TRUER_BY = 0.15  # How much clearer a plane must be to displace one that is truer to the data.

@@ -9,7 +9,7 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.model.profile import MOST_MEANS
 from stream_cluster.clustering.model.summary import distinctive_of, feature_kinds, keywords_of, shown_profile
 from stream_cluster.telemetry import id_text
-from stream_cluster.web.planes import Plane
+from stream_cluster.web.map.planes import Plane
 
 _EXAMPLES = 10
 _CLUSTERS_IN_A_TABLE = 10

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.web.layout import lay_out
+from stream_cluster.web.map.layout import lay_out
 
 _SEARCH_DIRECTIONS = 8
 _SEARCH_ROUNDS = 6

@@ -12,8 +12,8 @@ from stream_cluster.features.events import find_root, find_vector, read_row, wro
 from stream_cluster.features.paths import ABSENT, find
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.blocks import join
-from stream_cluster.formats.diagnosis import diagnose, spelling_hint, wanted_fields
 from stream_cluster.formats.events import Rejected, Rejection
+from stream_cluster.formats.samples.diagnosis import diagnose, spelling_hint, wanted_fields
 from stream_cluster.formats.table import deserializer_for
 
 NAMES_FIELD = "feature_names"  # Beside a vector, a name for each of its numbers.

@@ -1,0 +1,1 @@
+"""What a sample of events decodes to and, if none does, why."""
