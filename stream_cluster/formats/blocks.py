@@ -16,7 +16,7 @@ HEADER_SIZE = 5  # Of the first two.
 
 _unpack_values: Callable[[memoryview], list[bytes]] = msgspec.msgpack.Decoder(list[bytes]).decode
 
-Syntax = Literal["msgpack", "json"]
+Syntax = Literal["msgpack", "json", "avro"]  # Avro is for optional fields only, each after its union's branch.
 
 
 class Fragments(NamedTuple):
@@ -27,13 +27,15 @@ class Fragments(NamedTuple):
     spans: Integers  # (n, 2), contiguous. An empty span is null.
 
 
-def float_fragments(values: NDArray[np.float64]) -> Fragments:
-    packed = np.empty(len(values), [("tag", "u1"), ("value", ">f8")])
-    packed["tag"], packed["value"] = FLOAT64, values
+def float_fragments(values: NDArray[np.float64], syntax: Syntax = "msgpack") -> Fragments:
+    """In Avro if that is wanted, and else in msgpack."""
+    is_avro = syntax == "avro"
+    packed = np.empty(len(values), [("tag", "u1"), ("value", "<f8" if is_avro else ">f8")])
+    packed["tag"], packed["value"] = 2 if is_avro else FLOAT64, values
     spans = np.empty((len(values), 2), np.int64)
     spans[:, 0] = np.arange(0, packed.nbytes, packed.itemsize)
     spans[:, 1] = spans[:, 0] + packed.itemsize
-    return Fragments("msgpack", packed.view(np.uint8), spans)
+    return Fragments("avro" if is_avro else "msgpack", packed.view(np.uint8), spans)
 
 
 def join(values: Sequence[bytes | None]) -> tuple[Bytes, Integers]:

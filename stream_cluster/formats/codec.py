@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_cluster.clustering.predictors.reasons import Reasons
 from stream_cluster.config import Config
 from stream_cluster.features.decimals import Undecoded
 from stream_cluster.features.events import find_id, find_root, find_text, read_row
@@ -16,7 +17,7 @@ from stream_cluster.features.tables import note_names
 from stream_cluster.formats.blocks import Fragments, float_fragments
 from stream_cluster.formats.conversion import Converter
 from stream_cluster.formats.events import OK, TOMBSTONE, Events, Parsed, Rejected
-from stream_cluster.formats.fields import NameWriter
+from stream_cluster.formats.fields import NameWriter, ReasonWriter
 from stream_cluster.formats.group_values import GroupValues
 from stream_cluster.formats.paths import wanted_paths
 from stream_cluster.formats.rows.cells import PASSED_ON
@@ -44,6 +45,8 @@ class Labels(Protocol):
     def score(self) -> NDArray[np.float64] | None: ...
     @property
     def names(self) -> Mapping[int, str] | None: ...
+    @property
+    def reasons(self) -> Reasons | None: ...
 
 
 class Codec:
@@ -62,6 +65,7 @@ class Codec:
         self._plan = plan_for(self._features, self._id)
         self._undecoded = Undecoded(self._features.names or ())
         self._fields, self._names = config.output.fields, NameWriter(self._serializer.syntax_of("name"))
+        self._reasons = ReasonWriter(self._serializer.syntax_of("why"))
         self._converters: dict[str, Converter] = {}
         self._embedder: Embedder | None = None
         self._groups = GroupValues(self._serializer.syntax_of("group")) if features.group else None
@@ -83,7 +87,7 @@ class Codec:
         events = self.decode(np.zeros(1, np.uint8), np.empty((0, 2), np.int64))
         integers, floats = np.empty(0, np.int64), np.empty(0)
         labels = SimpleNamespace(cluster=integers, distance=floats, outlier=np.empty(0, bool), probability=floats)
-        labels.score, labels.names = floats, {}
+        labels.score, labels.names, labels.reasons = floats, {}, Reasons.empty(0)
         self.encode(events, labels, 0, integers, integers)
 
     def decode(self, data: Bytes, values: Integers) -> Events:
@@ -141,7 +145,9 @@ class Codec:
         if "name" in self._fields and labels.names is not None:
             optional["name"] = self._names(labels.cluster, labels.names)
         if "score" in self._fields and labels.score is not None:
-            optional["score"] = float_fragments(labels.score)
+            optional["score"] = float_fragments(labels.score, self._serializer.syntax_of("score"))
+        if "why" in self._fields and labels.reasons is not None:
+            optional["why"] = self._reasons(labels.reasons)
         if self._groups:
             (data, values), field = self._block, self._features.group or ""
             optional["group"] = self._groups(events, lambda row: find(self._holder(data, values[row]), field))

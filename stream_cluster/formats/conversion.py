@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from stream_cluster.formats.avro.values import avro_optional
 from stream_cluster.formats.blocks import Fragments, Splitter, Syntax, each_or_empty, join_present
 from stream_cluster.formats.deserializer import MAX_PARSED_BYTES
 from stream_cluster.formats.events import REJECTED, Events, Rejection, pack
@@ -18,7 +19,11 @@ from stream_cluster.kernels.memory import Integers
 _UNWRITABLE = (TypeError, ValueError, OverflowError, msgspec.MsgspecError)
 
 _READ: dict[Syntax, Callable[[bytes], Any]] = {"msgpack": msgspec.msgpack.decode, "json": msgspec.json.decode}
-WRITERS: dict[Syntax, Callable[[Any], bytes]] = {"msgpack": msgspec.msgpack.encode, "json": msgspec.json.encode}
+WRITERS: dict[Syntax, Callable[[Any], bytes]] = {
+    "msgpack": msgspec.msgpack.encode,
+    "json": msgspec.json.encode,
+    "avro": avro_optional,
+}
 
 
 class Converter:

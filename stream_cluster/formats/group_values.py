@@ -32,7 +32,7 @@ class GroupValues:
                 found[:] = UNKNOWN
             if len(new := np.flatnonzero((found == UNKNOWN) & (codes != UNKNOWN))):
                 distinct, firsts = np.unique(codes[new], return_index=True)
-                self._add(distinct.tolist(), [self._write(_plain(value_at(row))) for row in new[firsts].tolist()])
+                self._add(distinct.tolist(), [self._write(plain_group(value_at(row))) for row in new[firsts].tolist()])
                 found = self._index.find(events.rows)
         return Fragments(self._syntax, self._data, self._spans.take(found, axis=0))
 
@@ -48,7 +48,7 @@ class GroupValues:
         self._index.add(codes)
 
 
-def _plain(value: Any) -> str | int | None:
+def plain_group(value: Any) -> str | int | None:
     """A whole number stays one. Anything else is the text that tells the groups apart."""
     if type(value) is bool or (type(value) is int and -(2**63) <= value < 2**63):
         return value

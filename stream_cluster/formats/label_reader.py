@@ -14,6 +14,7 @@ from stream_cluster.formats.table import deserializer_for
 class LabelReader:
     def __init__(self, config: Config) -> None:
         self._format = config.labels_format
+        self._nullable = ("id", *config.output.fields)
         registry = config.input.schema_registry.model_copy(update={"subject": None})  # That one is the input's.
         labels = {"topic": config.labels_topic, "format": self._format, "schema_registry": registry}
         self._source = deserializer_for(config.input.model_copy(update=labels))
@@ -27,7 +28,7 @@ class LabelReader:
             if not isinstance(label, dict) or "cluster" not in label:
                 raise Rejected("wrong_type", "it has no cluster")
             if self._format == "avro":
-                label = {key: item for key, item in label.items() if item is not None or key == "id"}
+                label = {key: item for key, item in label.items() if item is not None or key in self._nullable}
                 if "event" in label:
                     label["event"] = msgspec.json.decode(label["event"])
         except (Rejected, msgspec.DecodeError) as error:

@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -64,6 +64,26 @@ class Serializer(ABC):
         return Rejection("unwritable", f"{self.name} can't hold the label's id or event: {str(error)[:200]}")
 
 
+class Tails:
+    """Strings each event's optional values together. What it returns holds until it is called again."""
+
+    def __init__(self) -> None:
+        self._buffers = Buffer(), Buffer()
+
+    def __call__(
+        self, status: NDArray[np.uint8], columns: Sequence[tuple[bytes, Fragments]], null: bytes
+    ) -> tuple[Bytes, Integers]:
+        """Each column has the bytes that go before its values. Without columns there are no spans."""
+        tails = _NO_BYTES, _NO_SPANS
+        for at, (before, values) in enumerate(columns):
+            longer, constants = (
+                np.empty((len(status), 2), np.int64),
+                [np.array(list(x), np.uint8) for x in (before, null)],
+            )
+            tails = self._buffers[at % 2].fill(_extend, (status, *tails, *constants, *values[1:]), longer), longer
+        return tails
+
+
 class MapSerializer(Serializer):
     """A label is a map: the keys that all labels have, and then a tail of the optional ones."""
 
@@ -72,7 +92,7 @@ class MapSerializer(Serializer):
     _kernel: Callable[[LabelColumns, int, Bytes, Integers, Bytes, Integers], int]
 
     def __init__(self) -> None:
-        self._out, self._tails = Buffer(), (Buffer(), Buffer())
+        self._out, self._tails = Buffer(), Tails()
 
     @abstractmethod
     def _before_value(self, key: str) -> bytes: ...
@@ -81,12 +101,8 @@ class MapSerializer(Serializer):
         return self.syntax
 
     def encode(self, labels: LabelColumns, optional: dict[str, Fragments], events: Events, spans: Integers) -> Bytes:
-        tails = _NO_BYTES, _NO_SPANS
-        for at, (key, values) in enumerate(optional.items()):
-            before, null = (np.array(list(part), np.uint8) for part in (self._before_value(key), _NULLS[self.syntax]))
-            longer = np.empty_like(spans)
-            arguments = labels.status, *tails, before, null, values.data, values.spans
-            tails = self._tails[at % 2].fill(_extend, arguments, longer), longer
+        columns = [(self._before_value(key), values) for key, values in optional.items()]
+        tails = self._tails(labels.status, columns, _NULLS[self.syntax])
         return self._out.fill(self._kernel, (labels, len(optional), *tails), spans)
 
 

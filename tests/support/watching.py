@@ -38,3 +38,14 @@ def successor(model: Model, **identity) -> Model:
     """The same clusters as the next version, with these parts of its identity changed."""
     identity = replace(model.identity, **{"changes": (), **identity})
     return replace(model, version=model.version + 1, reason="schedule", created=model.created + 1, identity=identity)
+
+
+def customers(free="free", spend="spend") -> list[dict]:
+    """Two segments in turn, which differ in a number, a category and a date."""
+    noise = np.random.default_rng(0).normal(0, 3, 400).tolist()
+    segments = [(10, free, "2020-01"), (100, "pro", "2024-06")]
+    return [
+        {spend: amount + noise[row], "plan": plan, "joined": f"{month}-0{1 + row // 2 % 9}"}
+        for row in range(400)
+        for amount, plan, month in [segments[row % 2]]
+    ]

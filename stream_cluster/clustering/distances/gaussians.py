@@ -89,6 +89,16 @@ class Gaussians:
     def _is_full(self) -> bool:
         return bool(self.whiteners.shape[1] > self.dimensions)
 
+    @property
+    def deviations(self) -> Floats:
+        """(k, d): each feature's standard deviation in each component."""
+        if not self._is_full:
+            return 1 / self._diagonals
+        triangles = np.zeros((len(self.whiteners), self.dimensions, self.dimensions))
+        triangles[:, *np.tril_indices(self.dimensions)] = self.whiteners
+        deviations: Floats = np.linalg.norm(np.linalg.inv(triangles), axis=2)
+        return deviations
+
     @cached_property
     def _diagonals(self) -> Floats:
         if self._is_full:

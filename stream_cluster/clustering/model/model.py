@@ -10,14 +10,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_cluster.clustering.arrays import Floats, Integers
+from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.model import storage
+from stream_cluster.clustering.model.explainer import Explainer
 from stream_cluster.clustering.model.group_labels import GroupLabels
 from stream_cluster.clustering.model.labels import RowLabels
 from stream_cluster.clustering.model.members import Member
 from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.model.summary import summary_of
 from stream_cluster.clustering.predictors.predictor import Labels
+from stream_cluster.clustering.predictors.reasons import Reasons
 from stream_cluster.clustering.preprocessing.scaler import Scaler
 from stream_cluster.clustering.rows import as_rows
 from stream_cluster.clustering.scores.radius import scores_by_radius
@@ -143,6 +145,8 @@ class Model(ModelParts):
             labels.names = self._names
         if "score" in wanted:
             labels.score = self._scores(rows)
+        if "why" in wanted:
+            labels.reasons = self._reasons(rows, labels.cluster, labels.outlier)
 
     def _scores(self, rows: Floats) -> Floats:
         if isinstance(groups := self._by_id, GroupLabels):
@@ -153,6 +157,19 @@ class Model(ModelParts):
         if self.baseline:
             return self.baseline.scores(rows)
         return scores_by_radius(self.locate(rows), self.radii, self.shares, self.options)
+
+    def _reasons(self, rows: Floats, cluster: Integers, outlier: Flags) -> Reasons:
+        if not isinstance(groups := self._by_id, GroupLabels):
+            return self._explainer(rows, cluster, outlier)
+        parts = [
+            (at, (self.model_of(member) if member else self._shared)._reasons(rows[at, :-1], cluster[at], outlier[at]))
+            for member, at in groups.split(rows, np.arange(len(rows)))
+        ]
+        return Reasons.gathered(len(rows), parts)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self)
 
     @cached_property
     def _names(self) -> dict[int, str]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
+from stream_cluster.clustering.predictors.reasons import Reasons
 from stream_cluster.clustering.preprocessing.scaler import Scaler
 
 NOISE = -1
@@ -21,6 +22,12 @@ class Labels:
     # These are None unless they were asked for.
     score: Floats | None = None
     names: Mapping[int, str] | None = None  # Of the clusters that have one.
+    reasons: Reasons | None = None
+
+    @property
+    def why(self) -> list[list[dict[str, Any]]] | None:
+        """For each row, up to three of `feature`, `value` and `typical`."""
+        return self.reasons.plain() if self.reasons else None
 
     @property
     def name(self) -> list[str | None] | None:

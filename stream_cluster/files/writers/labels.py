@@ -10,11 +10,14 @@ import numpy as np
 import polars as pl
 
 from stream_cluster.clustering.model.model import Labels, Model
+from stream_cluster.clustering.predictors.reasons import Reasons
 from stream_cluster.config import ModelConfig
 from stream_cluster.files.columns.extraction import Rows, as_text, complete_values, ids_for_fit
 from stream_cluster.files.numbers import is_number
 from stream_cluster.files.reader import Reader
 from stream_cluster.files.readers.table import unique_names
+from stream_cluster.formats.blocks import Splitter
+from stream_cluster.formats.fields import ReasonWriter
 
 if TYPE_CHECKING:
     from stream_cluster.training.replay import Replay
@@ -82,7 +85,14 @@ def _label_frame(*runs: Labels) -> pl.DataFrame:
     columns = {name: pl.Series(np.concatenate([getattr(run, name) for run in runs])) for name in numeric}
     if runs[0].names is not None:
         columns["name"] = _inert(pl.Series([name for run in runs for name in run.name or ()], dtype=pl.String))
+    if runs[0].reasons is not None:
+        columns["why"] = pl.concat([_as_json(run.reasons) for run in runs if run.reasons])
     return pl.DataFrame({name: columns[name] for name in _SCHEMA if name in columns})
+
+
+def _as_json(reasons: Reasons) -> pl.Series:
+    _, data, spans = ReasonWriter("json")(reasons)
+    return pl.Series(Splitter(len(data))(data, spans), dtype=pl.Binary).cast(pl.String)
 
 
 def _header(written: Sequence[str], added: Sequence[str]) -> bytes:

@@ -87,14 +87,16 @@ def encode_block(
     probability_spans: Integers,
     events: Bytes,
     event_spans: Integers,
+    tails: Bytes,
+    tail_spans: Integers,
     nulls: int,
     out: Bytes,
     spans: Integers,
 ) -> int:
-    """Write each OK event's label, ending in so many `nulls`. Returns the size written, or a larger one to ask for.
+    """Write each OK event's label, ending in its tail and so many `nulls`. Returns the size, or one to ask for.
 
     Overwrites `spans`, with -1 also where the id is not recognised. Probabilities are `float_fragments` and events are
-    JSON; either may have no spans at all. The caller checks that the other columns have n rows, and ids are msgpack.
+    JSON; they and the tails may have no spans. The caller checks that other columns have n rows, and ids are msgpack.
     """
     size, status, id_spans = 0, labels.status, labels.id_spans
     for event in range(len(status)):
@@ -102,7 +104,8 @@ def encode_block(
         if status[event] != OK:
             continue
         event_size: int = event_spans[event, 1] - event_spans[event, 0] if len(event_spans) else 0
-        copied: int = id_spans[event, 1] - id_spans[event, 0] + event_size + nulls
+        tail_size: int = tail_spans[event, 1] - tail_spans[event, 0] if len(tail_spans) else 0
+        copied: int = id_spans[event, 1] - id_spans[event, 0] + event_size + tail_size + nulls
         if size + _ROOM + copied > len(out):
             return len(out) + _ROOM * (len(status) - event) + copied
         store_u8(out, size, 0)
@@ -124,6 +127,9 @@ def encode_block(
             if event_size
             else _put_null(out, at)
         )
+        if tail_size:
+            copy_bytes(out, at, tails, tail_spans[event, 0], tail_size)
+            at += tail_size
         for _ in range(nulls):
             at = _put_null(out, at)
         spans[event, 0], spans[event, 1], size = size, at, at

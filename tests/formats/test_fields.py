@@ -1,0 +1,43 @@
+"""`output.fields`: each format writes what Python gives."""
+
+import json
+
+import msgpack
+import numpy as np
+import pytest
+
+from stream_cluster import fit
+from stream_cluster.formats.blocks import join
+from stream_cluster.formats.codec import Codec
+from stream_cluster.formats.label_reader import LabelReader
+from tests.support.codecs import config_of
+from tests.support.watching import customers, successor
+
+ODD = '=1+1 <img onerror="x"> \\ é\n' + "long " * 30
+
+
+@pytest.mark.parametrize("fields", [["why", "score", "name"], ["score"], ["why"]], ids=str)
+@pytest.mark.parametrize(("sink", "read"), [("msgpack", msgpack.unpackb), ("json", json.loads), ("avro", None)])
+async def test_labels_hold_the_fields_that_were_asked_for(registry, sink, read, fields):
+    model = successor(fit(customers(free=ODD, spend="spent €"), k=2, missing="mean"), names=((1, ODD),))
+    given = [*customers(free=ODD, spend="spent €"), {"spent €": None, "plan": "pro", "joined": "2024-06-01T10:00:00Z"}]
+    given += [{"spent €": 1e300, "plan": "new", "joined": 1e300}]
+    source = {"features": ["spent €", "joined"], "categorical": ["plan"], "missing": "mean"}
+    if sink == "avro":
+        source["schema_registry"] = {"url": registry.url}
+    config = config_of({"format": sink, "fields": fields}, format="json", **source)
+    codec, reader = Codec(config, model.features), LabelReader(config)
+    block = join([None, *(json.dumps(event).encode() for event in given)])
+    await codec.prepare(*block)
+    events = codec.decode(*block)
+    zeros = np.zeros(len(events), np.int64)
+    data, spans = codec.encode(events, model.label(events.rows, fields), 1, zeros, zeros)
+    values = [data[start:end].tobytes() for start, end in spans[1:]]
+    written = [read(value) if read else await reader.read(value) for value in values]
+    await codec.close()
+    await reader.close()
+
+    expected = model.predict(given, fields)
+    assert {tuple(label)[7:] for label in written} == {tuple(sorted(fields))}
+    for field in fields:
+        assert [label[field] for label in written] == list(getattr(expected, field))
