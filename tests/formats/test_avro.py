@@ -122,7 +122,8 @@ async def test_apaches_own_library_reads_the_labels(registry, connect, source):
     for index, id in enumerate(ids[:5]):
         assert written[index][:5] == b"\0\0\0\0\1"
         found = reader.read(avro.io.BinaryDecoder(BytesIO(written[index][5:])))
-        assert repr(found) == repr(label(id, index, probability=0.75, event=None))
+        unset = dict.fromkeys(["event", "name", "score", "why", "group"])
+        assert repr(found) == repr(label(id, index, probability=0.75, **unset))
     assert (written[5:], list(events.rejections)) == ([None, None], [5, 6])
 
 
