@@ -35,7 +35,9 @@ def finder(first: int, last: int, size: int = CHUNK, ignoring: int = 0) -> Calla
         found = code.icmp_unsigned("<=", code.sub(text, kind([first] * size)), kind([last - first] * size))
         if sys.byteorder == "big":
             found = code.shuffle_vector(found, found, ir.VectorType(INT32, size)([*reversed(range(size))]))
-        return code.zext(code.bitcast(found, ir.IntType(size)), INT64)
+        mask = code.zext(code.bitcast(found, ir.IntType(size)), INT64)
+        # Empty assembly hides the origin of the mask. With only AVX2, LLVM would rebuild a vector from it bit by bit.
+        return code.asm(ir.FunctionType(INT64, [INT64]), "", "=r,0", [mask], side_effect=False)
 
     def typer(_: Any, text: Any, at: Any) -> Any:
         return types.int64(text, types.int64), generate
