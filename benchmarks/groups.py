@@ -59,16 +59,19 @@ async def _current(config: Config) -> Model:
         return await find_model(client, config, None)
 
 
-def _until_settled(kafka: Judge, process: psutil.Process, source: str, sink: str) -> tuple[float, float]:
+def _until_settled(
+    kafka: Judge, process: psutil.Process, source: str, sink: str, patience_s: float = 900
+) -> tuple[float, float]:
     """CPU seconds so far and the most memory, once all is labelled and the trainer has next to nothing left to do."""
-    peak, before = 0.0, 0.0
-    while True:
+    peak, before, deadline = 0.0, 0.0, time.monotonic() + patience_s
+    while time.monotonic() < deadline:
         time.sleep(2)
         cpu, memory = usage(process)
         peak = max(peak, memory)
         if kafka.size(sink) >= kafka.size(source) and cpu - before < 0.2:
             return cpu, peak
         before = cpu
+    raise TimeoutError("the worker has not settled")
 
 
 def main() -> None:

@@ -162,6 +162,11 @@ class RefitPolicy:
         else:
             self._is_stale, self._alarm_rows = True, 0
 
+    def rest(self) -> None:
+        """Free what only watches the stream, unless that has seen something. It is rebuilt when it is next needed."""
+        if self._monitor and not self._monitor.alarm.is_suspicious:
+            self._monitor = None
+
     def reconfigure(self, config: Config) -> None:
         config.model.require_k()
         self._config = config

@@ -1,6 +1,7 @@
 """The refit policy of a stream with groups: a `RefitPolicy` for each, and one for the model that they share."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,7 @@ from stream_cluster.training.policy import RefitPolicy
 from stream_cluster.training.refit.jobs import Reason, RefitOutcome
 
 _MOST_REFITS = 256  # In one version, which then takes a second or two.
+_MOST_WATCHED = 2000  # Groups that keep their tracker between two looks.
 _GROUPS_PER_S = 2000  # Rows are dealt out in rounds, which are the rarer the more groups there are.
 _QUIET_PER_S = 10  # How many groups that have had only a few rows are looked at in a second.
 
@@ -31,6 +33,7 @@ class GroupPolicy:
 
     def __init__(self, config: Config, features: FeatureSpec) -> None:
         assert features.group
+        self.drifted = 0.0  # The share of the groups that the last job found to have changed.
         self._config, self._field = config, features.group
         self._shared, self._roster = RefitPolicy(config, features.ungrouped), Roster(config, features)
         self._current: Model | None = None
@@ -39,6 +42,7 @@ class GroupPolicy:
         self._undealt: list[tuple[Floats, Floats, Floats, NDArray[Any]]] = []
         self._undealt_rows, self._is_history, self._dealt_at = 0, False, -math.inf
         self._queue: dict[Group, None] = {}  # To be asked, in this order.
+        self._watched: OrderedDict[Group, None] = OrderedDict()
         self._due: dict[Group, Reason] = {}
         self._requested: set[Group] = set()
         self._shared_due: Reason | None = None
@@ -91,7 +95,7 @@ class GroupPolicy:
         self._roster.reconfigure(config)
         self._queue |= dict.fromkeys(self._roster.groups.values())
 
-    def work(self, now: float, *, is_backlog: bool = False) -> Iterator[None]:
+    def work(self, now: float) -> Iterator[None]:
         """Do most of what `due` does, a group at a time, so that the caller can do other things in between."""
         groups = len(self._roster.groups)
         if self._undealt_rows >= max(self._round_rows, 1) or now - self._dealt_at > groups / _GROUPS_PER_S:
@@ -100,7 +104,8 @@ class GroupPolicy:
             del self._queue[group := next(iter(self._queue))]
             if self._roster.groups.get(group.code) is group:
                 group.news, group.asked_at = 0, now
-                reason = self._roster.policy_of(group, now).due(now, is_backlog=is_backlog)
+                reason = self._roster.policy_of(group, now).due(now)
+                self._keep_watching(group)
                 if group in self._requested and group.adopted:
                     reason = "request"
                 if reason:
@@ -109,7 +114,7 @@ class GroupPolicy:
             yield
 
     def due(self, now: float, *, is_backlog: bool = False) -> Reason | None:
-        for _ in self.work(now, is_backlog=is_backlog):
+        for _ in self.work(now):
             pass
         self._shared_due = self._shared.due(now, is_backlog=is_backlog)
         if self._current is None or self._current.pinned:
@@ -159,7 +164,16 @@ class GroupPolicy:
             if outcome.model and group.code in members and members[group.code].data != group.adopted:
                 own = replace(own, model=outcome.model)  # The policy only asks whether there is one.
             group.policy.finished(own, now)
+        self.drifted = sum(why == "drift" and group.code in members for group, why in self._due.items()) / max(
+            len(self._roster.groups), 1
+        )
         self._own, self._due, self._shared_due, self._dropped, self._noted = batch, {}, None, [], []
+
+    def _keep_watching(self, group: Group) -> None:
+        self._watched[group] = None
+        self._watched.move_to_end(group)
+        if len(self._watched) > _MOST_WATCHED:
+            self._watched.popitem(last=False)[0].policy.rest()
 
     def _deal(self, now: float) -> Iterator[None]:
         """Hand each group its rows, and queue those that are worth asking."""

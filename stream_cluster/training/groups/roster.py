@@ -19,7 +19,7 @@ from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.policy import RefitPolicy
 from stream_cluster.training.window.events import EventWindow
 
-_WINDOW_BYTES = 256 * MIB  # Of all groups together.
+_WINDOW_BYTES = 192 * MIB  # Of all groups together.
 _ROW_BYTES = 80  # Beside a row's numbers: its id, time and weight.
 _TRIAL_SECONDS = 3600  # When there is no room, a group without a model gives up its place after so long a silence.
 _NOTES = 8  # How often in `refit.remember` the model is told that a group still has events.

@@ -220,12 +220,14 @@ class ModelLog:
     def trim_point(self) -> int | None:
         """The offset of the oldest model worth keeping, once the topic holds clearly more than that."""
         sizes = sum(counted.size for counted in self._counted)
-        if len(self._counted) <= _TRIM_SLACK * KEPT_MODELS and sizes <= _TRIM_SLACK * KEPT_BYTES:
+        # Room for two whole models with groups, and for the changes between them.
+        most = max(KEPT_BYTES, 3 * self.current.groups.size if self.current and self.current.groups else 0)
+        if len(self._counted) <= _TRIM_SLACK * KEPT_MODELS and sizes <= _TRIM_SLACK * most:
             return None
         surplus = 0
         for dropped, counted in enumerate(self._counted):
             surplus, left = dropped if counted.is_whole else surplus, len(self._counted) - dropped
-            if left <= KEPT_MODELS and (sizes <= KEPT_BYTES or left <= KEPT_AT_LEAST):
+            if left <= KEPT_MODELS and (sizes <= most or left <= KEPT_AT_LEAST):
                 break
             sizes -= counted.size
         for _ in range(surplus):

@@ -37,8 +37,9 @@ class Pace:
     def passed(self, events: float) -> None:
         self._calm_stride = min(self._calm_stride + events / (_CALM_S * self._budget), self._widest)
 
-    def changed(self) -> None:
-        self._calm_stride = max(self._calm_stride / _SHRINK, 1)
+    def changed(self, share: float = 1) -> None:
+        """So much of the stream has a new model."""
+        self._calm_stride = max(self._calm_stride / _SHRINK**share, 1)
 
     def pause_s(self, step: int) -> float:
         """How long a trainer that has caught up may rest: until about `step` more rows are there for it."""

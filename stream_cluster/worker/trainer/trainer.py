@@ -208,7 +208,7 @@ class _Run:
     async def _refit_if_due(self) -> None:
         self._adopt()
         if isinstance(self._policy, GroupPolicy):
-            await in_slices(self._policy.work(self._now(), is_backlog=not self._feeder.is_done))
+            await in_slices(self._policy.work(self._now()))
             self._adopt()
         requests = self._models.log.open_requests(time.time())
         due = self._policy.due(self._now(), is_backlog=not self._feeder.is_done)
@@ -224,7 +224,7 @@ class _Run:
         )
         self._policy.finished(outcome, self._now())
         if outcome.model and job.current:
-            self._pace.changed()
+            self._pace.changed(self._policy.drifted if isinstance(self._policy, GroupPolicy) else 1)
             self._reported_at = time.monotonic()
         self._adopt()
 
