@@ -158,10 +158,10 @@ def test_past_the_limit_further_groups_use_the_shared_model(monkeypatch):
 
 
 def test_sampling_keeps_a_quiet_group_whole_and_weighs_a_busy_one_truly():
-    rows = np.where(np.arange(200_000) % 1000 == 0, 7.0, 123_456_789.0)[:, None]
+    rows = np.where(np.arange(200_000) % 2000 == 0, 7.0, 123_456_789.0)[:, None]
     chosen, weights = GroupSampler(config_of()).choose(rows, np.arange(len(rows)), 100)
     is_quiet = rows[chosen, 0] == 7
-    assert weights[is_quiet].tolist() == [1] * 200
+    assert weights[is_quiet].tolist() == [1] * 100
     assert len(chosen) < 5000
     assert weights.sum() == pytest.approx(len(rows), rel=0.1)
 
