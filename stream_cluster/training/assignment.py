@@ -77,7 +77,7 @@ class Assignment:
         radii = self.model.radii
         return FAR**2 * self.squared(np.where(radii > 0, radii, radii.max()))[self.cluster]
 
-    def gains(self, rival: Self, is_moved: Flags | bool = False) -> Floats:
+    def gains(self, rival: Self, is_moved: Flags | Floats | bool = False) -> Floats:
         """What a rival in the same space saves on each point, less its price, as a share of the mean loss."""
         cap, predictor, other = self._cap, self.model.predictor, rival.model.predictor
         loss = np.minimum(self.squared(self.distance), cap)

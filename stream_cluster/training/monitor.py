@@ -8,7 +8,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import Assignment
-from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, ID_PRICE, LEAST_GAIN, RECENT_ROWS, SIGNIFICANCE
+from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, LEAST_GAIN, RECENT_ROWS, SIGNIFICANCE
 from stream_cluster.training.sequential import OutlierAlarm, PairedTest
 from stream_cluster.training.tracker import Tracker
 
@@ -65,14 +65,7 @@ class Monitor:
         self._tracker.observe(tracked)
 
         if standing is not None:
-            earlier = Assignment.of_rows(standing, rows)
-            # A model is made in another space when the standing one explains nothing. So does it, again?
-            is_comparable = np.array_equal(earlier.points, current.points)
-            gains = current.gains(earlier) if is_comparable else np.where(earlier.outlier, -1.0, 1.0)
-            # To restore it would take the id from every cluster born since, which is dear while those have events.
-            is_newer = np.isin(self._model.ids, standing.ids, invert=True)[current.cluster] & ~current.outlier
-            gains -= FACTOR * ID_PRICE * is_newer * is_comparable
-            self._standing_test.observe(gains, first)
+            self._standing_test.observe(_standing_gains(current, Assignment.of_rows(standing, rows)), first)
 
     def rival(self, standing: Model | None, *, is_moving: bool) -> Rival | None:
         if standing is not None and self._standing_test.reaches(SIGNIFICANCE, self._autocorrelation):
@@ -85,3 +78,13 @@ class Monitor:
 
     def _restart_tracker_test(self) -> None:
         self._tracker_test, self._following_test, self._moved = PairedTest(), PairedTest(), 0
+
+
+def _standing_gains(current: Assignment, standing: Assignment) -> Floats:
+    if not np.array_equal(standing.points, current.points):
+        # A model is made in another space when the standing one explains nothing. So does it, again?
+        return np.where(standing.outlier, -1.0, 1.0)
+    ids, old_ids = (each.model.ids[each.cluster] for each in (current, standing))
+    # Going back to older ids is cheap, unless it takes the id from a cluster that was born since and has events.
+    price = np.where(np.isin(ids, standing.model.ids), 1 / FACTOR, FACTOR) * (ids != old_ids) * ~current.outlier
+    return current.gains(standing, price)

@@ -25,7 +25,7 @@ from stream_cluster.training.constants import (
 )
 from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.monitor import Monitor, Rival
-from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, has_travelled, is_young
+from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, is_young
 from stream_cluster.training.window.events import EventWindow
 from stream_cluster.training.window.window import Window
 
@@ -155,8 +155,6 @@ class RefitPolicy:
             self._standing, self._settled_at, self._quiet_refits = None, now, 0
         if is_tracked:
             self._tracked_at = self._window.arrived
-            # Clusters that have travelled may pass each other's old places, where the old model would swap their ids.
-            self._standing = None if has_travelled(model) else self._standing
         if self._monitor and (is_tracked or (is_next and model.reason in _SAME_CLUSTERS)):
             self._monitor.carry_on(model)
         else:

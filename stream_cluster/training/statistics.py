@@ -38,20 +38,20 @@ class Rise:
     after: float
 
 
-def find_rise(is_hit: Flags, autocorrelation: float) -> Rise | None:
-    """The likeliest point at which the odds of a hit rose several times, if chance does not explain it.
+def find_rise(is_hit: Flags, bar: float) -> Rise | None:
+    """The likeliest point at which the odds of a hit rose several times, if the evidence reaches `bar`.
 
     If they came, went and came again, only a later stretch shows that. So each is tried, of half the length in turn.
     """
     first = 0
     while len(is_hit) - first > 2 * EVIDENCE:
-        if rise := _rise(is_hit[first:], autocorrelation):
+        if rise := _rise(is_hit[first:], bar):
             return Rise(first, first + rise.start, rise.before, rise.after)
         first += (len(is_hit) - first) // 2
     return None
 
 
-def _rise(is_hit: Flags, autocorrelation: float) -> Rise | None:
+def _rise(is_hit: Flags, bar: float) -> Rise | None:
     starts = np.flatnonzero(is_hit[1:]) + 1
     if not len(starts):
         return None
@@ -62,8 +62,6 @@ def _rise(is_hit: Flags, autocorrelation: float) -> Rise | None:
     best = int(evidence.argmax())
     rise = Rise(0, int(starts[best]), earlier[best] / starts[best], later[best] / (rows - starts[best]))
     is_steep = rise.after * (1 - rise.before) >= FACTOR * rise.before * (1 - rise.after)
-    # Every hit had its try at being the first of a rise, so the bar is twice the usual unless it was the very first.
-    bar = EVIDENCE * autocorrelation * (2 if earlier[best] else 1)
     return rise if evidence[best] >= bar and is_steep else None
 
 

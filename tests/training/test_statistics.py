@@ -6,7 +6,16 @@ import pytest
 from stream_cluster.training.constants import APART, ONE_BELL, SIGNIFICANCE
 from stream_cluster.training.refit.holdout import held_out, is_significant
 from stream_cluster.training.sequential import OutlierAlarm, PairedTest
-from stream_cluster.training.statistics import autocorrelation, count_behind, find_rise, has_ceased, separation
+from stream_cluster.training.statistics import (
+    EVIDENCE,
+    autocorrelation,
+    count_behind,
+    find_rise,
+    has_ceased,
+    separation,
+)
+
+BAR = 2 * EVIDENCE
 
 
 @pytest.fixture
@@ -24,22 +33,22 @@ def test_autocorrelation_grows_with_the_rows_that_repeat(rng, run, expected):
 
 
 def test_a_rise_is_found_and_dated(rng):
-    rise = find_rise(hits(rng, (5000, 0.01), (500, 0.1)), 1)
+    rise = find_rise(hits(rng, (5000, 0.01), (500, 0.1)), BAR)
     assert rise.start == pytest.approx(5000, abs=60)
     assert (rise.before, rise.after) == pytest.approx((0.01, 0.1), rel=0.4)
 
 
 def test_a_rise_is_found_in_what_came_and_went_and_came_again(rng):
-    assert find_rise(hits(rng, (4000, 0.2), (4000, 0), (200, 0.2)), 1).start == pytest.approx(8000, abs=30)
+    assert find_rise(hits(rng, (4000, 0.2), (4000, 0), (200, 0.2)), BAR).start == pytest.approx(8000, abs=30)
 
 
 @pytest.mark.parametrize("rate", [0.002, 0.02, 0.3])
 def test_a_steady_rate_seldom_shows_a_rise(rng, rate):
-    assert sum(find_rise(hits(rng, (4000, rate)), 1) is not None for _ in range(500)) <= 5
+    assert sum(find_rise(hits(rng, (4000, rate)), BAR) is not None for _ in range(500)) <= 1
 
 
 def test_a_doubling_is_no_rise_however_sure(rng):
-    assert find_rise(hits(rng, (20_000, 0.05), (20_000, 0.1)), 1) is None
+    assert find_rise(hits(rng, (20_000, 0.05), (20_000, 0.1)), BAR) is None
 
 
 def test_hits_have_ceased_only_after_a_long_silence(rng):

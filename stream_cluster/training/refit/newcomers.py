@@ -24,7 +24,7 @@ from stream_cluster.training.constants import (
     PROPOSALS,
     RECENT_ROWS,
 )
-from stream_cluster.training.statistics import find_rise, has_ceased, separation
+from stream_cluster.training.statistics import EVIDENCE, find_rise, has_ceased, separation
 
 _STEPS = 4  # Lloyd's steps for the proposals, among centres that stay where they are.
 
@@ -107,7 +107,8 @@ def _judged(rows: Assignment, is_inside: Flags, first: int, autocorrelation: flo
     is_parents = (rows.member_of == parent) & ~is_inside
     # A part of a cluster rises whenever the whole does, so it is measured against the rest of that cluster.
     among = np.flatnonzero(is_inside | is_parents | is_outside)
-    rise = find_rise(is_inside[among], autocorrelation)
+    # Each proposal and each row has its try, so the bar is twice the usual, but for the few groups that are far out.
+    rise = find_rise(is_inside[among], EVIDENCE * autocorrelation * (1 if is_outside else 2))
     since = max(int(among[rise.start]) if rise else 0, first)
     members = since + np.flatnonzero(is_inside[since:])
     if (

@@ -99,7 +99,8 @@ def _refit(evidence: Evidence) -> Proposal | None:
     if is_young(current) and len(evidence.relevant) >= 2 * current.rows and not current.identity.dormant:
         if (change := answer_changes(evidence)) and (change.since is not None or change.model.identity.dormant):
             return change
-        return _from_scratch(job, "it has seen twice the rows", start=current, keeps_anchors=False)
+        start = current if isinstance(job.options.k, int) else None  # A k that few rows chose has no claim to stay.
+        return _from_scratch(job, "it has seen twice the rows", start=start, keeps_anchors=False)
     return answer_changes(evidence) or Candidates(evidence).best()
 
 
