@@ -24,6 +24,7 @@ from stream_cluster.training.constants import (
     PROPOSALS,
     RECENT_ROWS,
 )
+from stream_cluster.training.ids.anchors import usual_shares
 from stream_cluster.training.statistics import EVIDENCE, find_rise, has_ceased, separation
 
 _STEPS = 4  # Lloyd's steps for the proposals, among centres that stay where they are.
@@ -100,40 +101,49 @@ def _joined(points: Floats, groups: list[Integers]) -> list[Integers]:
 
 
 def _judged(rows: Assignment, is_inside: Flags, first: int, autocorrelation: float, fewest: int) -> Newcomer | None:
-    newest = np.flatnonzero(is_inside)[-FEWEST_MEMBERS * PROPOSALS :]
+    newest = np.flatnonzero(is_inside)[-ENOUGH_MEMBERS:]
     if not len(newest := newest[newest >= first]):
         return None
     parent, is_outside = int(np.bincount(rows.cluster[newest] + 1).argmax()) - 1, rows.is_far[newest].mean() > 0.5
-    is_parents = (rows.member_of == parent) & ~is_inside
+    is_rest = (rows.member_of == parent) & ~is_inside
     # A part of a cluster rises whenever the whole does, so it is measured against the rest of that cluster.
-    among = np.flatnonzero(is_inside | is_parents | is_outside)
+    among = np.flatnonzero(is_inside | is_rest | is_outside)
     # Each proposal and each row has its try, so the bar is twice the usual, but for the few groups that are far out.
     rise = find_rise(is_inside[among], EVIDENCE * autocorrelation * (1 if is_outside else 2))
     since = max(int(among[rise.start]) if rise else 0, first)
     members = since + np.flatnonzero(is_inside[since:])
-    if (
-        not (rise or is_outside)
-        or len(members) < fewest * autocorrelation
-        or has_ceased(is_inside[since:], autocorrelation)
-    ):
+    if not (rise or is_outside) or len(members) < fewest * autocorrelation:
         return None
-    rest = rows.points[since + np.flatnonzero(is_parents[since:])]
+    rest = rows.points[since + np.flatnonzero(is_rest[since:])]
     gap = separation(rows.points[members], rest) if len(rest) >= FEWEST_MEMBERS else APART * is_outside
-    is_apart, model = gap >= APART, rows.model
-    # The front of a cluster that is known to move is no newcomer.
-    is_front = gap < ONE_BELL and any(
-        each.has_moved and each.id == model.ids[parent] for each in model.identity.anchors
-    )
+    is_new = gap >= APART and rows.outlier[members].mean() > 0.5
+    if rise and not is_new:
+        # The front of a cluster that is known to move is no newcomer.
+        has_moved = any(each.has_moved and each.id == rows.model.ids[parent] for each in rows.model.identity.anchors)
+        is_added = _adds_events(rows, is_inside, parent, int(among[rise.first]), int(among[rise.start]))
+        is_new = (is_added and not (has_moved and gap < ONE_BELL)) or _has_jumped(rows, members, parent)
+    if not is_new or has_ceased(is_inside[since:], autocorrelation):
+        return None
+    return Newcomer(members, since, bool(gap >= APART), rise is not None)
+
+
+def _adds_events(rows: Assignment, is_inside: Flags, parent: int, first: int, start: int) -> bool:
+    """Whether the rows are more events than the parent had, and not its own that have moved or come back."""
     is_rest = (rows.cluster == parent) & ~is_inside
-    if is_apart or (rise and not is_front and _adds_events(is_inside, is_rest, *among[[rise.first, rise.start]])):
-        return Newcomer(members, since, bool(is_apart), rise is not None)
-    return None
-
-
-def _adds_events(is_inside: Flags, is_parents: Flags, first: int, start: int) -> bool:
-    """Whether the rows are more events, and not those of a cluster that has moved: then its old side would empty."""
-    (inside, parents), (inside_now, parents_now) = (
-        (is_inside[part].mean(), is_parents[part].mean()) for part in (slice(first, start), slice(start, None))
+    (inside, rest), (inside_now, rest_now) = (
+        (is_inside[part].mean(), is_rest[part].mean()) for part in (slice(first, start), slice(start, None))
     )
-    before, after = parents / max(1 - inside, 1e-9), parents_now / max(1 - inside_now, 1e-9)
+    before = max(rest, usual_shares(rows.model)[parent] - inside) / max(1 - inside, 1e-9)
+    after = rest_now / max(1 - inside_now, 1e-9)
     return bool(before - after < (inside_now - inside) / 2 and after < 2 * before)
+
+
+def _has_jumped(rows: Assignment, members: Integers, parent: int) -> bool:
+    """Whether the first members lie apart from the parent's last, which have stopped coming: a move leaves a trail."""
+    parents = np.flatnonzero(rows.member_of == parent)
+    last, later = (
+        parents[parents < members[0]][-ENOUGH_MEMBERS // 2 :],
+        np.setdiff1d(parents[parents > members[0]], members),
+    )
+    gap = separation(rows.points[members[: ENOUGH_MEMBERS // 2]], rows.points[last])
+    return gap >= APART and FACTOR * len(later) <= len(members)

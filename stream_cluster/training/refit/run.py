@@ -100,12 +100,12 @@ def _refit(evidence: Evidence) -> Proposal | None:
         if (change := answer_changes(evidence)) and (change.since is not None or change.model.identity.dormant):
             return change
         start = current if isinstance(job.options.k, int) else None  # A k that few rows chose has no claim to stay.
-        return _from_scratch(job, "it has seen twice the rows", start=start, keeps_anchors=False)
+        return _from_scratch(job, "it has seen twice the rows", start=start, is_provisional=True)
     return answer_changes(evidence) or Candidates(evidence).best()
 
 
 def _from_scratch(
-    job: RefitJob, verdict: str, *, start: Model | None, search: bool = True, keeps_anchors: bool = True
+    job: RefitJob, verdict: str, *, start: Model | None, search: bool = True, is_provisional: bool = False
 ) -> Proposal:
     """With the scaler and k chosen afresh, and published whatever its loss."""
     sample, part, current = job.sample, slice(job.first, None), job.current
@@ -122,7 +122,12 @@ def _from_scratch(
     )
     if current is not None:
         model = inherit(current, model, rows, weights, job.clock, is_moving=job.is_moving)
-    return Proposal(model if keeps_anchors else replace(model, identity=replace(model.identity, anchors=())), verdict)
+    if current is not None and is_provisional:
+        # What a young model's clusters were, and where, is not worth keeping.
+        unnamed = set(current.identity.ids) - dict(current.identity.names).keys()
+        remembered = tuple(gone for gone in model.identity.remembered if gone.id not in unnamed)
+        model = replace(model, identity=replace(model.identity, anchors=(), remembered=remembered))
+    return Proposal(model, verdict)
 
 
 def _rival(job: RefitJob, current: Model, rival: Rival) -> Proposal:
