@@ -8,11 +8,18 @@ if TYPE_CHECKING:
     from stream_cluster.clustering.model.model import Model
     from stream_cluster.config import Config
     from stream_cluster.worker.lifecycle import Worker
+    from stream_cluster.worker.live_model import LiveModel
 
-__all__ = ["Config", "Model", "Worker", "fit"]
+__all__ = ["Config", "LiveModel", "Model", "Worker", "fit"]
 
 # Imported on first use, so that `stream-cluster --help` does not load Numba.
-_HOMES = {"Config": "config", "Model": "clustering.model.model", "Worker": "worker.lifecycle", "fit": "api"}
+_HOMES = {
+    "Config": "config",
+    "LiveModel": "worker.live_model",
+    "Model": "clustering.model.model",
+    "Worker": "worker.lifecycle",
+    "fit": "api",
+}
 
 
 def __getattr__(name: str) -> object:

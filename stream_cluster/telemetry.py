@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from stream_cluster.clustering.model.identity import Change
 from stream_cluster.clustering.model.model import Labels, Model
+from stream_cluster.clustering.scores.reference import STRANGE
 from stream_cluster.config import Config
 from stream_cluster.training.refit.jobs import Reason, RefitOutcome
 
@@ -30,6 +31,8 @@ _MOST_SAMPLES = 1500
 _MOST_SAMPLED_VALUES = 1 << 20
 _SAMPLES_PER_SECOND = 200
 _SAMPLE_REFILL_S = 0.25
+_MOST_SUSPECTS = 40
+_SUSPECT_S = 600
 
 RefitResult = Literal["published", "kept", "failed"]
 
@@ -60,6 +63,15 @@ class Sample(NamedTuple):
     id: str | None
     cluster: int
     outlier: bool
+    row: NDArray[np.float64]
+
+
+class Suspect(NamedTuple):
+    """One of the strangest events."""
+
+    rank: float
+    time: float
+    id: str | None
     row: NDArray[np.float64]
 
 
@@ -141,6 +153,29 @@ class RecentEvents:
                 self.samples.append(Sample(self._taken, id_text(event_id(at)), cluster, outlier, rows[at].copy()))
 
 
+class StrangestEvents:
+    """The strangest events of the last few minutes, by their scores or else by their distances."""
+
+    def __init__(self) -> None:
+        self.suspects: list[Suspect] = []  # The strangest first.
+        self._sweep_at = 0.0
+
+    def offer(
+        self, rows: NDArray[np.float64], labels: Labels, ok: NDArray[np.bool_], event_id: Callable[[int], object]
+    ) -> None:
+        now, ranks = time.time(), labels.distance if labels.score is None else labels.score
+        if now >= self._sweep_at:
+            self.suspects = [each for each in self.suspects if now - each.time < _SUSPECT_S]
+            self._sweep_at = now + _SUSPECT_S / 20
+        least = self.suspects[-1].rank if len(self.suspects) == _MOST_SUSPECTS else -1
+        if not len(ranks) or ranks[ranks.argmax()] <= least:
+            return
+        found = np.flatnonzero((ranks > least) & ok)
+        for at in found[np.argsort(-ranks[found])[:_MOST_SUSPECTS]].tolist():
+            self.suspects.append(Suspect(ranks.item(at), now, id_text(event_id(at)), rows[at].copy()))
+        self.suspects = sorted(self.suspects, key=lambda each: -each.rank)[:_MOST_SUSPECTS]
+
+
 class Telemetry:
     """Counters, recent history and the worker's state. It keeps names from the config, and never the config."""
 
@@ -166,6 +201,7 @@ class Telemetry:
         self.model: Model | None = None
         self.events = 0
         self.outliers = 0
+        self.strange_events = 0
         self.tombstones = 0
         self.skipped_events = 0
         self.config_errors = 0
@@ -178,6 +214,7 @@ class Telemetry:
         self.latency_sum_s = 0.0
 
         self.recent = RecentEvents()
+        self.strangest = StrangestEvents()
         self.versions: deque[Version] = deque(maxlen=VERSIONS_KEPT)
         self.refits: deque[Refit] = deque(maxlen=REFITS_KEPT)
         self.seconds: deque[Second] = deque(maxlen=SECONDS_KEPT + 1)
@@ -211,7 +248,11 @@ class Telemetry:
         if events:
             self.dead_letters_in_a_row = 0
         self.outliers += outliers
-        self.recent.offer(now, rows, labels, ok, event_id if self.shows_ids else lambda _: None)
+        if labels.score is not None:
+            self.strange_events += int(np.count_nonzero((labels.score > STRANGE) & ok))
+        shown_id = event_id if self.shows_ids else lambda _: None
+        self.recent.offer(now, rows, labels, ok, shown_id)
+        self.strangest.offer(rows, labels, ok, shown_id)
 
     def dead_lettered(self, kind: str, count: int) -> None:
         self.dead_letters[kind] += count
@@ -243,6 +284,7 @@ class Telemetry:
             return
         if previous is None or previous.features.dimensions != model.features.dimensions:
             self.recent.fit_to(model.features.dimensions)
+            self.strangest.suspects = []
         self.model = model
         changes = model.identity.changes
         self.versions.append(Version(model.version, model.created, model.reason, model.ids, model.shares, changes))

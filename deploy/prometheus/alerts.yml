@@ -81,6 +81,17 @@ groups:
         annotations:
           summary: More than 10% of events are far from every cluster.
 
+      - alert: StreamClusterStrangeEvents
+        # Ten times the share that the score promises. Only labels that have a score are counted.
+        expr: |
+          sum by (job) (rate(stream_cluster_strange_events_total[5m]))
+          / sum by (job) (rate(stream_cluster_events_total[5m])) > 0.01
+          and sum by (job) (increase(stream_cluster_strange_events_total[5m])) > 4
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 1% of events have a score above 3.
+
       - alert: StreamClusterRefitsFailing
         expr: |
           sum by (job) (increase(stream_cluster_refit_failures_total[30m])) > 0

@@ -10,6 +10,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.telemetry import Sample, Telemetry
+from stream_cluster.web.events import example_event, strangest_of
 from stream_cluster.web.groups import View, choices_of, view_of
 from stream_cluster.web.lineage import lineage_of
 from stream_cluster.web.map.planes import Plane
@@ -40,32 +41,35 @@ class Dashboard:
         seen = self._telemetry
         async with self._turn:
             news: dict[str, Any] = {"status": status_of(seen), "history": history_of(seen)}
-            if seen.model is None:
+            if (model := seen.model) is None:
                 return news
             # The start is in the key so that a page notices a restart, or another worker behind the same address.
             # So is the sample's size, roughly, since a plane that was chosen on few events may not suit many.
-            view = view_of(seen.model, list(seen.recent.samples), list(seen.versions), group)
+            view = view_of(model, list(seen.recent.samples), list(seen.versions), group)
             samples = view.samples
             key = f"{seen.started}-{view.key}-{len(samples).bit_length()}-{seen.shows_ids:d}"
             if not seen.shows_ids:
                 samples = [sample._replace(id=None) for sample in samples]
             if self._scene is None or self._scene.key != key:
-                self._scene = await asyncio.to_thread(self._build, key, view, samples)
-            if seen.model.groups:
-                news["groups"] = choices_of(seen.model.groups, group, view.group)
+                self._scene = await asyncio.to_thread(self._build, key, view, samples, model.features.group)
+            if model.groups:
+                news["groups"] = choices_of(model.groups, group, view.group)
             if known_scene == key:
                 samples = [sample for sample in samples if sample.number > after]
             else:
                 news["scene"] = self._scene.encoded
             news["events"] = await asyncio.to_thread(_projected, samples, self._scene) if samples else []
+            suspects = [each if seen.shows_ids else each._replace(id=None) for each in seen.strangest.suspects]
+            news["strangest"] = await asyncio.to_thread(strangest_of, model, suspects, view.group)
             return news
 
-    def _build(self, key: str, view: View, samples: Sequence[Sample]) -> _Scene:
+    def _build(self, key: str, view: View, samples: Sequence[Sample], group_field: str | None) -> _Scene:
         model, earlier = view.model, self._scene.plane if self._scene and self._scene.group == view.group else None
         plane = plane_for(model, _rows_of(samples, model), earlier)
         if not self._telemetry.shows_ids:  # A pinned model keeps those that it was fitted with.
             model = model.without_examples()
         scene = {"key": key, **scene_of(model, plane), "lineage": lineage_of(view.versions)}
+        scene["example"] = example_event(model, {group_field: view.group or ""} if group_field else {})
         return _Scene(key, model, plane, msgspec.Raw(to_json(scene)), view.group)
 
 

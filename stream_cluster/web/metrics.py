@@ -48,6 +48,7 @@ class _WorkerCollector(Collector):
         seen = self._telemetry
         yield _counter("events", "Events labelled.", seen.events)
         yield _counter("outliers", "Events labelled as outliers.", seen.outliers)
+        yield _counter("strange_events", "Events labelled with a score above 3.", seen.strange_events)
         yield _counter("tombstones", "Tombstones passed on.", seen.tombstones)
         yield _counter("skipped_events", "Events that expired before they were read.", seen.skipped_events)
         # The total has no label, so that it exists at zero and `increase` sees the first dead letter.

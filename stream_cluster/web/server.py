@@ -1,4 +1,4 @@
-"""The worker's read-only HTTP server: probes, metrics, status and the dashboard."""
+"""The worker's HTTP server: probes, metrics, status, labels on request and the dashboard. It changes nothing."""
 
 import errno
 import os
@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
+from stream_cluster.config import InputConfig
 from stream_cluster.config.root import HttpConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.telemetry import Telemetry
@@ -19,6 +20,7 @@ from stream_cluster.web.connections import Connection, listen
 from stream_cluster.web.dashboard import Dashboard
 from stream_cluster.web.metrics import registry_of
 from stream_cluster.web.page import STATIC
+from stream_cluster.web.predict import MAX_BODY_BYTES, PredictApi
 from stream_cluster.web.serializer import to_json
 from stream_cluster.web.status import status_of
 
@@ -42,7 +44,7 @@ def _probe(passes: bool, good: str, bad: str) -> web.Response:
     return web.Response(status=200 if passes else 503, text=f"{good if passes else bad}\n")
 
 
-def _application(telemetry: Telemetry, http: HttpConfig) -> web.Application:
+def _application(telemetry: Telemetry, http: HttpConfig, source: InputConfig | None) -> web.Application:
     dashboard = Dashboard(telemetry)
 
     @web.middleware
@@ -73,7 +75,7 @@ def _application(telemetry: Telemetry, http: HttpConfig) -> web.Application:
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
 
-    application = web.Application(middlewares=[admit])
+    application = web.Application(middlewares=[admit], client_max_size=MAX_BODY_BYTES)
     application.on_response_prepare.append(add_headers)
     application.add_routes(
         [
@@ -83,6 +85,7 @@ def _application(telemetry: Telemetry, http: HttpConfig) -> web.Application:
             web.get("/metrics", make_aiohttp_handler(registry_of(telemetry))),
             web.get("/api/status", status),
             web.get("/api/dashboard", news),
+            web.post("/api/predict", PredictApi(telemetry, source).answer),
             web.static("/static", STATIC),
         ]
     )
@@ -97,9 +100,9 @@ def _refusal(error: OSError | UnicodeError, host: str, port: int) -> UsageError:
 
 
 @asynccontextmanager
-async def serving(telemetry: Telemetry, http: HttpConfig) -> AsyncIterator[str]:
+async def serving(telemetry: Telemetry, http: HttpConfig, source: InputConfig | None = None) -> AsyncIterator[str]:
     """Listen until the block ends, and yield a URL that reaches the server from this machine."""
-    runner = web.AppRunner(_application(telemetry, http), shutdown_timeout=1)
+    runner = web.AppRunner(_application(telemetry, http, source), shutdown_timeout=1)
     await runner.setup()
     try:
         try:

@@ -45,7 +45,7 @@ class Worker:
     async def run(self) -> None:
         config = self.config
         with KafkaClient(config.kafka, patience_s=None) as client:
-            async with serving(self.telemetry, config.http) as url:
+            async with serving(self.telemetry, config.http, config.input) as url:
                 self.url = url
                 log.info("serving the dashboard", extra={"url": url, "port": int(url.rstrip("/").rpartition(":")[2])})
                 await _Run(client, config, self.telemetry).run()

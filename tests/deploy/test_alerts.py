@@ -152,6 +152,13 @@ async def test_a_worker_with_odd_events_a_bad_config_and_a_gap(stream):
         assert_firing(stream, ["EventsSkipped"], gap, minutes=10)
 
 
+async def test_a_worker_with_a_few_strange_events(stream):
+    async with stream.embed("output.fields=score") as worker:
+        usual = events(blobs(60)[0])
+        assert_firing(stream, [], await sending(stream, worker, usual))
+        assert_firing(stream, ["StrangeEvents"], await sending(stream, worker, [*usual, *events(CENTRES + 99)]))
+
+
 async def test_a_worker_whose_models_do_not_keep_up(stream, monkeypatch):
     async def crash(*_, **__):
         raise StreamClusterError("the fit crashed")

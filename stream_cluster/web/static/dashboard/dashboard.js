@@ -3,6 +3,7 @@
 import { Explorer } from "../clusters/explorer.js";
 import { byId, emptyState, html, notice, onChange, onWidth, show } from "../common/dom.js";
 import { plural } from "../common/format.js";
+import { offerExample, showStrangest } from "./events.js";
 import { chosenGroup, showGroups } from "./groups.js";
 import { healthOf, silenceOf } from "./health.js";
 import { deadLettersOf, refitsOf } from "./tables.js";
@@ -83,6 +84,7 @@ function showScene() {
   const parents = new Map(splits.flatMap(({ from, to }) => to.map((id) => [id, from[0]])));
   for (const cluster of clusters) cluster.parent = parents.get(cluster.id);
   explorer.update(scene);
+  offerExample(scene.example);
   showTimeline();
   show(byId("changes"), changeLogOf(lineage));
   const cut = lineage.unshown > 0 ? `; ${plural(lineage.unshown, "more cluster")} not drawn` : "";
@@ -98,7 +100,7 @@ function takeEvents(events, isNewScene) {
   if (isNewScene || events.length) explorer.map.update({ plane: scene.plane, points, centres: scene.clusters });
 }
 
-function render({ status, history, scene: newScene, events, groups }) {
+function render({ status, history, scene: newScene, events, strangest, groups }) {
   // After a restart, the numbers of events and planes begin again.
   if (status.started !== heard?.started) points = [];
   if (newScene) newScene.plane.number = `${status.started} ${groups?.shown} ${newScene.plane.number}`;
@@ -114,6 +116,7 @@ function render({ status, history, scene: newScene, events, groups }) {
   document.body.classList.toggle("modelless", !scene);
   if (!scene) return showWait(status.waiting_for);
   if (newScene) showScene();
+  showStrangest(strangest);
   takeEvents(events, Boolean(newScene));
 }
 
