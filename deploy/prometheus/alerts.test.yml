@@ -187,6 +187,20 @@ tests:
             exp_annotations:
               summary: More than 10% of events are far from every cluster.
 
+  - name: the promised share of strange events, and then an incident
+    interval: 1m
+    input_series:
+      - {series: 'stream_cluster_events_total{job="stream-cluster", instance="a"}', values: 0+1000x90}
+      - {series: 'stream_cluster_strange_events_total{job="stream-cluster", instance="a"}', values: 0+2x60 150+30x30}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: StreamClusterStrangeEvents, exp_alerts: []}
+      - eval_time: 70m
+        alertname: StreamClusterStrangeEvents
+        exp_alerts:
+          - exp_labels: {job: stream-cluster, severity: warning}
+            exp_annotations:
+              summary: More than 1% of events have a score above 3.
+
   - name: some refits fail, and then all
     interval: 1m
     input_series:
