@@ -1,6 +1,7 @@
 """A model for each value of `input.group`, without a broker."""
 
 from dataclasses import replace
+from itertools import compress
 
 import msgpack
 import numpy as np
@@ -14,7 +15,7 @@ from stream_cluster.features.tables import read_columns
 from stream_cluster.training.groups import fit as group_fit
 from stream_cluster.training.groups import ids, roster
 from stream_cluster.training.groups.sampling import GroupSampler
-from stream_cluster.training.ids.operator_actions import founded, with_name, with_pin
+from stream_cluster.training.ids.operator_actions import accepted, founded, with_name, with_pin
 from stream_cluster.training.replay import Replay
 from stream_cluster.worker.models import log
 from stream_cluster.worker.models.log import MODEL_KEY, ForeignRecord, ModelLog
@@ -85,15 +86,17 @@ def test_a_mixed_block_gets_the_labels_that_each_group_would_get_alone(options):
 
     known, new = frame_of(np.arange(450) % 3, 0), frame_of(np.arange(200) % 4, 1)
     model = Model.from_bytes(fit(known, k=3, group="device", **options).to_bytes())
-    labels = model.predict(new)
+    labels = model.predict(new, ["score", "why"])
     for device in ("d0", "d1", "d2", "d3"):
         own = new["device"].to_numpy() == device
         alone = fit((known if device == "d3" else known.filter(device=device)).drop("device"), k=3, **options)
         first = 0 if device == "d3" else model.group(device).ids.min()
-        expected = alone.predict(new.filter(own))
+        expected = alone.predict(new.filter(own), ["score", "why"])
         np.testing.assert_array_equal(labels.cluster[own], expected.cluster + first)
         np.testing.assert_array_equal(labels.distance[own], expected.distance)
         np.testing.assert_array_equal(labels.outlier[own], expected.outlier)
+        np.testing.assert_array_equal(labels.score[own], expected.score)
+        assert list(compress(labels.why, own)) == expected.why
 
 
 def test_a_refit_keeps_ids_and_gives_a_new_group_unused_ones(fitted):
@@ -164,6 +167,20 @@ def test_sampling_keeps_a_quiet_group_whole_and_weighs_a_busy_one_truly():
     assert weights[is_quiet].tolist() == [1] * 100
     assert len(chosen) < 5000
     assert weights.sum() == pytest.approx(len(rows), rel=0.1)
+
+
+def test_an_incident_in_one_group_stays_strange_until_it_is_accepted():
+    stream = Stream("output.fields=score")
+    stream.feed(readings(np.arange(2000) % 2)[0])
+    frame, states = readings(np.arange(2000) % 2, seed=1)
+    is_fault = (frame["device"] == "d1").to_numpy() & (states == 0)
+    frame = frame.with_columns(x=frame["x"] - 40 * is_fault)
+    model = stream.feed(frame)
+    labels = model.predict(frame, ["score"])
+    assert labels.score[is_fault].min() > 3 > np.quantile(labels.score[~is_fault], 0.98)
+    for cluster in set(labels.cluster[is_fault].tolist()):
+        model = ids.for_cluster(model, cluster, lambda own: accepted(own, cluster, 50.0))  # noqa: B023
+    assert np.quantile(model.predict(frame, ["score"]).score[is_fault], 0.9) < 3
 
 
 def test_a_name_and_a_rollback_reach_into_a_group(fitted):

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +17,11 @@ from stream_cluster.clustering.predictors.predictor import Labels
 from stream_cluster.clustering.predictors.stack import MOST_NUMBERS, Layer, Stack
 from stream_cluster.clustering.preprocessing.scaler import with_logs
 from stream_cluster.clustering.rows import as_rows, refuse_non_finite
+from stream_cluster.clustering.scores.stack import ScoreStack, packed
 from stream_cluster.errors import UsageError
 from stream_cluster.features.code_index import CodeIndex, split_by_group
+
+Part = TypeVar("Part")
 
 
 class GroupLabels:
@@ -27,17 +32,13 @@ class GroupLabels:
         self._inputs = model.preprocessor.featurizer.inputs
         self._index = CodeIndex(len(self._members))
         self._index.add(groups.members)
-        for member in self._members:
-            if "layer" not in member.cache:
-                member.cache["layer"] = _layer_of(load(member))
-        # The shared model comes last, where the position of an unknown group, -1, finds it.
-        found = [*(member.cache["layer"] for member in self._members), _layer_of(model)]
-        is_stacked = np.array([layer is not None and kind == found[-1][0] for kind, layer in found])
-        self._layers = np.where(is_stacked, np.cumsum(is_stacked) - 1, -1)
-        layers = [layer for (_, layer), is_in in zip(found, is_stacked.tolist(), strict=True) if layer and is_in]
+        found = [*self._of_each("layer", _layer_of)]
+        is_stacked = [layer is not None and kind == found[-1][0] for kind, layer in found]
+        self._layers = _numbered(is_stacked)
+        layers = [layer for (_, layer), is_in in zip(found, is_stacked, strict=True) if layer and is_in]
         fills_nan = self._inputs.missing == "mean"
         self._stack = Stack(layers, model.options.metric, fills_nan=fills_nan) if layers else None
-        self._is_whole = bool(is_stacked.all())
+        self._is_whole = all(is_stacked)
         self._of_shared = _labels_of(model)
 
     def __call__(self, rows: ArrayLike) -> Labels:
@@ -58,6 +59,26 @@ class GroupLabels:
                 self._fill(member, table[at, :-1], labels, at)
         return labels
 
+    def scores(self, rows: Floats) -> tuple[Floats, Integers]:
+        """The rows' scores, and the numbers of those that their own model has yet to score."""
+        stack, layers = self._score_stack
+        layers = layers[self._index.find(rows)]
+        return stack(rows, layers), np.flatnonzero(layers < 0)
+
+    @cached_property
+    def _score_stack(self) -> tuple[ScoreStack, Integers]:
+        found = [*self._of_each("baseline", lambda own: packed(own.baseline))]
+        stack = ScoreStack([layer for layer in found if layer is not None], self._inputs.dimensions)
+        return stack, _numbered([layer is not None for layer in found])
+
+    def _of_each(self, key: str, work: Callable[[ModelParts], Part]) -> Iterator[Part]:
+        """The shared model comes last, where the position of an unknown group, -1, finds it."""
+        for member in self._members:
+            if key not in member.cache:
+                member.cache[key] = work(self._load(member))
+            yield member.cache[key]
+        yield work(self._shared)
+
     def split(self, rows: Floats, chosen: Integers) -> Iterator[tuple[Member | None, Integers]]:
         """The `chosen` row numbers, by their model. None is the shared one."""
         order, parts = split_by_group(self._index.find(rows)[chosen])
@@ -76,6 +97,10 @@ class GroupLabels:
             member.cache[key] = _labels_of(replace(model, preprocessor=model.preprocessor.reading(inputs)))
         labels: RowLabels = member.cache[key]
         return labels
+
+
+def _numbered(is_stacked: list[bool]) -> Integers:
+    return np.where(is_stacked, np.cumsum(is_stacked) - 1, -1)
 
 
 def _labels_of(model: ModelParts) -> RowLabels:

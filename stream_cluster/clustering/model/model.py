@@ -150,8 +150,8 @@ class Model(ModelParts):
 
     def _scores(self, rows: Floats) -> Floats:
         if isinstance(groups := self._by_id, GroupLabels):
-            scores = np.empty(len(rows))
-            for member, at in groups.split(rows, np.arange(len(rows))):
+            scores, left = groups.scores(rows)
+            for member, at in groups.split(rows, left):
                 scores[at] = (self.model_of(member) if member else self._shared)._scores(rows[at, :-1])
             return scores
         if self.baseline:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats
+from stream_cluster.kernels.decorators import entry, inlined
 
 _KNOTS = 16
 _TAIL_ROWS = 8  # Fewer rows than this beyond a value don't tell its share, so from there on the tail is a formula.
@@ -31,11 +32,8 @@ class Calibration:
         return cls(values, scores, max(float(last.mean() - last[0]), _LEAST_SCALE))
 
     def __call__(self, strangeness: Floats) -> Floats:
-        scores: Floats = np.interp(strangeness, self.values, self.scores)
-        beyond = np.flatnonzero(strangeness > self.values[-1])
-        # An exponential tail whose scale is a guess from so many rows, which makes it heavier.
-        excess = (strangeness[beyond] - self.values[-1]) / (self.scale * 2 * _TAIL_ROWS)
-        scores[beyond] += 2 * _TAIL_ROWS / math.log(10) * np.log1p(excess)
+        scores = np.empty(len(strangeness))
+        _calibrate(strangeness, self.values, self.scores, self.scale, scores)
         return scores
 
     def check(self) -> None:
@@ -43,3 +41,25 @@ class Calibration:
             raise ValueError("the calibration of the score is not a table")
         if not 1e-100 < self.scale < math.inf or max(np.abs(self.values).max(), np.abs(self.scores).max()) > 1e100:
             raise ValueError("the calibration of the score is out of range")
+
+
+@inlined
+def score_at(strangeness: float, values: Floats, scores: Floats, scale: float) -> float:
+    """By the parts of a `Calibration`: a straight line between its values."""
+    above = 0
+    for knot in range(len(values)):
+        above += values[knot] < strangeness
+    score: float = scores[max(above - 1, 0)]
+    if above == len(values):
+        # An exponential tail whose scale is a guess from so many rows, which makes it heavier.
+        excess = (strangeness - values[above - 1]) / (scale * 2 * _TAIL_ROWS)
+        score += 2 * _TAIL_ROWS / math.log(10) * math.log1p(excess)
+    elif above:
+        score += (scores[above] - score) * (strangeness - values[above - 1]) / (values[above] - values[above - 1])
+    return score
+
+
+@entry
+def _calibrate(strangeness: Floats, values: Floats, scores: Floats, scale: float, out: Floats) -> None:
+    for row in range(len(strangeness)):
+        out[row] = score_at(strangeness[row], values, scores, scale)

@@ -62,14 +62,14 @@ class Modes:
         """0 for the median ordinary point, and 1 where their top tenth begins."""
         mode, misfits = self._misfits(points)
         strangeness = np.empty(len(points))
-        _combine(
+        combine(
             points,
             mode,
             misfits,
             self.prototypes,
             self.owners,
             self.means,
-            self._gains,
+            self.gains,
             self.usual,
             self.units,
             strangeness,
@@ -95,7 +95,7 @@ class Modes:
             raise ValueError("what the score holds to be ordinary is out of range")
 
     @cached_property
-    def _gains(self) -> Floats:
+    def gains(self) -> Floats:
         return 1 / (math.sqrt(_FREEDOM) * self.spreads)
 
     @cached_property
@@ -104,7 +104,7 @@ class Modes:
 
     def _misfits(self, points: Floats) -> tuple[Integers, Floats]:
         mode, misfits = np.empty(len(points), np.int64), np.empty((len(points), 2))
-        _measure(points, self._targets, self.owners, self.means, self._gains, mode, misfits)
+        _measure(points, self._targets, self.owners, self.means, self.gains, mode, misfits)
         return mode, misfits
 
 
@@ -156,12 +156,12 @@ def _measure(
     for row in range(len(points)):
         prototype = mode[row]
         own = mode[row] = owners[prototype]
-        misfits[row, 0] = _misfit(points, row, means, own, gains, own)
-        misfits[row, 1] = _misfit(points, row, prototypes, prototype, gains, own)
+        misfits[row, 0] = misfit_of(points, row, means, own, gains, own)
+        misfits[row, 1] = misfit_of(points, row, prototypes, prototype, gains, own)
 
 
 @entry
-def _combine(
+def combine(
     points: Floats,
     mode: Integers,
     misfits: Floats,
@@ -185,15 +185,15 @@ def _combine(
                 continue
             if owners[prototype] != other:
                 other = owners[prototype]
-                from_mean = (_misfit(points, row, means, other, gains, other) - usual[other, 0]) / units[other, 0]
+                from_mean = (misfit_of(points, row, means, other, gains, other) - usual[other, 0]) / units[other, 0]
             if from_mean < least:
-                misfit = _misfit(points, row, prototypes, prototype, gains, other)
+                misfit = misfit_of(points, row, prototypes, prototype, gains, other)
                 least = min(least, max(from_mean, (misfit - usual[other, 1]) / units[other, 1]))
         strangeness[row] = least
 
 
 @inlined
-def _misfit(points: Floats, row: int, places: Floats, place: int, gains: Floats, mode: int) -> float:
+def misfit_of(points: Floats, row: int, places: Floats, place: int, gains: Floats, mode: int) -> float:
     misfit, dimensions = 0.0, points.shape[1]
     for first in range(0, dimensions, _TERMS):
         product = 1.0
