@@ -11,6 +11,7 @@ BENCHMARKS = {
     "cliffs": None,
     "latency": None,
     "cores": None,
+    "table": None,
     "formats": None,
     "predict_speed": None,
     "commands": None,

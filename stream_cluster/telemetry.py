@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import psutil
@@ -197,6 +197,12 @@ class Telemetry:
         self.connected = False
         self.ready = False
         self.is_live: Callable[[], bool] = lambda: True
+
+        # Of a table. `moved_by` sums up the moves that a model caused, and is None for events.
+        self.moved_by: Callable[[int, int], dict[str, Any] | None] | None = None
+        self.relabelling: float | None = None  # The share of the input that the running pass has read.
+        self.keys = self.outdated_keys = 0
+        self.moves: Counter[str] = Counter()  # By cause.
 
         self.model: Model | None = None
         self.events = 0

@@ -19,6 +19,7 @@ from stream_cluster.worker import blueprints
 from stream_cluster.worker.blueprints import Blueprint
 from stream_cluster.worker.labeller.pipeline import stream_features
 from stream_cluster.worker.models import ownership
+from stream_cluster.worker.table.mode import with_mode
 from stream_cluster.worker.trainer.feeder import survey_of
 from stream_cluster.worker.trainer.sampler import between, newest, size_of
 from stream_cluster.worker.warm_up import warm_up_embedder
@@ -52,9 +53,11 @@ class Report:
 
 def needed_acls(config: Config) -> list[Acl]:
     create = ("Create",) if config.kafka.create_topics else ()
+    read, moves = ("Read",) if config.input.mode == "table" else (), config.output.moves_topic
     acls = [
         Acl("topic", config.input.require_topic(), ("Read", "DescribeConfigs")),
-        Acl("topic", config.labels_topic, ("Write", "DescribeConfigs", *create)),
+        Acl("topic", config.labels_topic, (*read, "Write", "DescribeConfigs", *create)),
+        *([Acl("topic", moves, ("Read", "Write", "DescribeConfigs", *create))] if moves else []),
         Acl("topic", config.dead_letter_topic, ("Write", "DescribeConfigs", *create)),
         Acl("topic", config.models_topic, ("Read", "Write", "DescribeConfigs", *create)),
         Acl("group", config.group, ("Read",)),
@@ -79,10 +82,11 @@ class Checker:
         if await self._check("connection", self._connection()):
             has_input = await self._check("input topic", self._input())
             self._report.topics = [
-                *blueprints.output_blueprints(config, self._source),
+                *blueprints.output_blueprints(self._config, self._source),
                 blueprints.models_blueprint(config),
             ]
-            for title, blueprint in zip(("labels", "dead-letter", "models"), self._report.topics, strict=True):
+            titles = "labels", "dead-letter", *["moves"] * bool(config.output.moves_topic), "models"
+            for title, blueprint in zip(titles, self._report.topics, strict=True):
                 await self._check(f"{title} topic", self._output(blueprint))
             await self._check("group", self._group())
             await self._check("model", self._models())
@@ -127,12 +131,17 @@ class Checker:
         return allowed
 
     async def _input(self) -> tuple[Status, str]:
+        self._config, advice = await with_mode(self._client, self._config)
+        self._report.acls = needed_acls(self._config)
         if (topic := await topics.describe(self._client, self._source.name)) is None:
             await self._require_operations(self._source.name)
             return "warning", f"{self._source.name} does not exist yet; the worker would wait for it"
         self._source = topic
         await self._require_operations(topic.name)
-        return "ok", f"{topic.name}, {topic.partitions} partition{'s' * (topic.partitions > 1)}"
+        if advice:
+            return "warning", advice
+        mode = ", a table" * (self._config.input.mode == "table")
+        return "ok", f"{topic.name}, {topic.partitions} partition{'s' * (topic.partitions > 1)}{mode}"
 
     async def _output(self, blueprint: Blueprint) -> tuple[Status, str]:
         if (topic := await blueprints.inspect(self._client, self._config, blueprint)) is None:

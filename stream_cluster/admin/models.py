@@ -4,18 +4,29 @@ import asyncio
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
 from stream_cluster.errors import StreamClusterError, UsageError
 from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.consumer.tail import read_all
 from stream_cluster.runtime.tasks import first_of
 from stream_cluster.training.groups import ids
 from stream_cluster.training.ids import operator_actions
 from stream_cluster.worker.labeller.pipeline import stream_features
 from stream_cluster.worker.models import ownership
-from stream_cluster.worker.models.log import FreshStart, RefitAnswer, RefitRequest, Stamp
+from stream_cluster.worker.models.log import (
+    NOTICE_KEY,
+    ForeignRecord,
+    FreshStart,
+    ModelLog,
+    RefitAnswer,
+    RefitRequest,
+    Stamp,
+)
+from stream_cluster.worker.models.moves import MoveTally
 from stream_cluster.worker.models.topic import ModelsTopic
 
 
@@ -27,6 +38,16 @@ async def read_models(
     if await client.partitions(models.name):
         await models.catch_up()
     return models
+
+
+async def read_moves(client: KafkaClient, config: Config) -> MoveTally:
+    """What each model moved. That is told after the model, so it is read first, and without opening any model."""
+    log = ModelLog()
+    async for records in read_all(client, config.models_topic):
+        for value in records.values.items([row for row, key in enumerate(records.keys.items()) if key == NOTICE_KEY]):
+            with suppress(ForeignRecord):
+                log.take(0, NOTICE_KEY, value)
+    return log.moves
 
 
 def _current(models: ModelsTopic) -> Model:

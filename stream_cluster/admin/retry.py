@@ -14,6 +14,7 @@ from stream_cluster.admin.models import find_model
 from stream_cluster.admin.originals import Key, Originals, Position
 from stream_cluster.config import Config
 from stream_cluster.kafka.admin import topics
+from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.producer.idempotent import Producer
@@ -22,7 +23,10 @@ from stream_cluster.kafka.records.columns import Column, Records, pack_headers
 from stream_cluster.worker import blueprints
 from stream_cluster.worker.labeller.dead_letters import DeadLetter
 from stream_cluster.worker.labeller.labeller import open_producer
-from stream_cluster.worker.labeller.pipeline import Pipeline, block_records
+from stream_cluster.worker.labeller.pipeline import LabelledBlock, Pipeline, block_records
+from stream_cluster.worker.table.changelog import Changelog
+from stream_cluster.worker.table.mode import with_mode
+from stream_cluster.worker.table.writer import TableWriter
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +41,17 @@ class _Sought(NamedTuple):
 async def retry_dead_letters(client: KafkaClient, config: Config) -> tuple[int, list[Cause]]:
     """Return how many were labelled, and why the others were not."""
     model = await find_model(client, config, None)
-    labels = BatchBuilder((await blueprints.provide_outputs(client, config))[0])
-    receipts = BatchBuilder(await blueprints.provide(client, config, retried_blueprint(config)))
-    async with open_producer(client, config, "retry") as producer, aclosing(Pipeline(client, config)) as pipeline:
+    config, _ = await with_mode(client, config)
+    outputs = await blueprints.provide_outputs(client, config)
+    receipts = await blueprints.provide(client, config, retried_blueprint(config))
+    async with (
+        open_producer(client, config, "retry") as producer,
+        aclosing(Pipeline(client, config)) as pipeline,
+        aclosing(TableWriter(client, config, pipeline)) as table,
+    ):
         await pipeline.adopt(model)
-        retry = _Retry(client, config, pipeline, producer, (labels, receipts), block_records(config, model.features))
+        step, is_table = block_records(config, model.features), config.input.mode == "table"
+        retry = _Retry(client, config, pipeline, table if is_table else None, producer, (receipts, *outputs), step)
         await retry.run()
     return retry.labelled, retry.tally.causes()
 
@@ -54,15 +64,17 @@ class _Retry:
         client: KafkaClient,
         config: Config,
         pipeline: Pipeline,
+        table: TableWriter | None,
         producer: Producer,
-        builders: tuple[BatchBuilder, BatchBuilder],
+        outputs: tuple[Topic, ...],
         step: int,
     ) -> None:
         self.labelled, self.tally = 0, Tally()
         self._client, self._config, self._source = client, config, config.input.require_topic()
         self._pipeline, self._producer, self._step = pipeline, producer, step
-        self._labels, self._receipts = builders
-        self._is_compacted = self._labels.topic.is_compacted
+        self._receipts, self._labels, _, *moves = map(BatchBuilder, outputs)
+        self._table, self._moves = table, next(iter(moves), None)
+        self._is_compacted = self._labels.topic.is_compacted or table is not None
         self._originals = Originals(client, self._source, step)
 
     async def run(self) -> None:
@@ -94,6 +106,9 @@ class _Retry:
     async def _label_originals(self, sought: dict[Position, _Sought]) -> None:
         scanned = dict(sorted(sought, reverse=True))  # Each partition's first offset.
         latest = await self._originals.latest(scanned, sought) if self._is_compacted else {}
+        if self._table:  # A worker that starts labels the rows that now decode, and those must not move twice.
+            changelog = Changelog(self._client, self._config, self._labels.topic, scanned)
+            await changelog.restore(self._table, self._moves.topic if self._moves else None)
         superseded: list[DeadLetter] = []
         labelled_keys: set[Key] = set()
         async for records, rows in self._originals.at(set(sought)):
@@ -111,7 +126,7 @@ class _Retry:
                     chosen[row] = letter
                     labelled_keys.add((partition, key))
             if chosen:
-                await self._label(_rows_of(records, list(chosen)), list(chosen.values()))
+                await self._label(records.at(list(chosen)), list(chosen.values()))
         superseded += [each.letter for each in sought.values()]  # Compaction took these from the input.
         for start in range(0, len(superseded), self._step):
             await self._write(superseded[start : start + self._step])
@@ -127,7 +142,7 @@ class _Retry:
                 return
             async for records, rows in self._originals.at({(key[0], offset) for key, offset in newer.items()}):
                 if rows and not records.refusal:
-                    await self._pipeline.label(_rows_of(records, rows), self._labels)
+                    await self._add_labels(records.at(rows))
                     await self._write([])
             keys = newer.keys()
 
@@ -135,8 +150,13 @@ class _Retry:
         why = "it was cut short" if letter.is_cut_short else "its key may have changed or been deleted since"
         self.tally.add(letter, "expired", f"{why}, and the input no longer holds it")
 
+    async def _add_labels(self, events: Records) -> LabelledBlock:
+        if self._table:
+            return (await self._table.write(events, self._labels, self._moves)).block
+        return await self._pipeline.label(events, self._labels)
+
     async def _label(self, events: Records, letters: list[DeadLetter]) -> None:
-        block = await self._pipeline.label(events, self._labels)
+        block = await self._add_labels(events)
         for row, rejection in block.rejections.items():
             self.tally.add(letters[row], rejection.kind, rejection.message)
         if done := [letters[row] for row in np.flatnonzero(block.written)]:
@@ -148,23 +168,14 @@ class _Retry:
         receipt = msgspec.msgpack.encode(list(map(place_of, closed)))
         if closed and self._receipts.add_values([receipt], 0, self._source.encode()):
             raise self._receipts.too_small()
-        await self._producer.send(self._labels)
-        await self._producer.send(self._receipts)
+        for builder in filter(None, (self._moves, self._labels, self._receipts)):
+            await self._producer.send(builder)
         if isinstance(self._producer, TransactionalProducer):
             await self._producer.commit()
-
-
-def _rows_of(records: Records, rows: list[int]) -> Records:
-    keys, values, headers = (
-        Column(column.data, column.spans[rows]) for column in (records.keys, records.values, records.headers)
-    )
-    return Records(keys, values, headers, records.partitions[rows], records.offsets[rows], records.timestamps[rows])
 
 
 def _as_events(records: Records, chosen: list[int], letters: list[DeadLetter]) -> Records:
     """The dead letters as the events that they were."""
     headers = Column.of([pack_headers(letter.own_headers) for letter in letters])
     partitions, offsets, timestamps = np.array(list(map(place_of, letters))).T.copy()
-    return replace(
-        _rows_of(records, chosen), headers=headers, partitions=partitions, offsets=offsets, timestamps=timestamps
-    )
+    return replace(records.at(chosen), headers=headers, partitions=partitions, offsets=offsets, timestamps=timestamps)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _CATEGORIES_SHOWN = 3
 _GROUPS_SHOWN = 10
 _BAR_WIDTH = 20
+_MOVES_LISTED, _MOVES_SHOWN = 3, 20
 
 
 def print_model(model: "Model") -> None:
@@ -94,17 +95,26 @@ def describe_change(change: dict[str, Any]) -> str:
     return f"{after or before} {'was born' if change['kind'] == 'born' else change['kind']}"
 
 
+def describe_moves(moves: dict[str, Any], most: int = _MOVES_SHOWN) -> str:
+    """The keys of a table that a model moved, and the commonest of their moves."""
+    shown = [f"{each['keys']:,} from {each['from']} to {each['to']}" for each in moves["between"][:most]]
+    rest = moves["keys"] - sum(each["keys"] for each in moves["between"][:most])
+    detail = ", ".join(shown + [f"{rest:,} more"] * (rest > 0))
+    return f"moved {counted(moves['keys'], 'key')}" + (f" ({detail})" if shown else "")
+
+
 def history_header(when: str) -> str:
     return f"version  {when:<19}  {'reason':<9} clusters      rows silhouette  changes"
 
 
-def history_line(model: "Model", when: str) -> str:
+def history_line(model: "Model", when: str, moves: dict[str, Any] | None = None) -> str:
     from stream_cluster.runtime.logs import printable
 
     changes = [f"{count} {kind}" for kind, count in Counter(change.kind for change in model.identity.changes).items()]
     figures = f"{len(model.ids):>8} {model.rows:>9,} {model.silhouette:>10.2f}"
     groups = [counted(len(model.groups.members), "group")] if model.groups else []
-    notes = ", ".join(["pinned"] * model.pinned + changes + groups)
+    moved = [describe_moves(moves, _MOVES_LISTED)] if moves else []
+    notes = ", ".join(["pinned"] * model.pinned + changes + groups + moved)
     return printable(f"{model.version:>7}  {when:<19}  {model.reason:<9} {figures}  {notes}".rstrip())
 
 

@@ -131,9 +131,11 @@ def replay(
     config: "Config", file: Path, options: "ReadOptions", rate: float, lineage: bool, output: Path | None
 ) -> None:
     """Label a file's rows as a worker would, refits included."""
+    from stream_cluster.files.writers.changes import replayed_table
     from stream_cluster.files.writers.destination import check_destination
     from stream_cluster.files.writers.labels import replayed
     from stream_cluster.training.replay import Replay
+    from stream_cluster.training.table.replay import TableReplay
 
     _require_k(config)
     check_destination(output, [file, config.path], may_be_stdout=True)
@@ -144,8 +146,11 @@ def replay(
             history.append(history_line(model, f"{round(model.created * rate):,}"))
 
     with reading(file, options, config, "Replaying", show_progress=_is_off_screen(output)) as reader:
-        worker = Replay(config, reader.selection.features, rate, on_model=note)
-        _write_csv(replayed(reader, worker, config.model, config.output.fields), output)
+        settings = config, reader.selection.features, rate, note
+        if config.input.mode == "table":
+            _write_csv(replayed_table(reader, TableReplay(*settings), config), output)
+        else:
+            _write_csv(replayed(reader, Replay(*settings), config.model, config.output.fields), output)
     if lineage:
         for line in history:
             say(line)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -35,6 +35,10 @@ def _amend(config: "Config", as_json: bool, successor: Callable[["Model", float]
     _announce(with_client(config, amend, successor), as_json)
 
 
+def _summary(model: "Model", moves: dict[str, Any] | None) -> dict[str, Any]:
+    return model.summary() | ({"moves": moves} if moves else {})
+
+
 def _announce(model: "Model", as_json: bool) -> None:
     if as_json:
         return print_json(model.summary())
@@ -48,22 +52,23 @@ def _announce(model: "Model", as_json: bool) -> None:
 @with_config
 def list_(config: "Config", follow: bool, as_json: bool) -> None:
     """List the models, oldest first."""
-    from stream_cluster.admin.models import read_models
+    from stream_cluster.admin.models import read_models, read_moves
     from stream_cluster.kafka.admin.topics import wait_for
     from stream_cluster.kafka.client.client import KafkaClient
     from stream_cluster.runtime.tasks import first_of
 
-    shown = 0
+    shown, moves = 0, with_client(config, read_moves)
 
     def show(model: "Model") -> None:
         """Print each as it is read: a history of large models does not fit in memory."""
         nonlocal shown
+        moved = moves.summary(model.version)
         if not as_json:
             if not shown:
                 click.echo(history_header("created"))
-            click.echo(history_line(model, time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(model.created))))
+            click.echo(history_line(model, time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(model.created)), moved))
         else:
-            click.echo(("" if follow else ",\n " if shown else "[") + to_json(model.summary()), nl=follow)
+            click.echo(("" if follow else ",\n " if shown else "[") + to_json(_summary(model, moved)), nl=follow)
         shown += 1
 
     async def keep_showing() -> None:
@@ -91,11 +96,17 @@ def list_(config: "Config", follow: bool, as_json: bool) -> None:
 @with_config
 def show(config: "Config", version: int | None, group: str | None, as_json: bool) -> None:
     """Explain each cluster of a model. Default: the current one."""
-    from stream_cluster.cli.descriptions import print_model
+    from stream_cluster.admin.models import read_moves
+    from stream_cluster.cli.descriptions import describe_moves, print_model
 
     model = _find(config, version)
     model = model if group is None else model.group(group)
-    print_json(model.summary()) if as_json else print_model(model)
+    moves = with_client(config, read_moves).summary(model.version) if group is None else None
+    if as_json:
+        return print_json(_summary(model, moves))
+    print_model(model)
+    if moves:
+        click.echo(f"\nIt {describe_moves(moves)}.")
 
 
 @models.command()

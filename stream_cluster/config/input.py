@@ -63,6 +63,8 @@ class InputConfig(Section):
 
     topic: TopicName | None = None
     """The topic to label. Required. The worker waits for it if it does not exist yet."""
+    mode: Annotated[Literal["events", "table"] | None, AnyCase] = None
+    """In a `table`, a record is the present row of its key. Default: `table` for a compacted topic, else `events`."""
     format: Annotated[FormatName, AnyCase] = "msgpack"
     """How events are encoded. Avro and Protobuf need `input.schema_registry.url`."""
     root: str | None = Field(None, min_length=1)

@@ -41,5 +41,7 @@ class OutputConfig(Section):
     """A label's timestamp: when it was written, or the event's own, for joins. Retention counts from it."""
     dead_letter_topic: TopicName | None = None
     """Where events that can't be labelled go. Default: `<name>.dead-letters`."""
+    moves_topic: TopicName | None = None
+    """For a table: where each change of a key's cluster is written. Default: nowhere."""
     delivery: Annotated[Literal["at-least-once", "exactly-once"], AnyCase] = "at-least-once"
     """Whether a crash may repeat labels. With `exactly-once`, readers must use `read_committed`."""

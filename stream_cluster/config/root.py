@@ -103,12 +103,15 @@ class Config(BaseSettings):
             raise Contradiction("refit.sample", f"is below model.k ({self.model.k:,})")
         if not isinstance(self.input.features, str):
             self.model.columns_among(self.input.features, self.input.categorical)
+        if self.output.moves_topic and self.input.mode == "events":
+            raise Contradiction("output.moves_topic", 'is for a table, but input.mode is "events"')
         if self.input.topic:
             taken = {self.input.topic: "input.topic"}
             for key, topic in (
                 ("output.topic", self.labels_topic),
                 ("output.dead_letter_topic", self.dead_letter_topic),
                 ("kafka.models_topic", self.models_topic),
+                *([("output.moves_topic", self.output.moves_topic)] if self.output.moves_topic else []),
             ):
                 if taken.setdefault(topic, key) != key:
                     raise Contradiction(key, f"is the same topic as {taken[topic]}")

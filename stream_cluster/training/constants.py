@@ -35,6 +35,9 @@ PROPOSALS = 8
 # A search for other clusters costs as much as a fit, so of the refits that find nothing, one in this many searches.
 SEARCH_EVERY = 4
 
+# The share of a table's keys that is worth a refit when they change, and a version when a fit moves them.
+TABLE_CHANGE = 0.02
+
 # The most numbers in a window: a fit of these takes well under 1 GB.
 WINDOW_NUMBERS = 1 << 24
 # The first and the longest wait after a refit that failed, in seconds.

@@ -42,7 +42,7 @@ class _WorkerCollector(Collector):
         self._telemetry = telemetry
 
     def collect(self) -> Iterable[Metric]:
-        return [*self._stream(), *self._state(), *self._learning()]
+        return [*self._stream(), *self._state(), *self._learning(), *self._table()]
 
     def _stream(self) -> Iterator[Metric]:
         seen = self._telemetry
@@ -77,6 +77,17 @@ class _WorkerCollector(Collector):
         yield _gauge("must_upgrade", "1 once a later release has written a model.", seen.must_upgrade)
         yield _gauge("partitions", "Input partitions that this worker holds.", len(seen.partitions))
         yield _counter("config_errors", "Reloads of the config that were refused as invalid.", seen.config_errors)
+
+    def _table(self) -> Iterator[Metric]:
+        if not (seen := self._telemetry).moved_by:
+            return
+        progress = 1 if seen.relabelling is None else seen.relabelling
+        yield _gauge("table_keys", "Keys that have a label, in this worker's partitions.", seen.keys)
+        yield _gauge("relabelling", "1 while the labels are checked against the model.", seen.relabelling is not None)
+        yield _gauge("relabel_progress", "The share of the input that this pass has read; 1 at rest.", progress)
+        yield _gauge("relabel_remaining_keys", "Keys that this pass has yet to label.", seen.outdated_keys)
+        moves = {cause: seen.moves[cause] for cause in ("event", "model")}
+        yield _counter_by("moves", "Changes of a key's cluster, by cause.", "cause", moves)
 
     def _learning(self) -> Iterator[Metric]:
         seen, model = self._telemetry, self._telemetry.model

@@ -7,6 +7,8 @@ from typing import Any
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.telemetry import SECONDS_KEPT, Telemetry
 
+_MOST_FLOWS = 6
+
 
 def _state_of(telemetry: Telemetry) -> str:
     if not telemetry.is_live():
@@ -68,6 +70,20 @@ def status_of(telemetry: Telemetry) -> dict[str, Any]:
         "config_errors": telemetry.config_errors,
         "model": facts_of(telemetry.model) if telemetry.model else None,
         "refits": list(telemetry.refits),
+        "table": _table_of(telemetry),
+    }
+
+
+def _table_of(telemetry: Telemetry) -> dict[str, Any] | None:
+    """None for events. The versions that moved keys come newest first, and count those of every worker."""
+    if not (moved_by := telemetry.moved_by):
+        return None
+    summaries = ((version.number, moved_by(version.number, _MOST_FLOWS)) for version in reversed(telemetry.versions))
+    return {
+        "keys": telemetry.keys,
+        "relabelling": telemetry.relabelling,
+        "moves": telemetry.moves,
+        "versions": [{"version": number, **moves} for number, moves in summaries if moves and moves["keys"]],
     }
 
 

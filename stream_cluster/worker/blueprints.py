@@ -19,6 +19,7 @@ _HEADROOM_BYTES = 4096  # For a label's own fields, or a dead letter's headers.
 _SAFE_REPLICAS = 3
 _SIZE = "max.message.bytes"
 _NO_COMPACTION = {"cleanup.policy": "delete"}
+COMPACTED = {"cleanup.policy": "compact"}
 KEPT_FOR_EVER = _NO_COMPACTION | {"retention.ms": "-1", "retention.bytes": "-1"}
 
 
@@ -31,6 +32,7 @@ class Blueprint:
     settings: dict[str, str]
     required: dict[str, str] = field(default_factory=dict)
     needs_one_partition: bool = False
+    holds_table: bool = False
 
     @property
     def is_kept_for_ever(self) -> bool:
@@ -48,6 +50,17 @@ class Blueprint:
 
     def advice(self, topic: Topic) -> str | None:
         """Say how an existing topic that will do lets its records expire, if they are meant to stay."""
+        if self.holds_table and (expiry := expiry_of(topic) or not topic.is_compacted):
+            loss = "it grows without end" if expiry is True else f"the labels of quiet keys expire ({expiry})"
+            return (
+                f"the topic {self.name} holds a table's labels, but {loss}: run `kafka-configs.sh --alter --topic "
+                f"{self.name} --add-config cleanup.policy=compact`"
+            )
+        if self.holds_table and topic.partitions < self.partitions:
+            return (
+                f"the topic {self.name} should have the input's {self.partitions} partitions: where workers share one, "
+                "a stale label from a worker that froze goes unnoticed"
+            )
         return self._difference(topic, KEPT_FOR_EVER, "should") if self.is_kept_for_ever else None
 
     def _difference(self, topic: Topic, settings: dict[str, str], verb: str) -> str | None:
@@ -57,16 +70,26 @@ class Blueprint:
         return None
 
 
+def expiry_of(topic: Topic) -> str | None:
+    """The setting by which the topic drops records for their age or number, if it does."""
+    if "delete" not in topic.settings.get("cleanup.policy", ""):
+        return None
+    limits = (key for key in ("retention.ms", "retention.bytes") if int(topic.settings.get(key, -1)) >= 0)
+    return next((f"{key}={topic.settings[key]}" for key in limits), None)
+
+
 def models_blueprint(config: Config) -> Blueprint:
     return Blueprint(config.models_topic, 1, KEPT_FOR_EVER, KEPT_FOR_EVER, needs_one_partition=True)
 
 
-def output_blueprints(config: Config, source: Topic) -> tuple[Blueprint, Blueprint]:
-    """The labels topic and the dead-letter topic, each with room for the largest event."""
+def output_blueprints(config: Config, source: Topic) -> tuple[Blueprint, ...]:
+    """The topics for labels, dead letters and any moves, each with room for the largest event."""
     size = {_SIZE: str(min(source.max_batch_bytes + _HEADROOM_BYTES, 2**31 - 1))}
+    is_table, moves = config.input.mode == "table", config.output.moves_topic
     return (
-        Blueprint(config.labels_topic, source.partitions, size),
+        Blueprint(config.labels_topic, source.partitions, (COMPACTED if is_table else {}) | size, holds_table=is_table),
         Blueprint(config.dead_letter_topic, source.partitions, KEPT_FOR_EVER | size, _NO_COMPACTION),
+        *([Blueprint(moves, source.partitions, _NO_COMPACTION | size)] if moves else []),
     )
 
 
@@ -121,8 +144,7 @@ async def provide(client: KafkaClient, config: Config, blueprint: Blueprint) -> 
     return topic
 
 
-async def provide_outputs(client: KafkaClient, config: Config) -> tuple[Topic, Topic]:
+async def provide_outputs(client: KafkaClient, config: Config) -> tuple[Topic, ...]:
     if (source := await topics.describe(client, config.input.require_topic())) is None:
         raise TopicMissing(config.input.require_topic())
-    labels, dead_letters = output_blueprints(config, source)
-    return await provide(client, config, labels), await provide(client, config, dead_letters)
+    return tuple([await provide(client, config, blueprint) for blueprint in output_blueprints(config, source)])

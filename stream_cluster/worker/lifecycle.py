@@ -20,8 +20,11 @@ from stream_cluster.worker.labeller.pipeline import stream_features
 from stream_cluster.worker.live_config import LiveConfig
 from stream_cluster.worker.models import ownership
 from stream_cluster.worker.models.topic import ModelsTopic
+from stream_cluster.worker.table.mode import with_mode
+from stream_cluster.worker.table.session import TableSession
+from stream_cluster.worker.table.trainer import TableTrainer
 from stream_cluster.worker.trainer.trainer import Trainer
-from stream_cluster.worker.warm_up import warm_up_codec, warm_up_embedder, warm_up_transport
+from stream_cluster.worker.warm_up import warm_up_codec, warm_up_embedder, warm_up_table, warm_up_transport
 
 log = logging.getLogger(__name__)
 
@@ -62,10 +65,10 @@ class _Run:
         self._membership = Membership(client, config, self._work)
         self._training: asyncio.Future[None] | None = None
         self._is_replaying = True
-        telemetry.is_live = self._labeller.is_live
+        telemetry.is_live = lambda: self._labeller.is_live()
 
     async def run(self) -> None:
-        lag = LagMeter(self._client, self._config, self._telemetry, self._labeller.delivered)
+        lag = LagMeter(self._client, self._config, self._telemetry, lambda: self._labeller.delivered())
         async with task_group() as self._tasks:
             try:
                 await first_of(self._serve(), self._live_config.watch(), self._report_state(), lag.run())
@@ -74,8 +77,9 @@ class _Run:
                 await cancel(self._training)
 
     async def _serve(self) -> None:
-        config, models = self._config, self._models
         await self._wait_for_input()
+        await self._choose_mode()
+        config, models = self._config, self._models
         # Before the group is joined, so that a first compilation holds up no other member.
         await in_daemon_thread(warm_up_transport)
         await in_daemon_thread(lambda: warm_up_codec(config))
@@ -99,6 +103,16 @@ class _Run:
         watches = ownership.keep_owning(config, models), self._watch_format()
         await first_of(models.follow(), self._membership.serve(), *watches)
 
+    async def _choose_mode(self) -> None:
+        self._config, advice = await with_mode(self._client, self._config)
+        if advice:
+            log.warning("%s", advice)
+        if self._config.input.mode == "table":
+            log.info("the input is a table, so each key's label follows both its latest row and the model")
+            self._labeller = Labeller(self._client, self._config, self._models, self._telemetry, TableSession)
+            self._telemetry.moved_by = self._models.log.moves.summary
+            await in_daemon_thread(lambda: warm_up_table(self._config))
+
     async def _watch_format(self) -> None:
         models = self._models
         await models.until(lambda: models.log.newer_format)
@@ -117,7 +131,8 @@ class _Run:
         models = self._models
         with suppress(NewerFormat):
             models.require_readable()
-            trainer = Trainer(self._client, self._live_config, models, self._telemetry)
+            kind = TableTrainer if self._config.input.mode == "table" else Trainer
+            trainer = kind(self._client, self._live_config, models, self._telemetry)
             await first_of(trainer.run(), models.until(lambda: models.log.newer_format))
 
     async def _wait_for_input(self) -> None:

@@ -14,10 +14,13 @@ from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
 from stream_cluster.kafka.records.columns import Column, Records, pack_headers
+from stream_cluster.kernels.key_index import hash_keys
 from stream_cluster.text.embedder import Embedder, embedder_of, load_embedder
 from stream_cluster.worker.event_values import event_values
 from stream_cluster.worker.labeller.headers import HeaderFilter
 from stream_cluster.worker.labeller.pipeline import stream_features
+from stream_cluster.worker.table.changelog import output_codec
+from stream_cluster.worker.table.states import KeyStates
 
 
 def warm_up_transport() -> None:
@@ -42,6 +45,11 @@ def warm_up_codec(config: Config) -> None:
     Codec(config, features).warm_up()
 
 
+def warm_up_table(config: Config) -> None:
+    KeyStates().replace(hash_keys(*Column.of([b"a", b"b"])), np.arange(2), np.arange(2), 1)
+    output_codec(config, config.labels_topic).warm_up()
+
+
 def warm_up_embedder(config: Config, model: Model | None) -> Embedder:
     """Load the embedder that the config and the model agree on, which may mean a download."""
     recorded = model and stream_features(config, model).embedder
@@ -59,6 +67,7 @@ def _warm_up_everything() -> None:
         config = Config.load(overrides=settings + registry)
         with suppress(UsageError):  # Its extra is not installed.
             warm_up_codec(config)
+            warm_up_table(config)
     for metric in ("euclidean", "cosine", "manhattan"):
         warm_up(ModelConfig.of(k=2, metric=metric))
         warm_up(ModelConfig.of(algorithm="dbscan", metric=metric))

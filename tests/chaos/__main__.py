@@ -2,10 +2,12 @@ import shutil
 import sys
 import tempfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from tests.chaos import table
 from tests.chaos.campaign import Campaign, Plan, deal
 from tests.support.broker import Judge
 from tests.support.outages import brokers_to_strike
@@ -21,17 +23,21 @@ _DELIVERIES = ("at-least-once", "exactly-once")
 @click.option("--delivery", "deliveries", default=_DELIVERIES, type=click.Choice(_DELIVERIES), multiple=True)
 @click.option("--brokers", default=3, type=click.Choice([1, 3]), help="With three, leaders are lost and frozen too.")
 @click.option("--minutes", default=30.0, help="For each delivery: deal no further fault after this long.")
-def main(seed: int, faults: int, events: int, deliveries: tuple[str, ...], brokers: int, minutes: float) -> None:
+@click.option("--table", "is_table", is_flag=True, help="Make the input a table, and strike while it is relabelled.")
+def main(
+    seed: int, faults: int, events: int, deliveries: tuple[str, ...], brokers: int, minutes: float, is_table: bool
+) -> None:
     """Strike three workers and their brokers under load, then audit all that they wrote. Exit 1 on any breach."""
     for turn, delivery in enumerate(deliveries):
         folder = Path(tempfile.mkdtemp(prefix="stream-cluster-chaos-"))
         click.echo(f"{delivery}, seed {seed}. After a failure, the workers' logs stay in {folder}")
         plan = Plan(deal(faults, brokers, seed + turn), events, delivery, seed + turn)
+        kind, plan = (table.TableCampaign, replace(plan, command=table.COMMAND)) if is_table else (Campaign, plan)
         with (
             brokers_to_strike(brokers) as cluster,
             closing(Deployment(Judge(cluster.bootstrap), "chaos", folder)) as deployment,
         ):
-            audit = Campaign(cluster, deployment, plan, click.echo).run(60 * minutes)
+            audit = kind(cluster, deployment, plan, click.echo).run(60 * minutes)
         for name, count in audit.figures.items():
             click.echo(f"{count:>12,} {name}")
         if audit.breaches:

@@ -26,7 +26,7 @@ class _Label(msgspec.Struct, gc=False):
     offset: int
 
 
-def _blocks(kafka: Judge, topic: str, partition: int, isolation: str = "read_committed") -> Iterator[list[Message]]:
+def blocks_of(kafka: Judge, topic: str, partition: int, isolation: str = "read_committed") -> Iterator[list[Message]]:
     consumer = kafka.consumer(enable_partition_eof=True, isolation_level=isolation)
     try:
         consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING)])
@@ -55,7 +55,7 @@ class History:
         self._position = 0
 
     def read(self) -> None:
-        for block in _blocks(self._deployment.kafka, self._deployment.models_topic, 0):
+        for block in blocks_of(self._deployment.kafka, self._deployment.models_topic, 0):
             for record in block:
                 if record.offset() >= self._position and record.key() == b"model":
                     self._position = record.offset() + 1
@@ -103,14 +103,16 @@ class Audit:
 
     def _compare(self, topic, partition, read, expected: np.ndarray) -> None:
         kafka = self._deployment.kafka
-        found = np.concatenate([expected[:0], *map(read, _blocks(kafka, topic, partition))])
+        found = np.concatenate([expected[:0], *map(read, blocks_of(kafka, topic, partition))])
         distinct, first_places = np.unique(found, return_index=True)
         self.breaches["lost"] += len(np.setdiff1d(expected, distinct, assume_unique=True))
         self.breaches["in the wrong place"] += len(np.setdiff1d(distinct, expected, assume_unique=True))
         self.breaches["out of order"] += int((np.diff(first_places) < 0).sum())
         (self.breaches if self._exactly_once else self.figures)["repeated"] += len(found) - len(distinct)
         if self._exactly_once:
-            self.figures["aborted"] += sum(map(len, _blocks(kafka, topic, partition, "read_uncommitted"))) - len(found)
+            self.figures["aborted"] += sum(map(len, blocks_of(kafka, topic, partition, "read_uncommitted"))) - len(
+                found
+            )
 
     def _read_dead_letters(self, records: list[Message]) -> np.ndarray:
         places = [dict(record.headers()) for record in records]

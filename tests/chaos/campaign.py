@@ -20,7 +20,7 @@ from tests.support.workers import COMMAND, Deployment, RunningWorker
 WORKER_FAULTS = ("kill", "terminate", "freeze", "freeze_trainer")
 _WORKERS = 3
 _SESSION_TIMEOUT_S = 3
-_RECOVERY_S = 180
+RECOVERY_S = 180
 _STEADY_RATE = 2000
 
 
@@ -64,14 +64,17 @@ def until_committed(deployment: Deployment, events: int, timeout_s: float) -> No
 
 
 class Campaign:
+    stream_kind, audit_kind = Stream, Audit
+
     def __init__(self, cluster: LocalBrokers, deployment: Deployment, plan: Plan, say: Callable[[str], None] = print):
         self._cluster, self._deployment, self._kafka, self._plan = cluster, deployment, deployment.kafka, plan
         self._say = say
         self._rng = random.Random(plan.seed)
         self._surge = -(-plan.events // len(plan.faults))
-        self._stream = Stream(plan.seed, period=8 * self._surge)
+        self._stream = self.stream_kind(plan.seed, period=8 * self._surge)
         self._load = Load(self._kafka, deployment.topic, self._stream, _STEADY_RATE)
         self._history = History(deployment)
+        self._figures: Counter[str] = Counter()
 
     def run(self, time_limit_s: float = float("inf")) -> Audit:
         """Past the time limit no further fault is dealt. A worker that ends or stalls raises AssertionError."""
@@ -94,13 +97,15 @@ class Campaign:
                     self._history.read()
             self._until_all_have_joined()
         self._wind_down()
-        audit = Audit(deployment, self._stream, self._history, self._load.sent, plan.delivery == "exactly-once")
-        audit.figures.update(faults=dealt.total(), **dealt)
+        audit = self.audit_kind(
+            deployment, self._stream, self._history, self._load.sent, plan.delivery == "exactly-once"
+        )
+        audit.figures.update(self._figures, faults=dealt.total(), **dealt)
         audit.run()
         return audit
 
-    def _set_up(self) -> None:
-        self._kafka.create(self._deployment.topic, PARTITIONS)
+    def _set_up(self, **input_settings: object) -> None:
+        self._kafka.create(self._deployment.topic, PARTITIONS, **input_settings)
         self._deployment.configure(
             kafka__session_timeout=f"{_SESSION_TIMEOUT_S}s",
             output__delivery=self._plan.delivery,
@@ -113,15 +118,16 @@ class Campaign:
             self._start_worker()
 
     def _wind_down(self) -> None:
-        until_committed(self._deployment, self._load.sent, _RECOVERY_S)
+        until_committed(self._deployment, self._load.sent, RECOVERY_S)
         for worker in self._running():
             self._stop(worker)
         # Readers wait behind the transaction of a killed worker until the broker aborts it.
-        self._deployment.until(lambda: not self._has_open_transactions(), _RECOVERY_S)
+        self._deployment.until(lambda: not self._has_open_transactions(), RECOVERY_S)
 
     def _has_open_transactions(self) -> bool:
         consumers = [self._kafka.consumer(isolation_level=level) for level in ("read_committed", "read_uncommitted")]
-        topics = self._deployment.labels_topic, self._deployment.dead_letter_topic
+        config = self._deployment.config()
+        topics = list(filter(None, (config.labels_topic, config.dead_letter_topic, config.output.moves_topic)))
         places = [TopicPartition(topic, partition) for topic in topics for partition in range(PARTITIONS)]
         try:
             stable, written = ([each.get_watermark_offsets(place) for place in places] for each in consumers)
@@ -139,7 +145,7 @@ class Campaign:
         self._start_worker()
 
     def _freeze(self, *, trainer: bool = False) -> None:
-        self._deployment.until(lambda: len(self._joined()) > 1, _RECOVERY_S)
+        self._deployment.until(lambda: len(self._joined()) > 1, RECOVERY_S)
         process = self._in_surge(self._pick_worker(trainer=trainer)).process
         process.send_signal(signal.SIGSTOP)
         time.sleep(_SESSION_TIMEOUT_S + 0.5)
@@ -193,29 +199,29 @@ class Campaign:
         def candidates() -> list[RunningWorker]:
             return [worker for worker, status in self._joined().items() if status["trainer"] or not trainer]
 
-        found = self._deployment.until(candidates, _RECOVERY_S)
+        found = self._deployment.until(candidates, RECOVERY_S)
         return found[int(self._rng.random() * len(found))]
 
     def _pick_leader(self) -> Node:
         deployment = self._deployment
         topic = self._rng.choice([deployment.topic, deployment.labels_topic, deployment.models_topic])
-        leader = self._kafka.admin.list_topics(topic, timeout=_RECOVERY_S).topics[topic].partitions[0].leader
+        leader = self._kafka.admin.list_topics(topic, timeout=RECOVERY_S).topics[topic].partitions[0].leader
         return next((node for node in self._cluster.nodes if node.id == leader), self._cluster.nodes[0])
 
     def _until_all_have_joined(self) -> None:
-        self._deployment.until(lambda: len(self._joined()) == _WORKERS, _RECOVERY_S)
+        self._deployment.until(lambda: len(self._joined()) == _WORKERS, RECOVERY_S)
 
     def _until_recovered(self) -> None:
         """Wait until every partition has committed an event that is yet to be sent."""
-        until_committed(self._deployment, self._load.sent + PARTITIONS, _RECOVERY_S)
+        until_committed(self._deployment, self._load.sent + PARTITIONS, RECOVERY_S)
 
     def _until_in_sync(self) -> None:
         """A second broker is struck only once the first has caught up: Kafka promises nothing beyond that."""
 
         def is_in_sync() -> bool:
-            topics = self._kafka.admin.list_topics(timeout=_RECOVERY_S).topics.values()
+            topics = self._kafka.admin.list_topics(timeout=RECOVERY_S).topics.values()
             return all(
                 len(each.isrs) == len(self._cluster.nodes) for topic in topics for each in topic.partitions.values()
             )
 
-        self._deployment.until(is_in_sync, _RECOVERY_S)
+        self._deployment.until(is_in_sync, RECOVERY_S)

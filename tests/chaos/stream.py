@@ -43,9 +43,18 @@ class Stream:
     def is_tombstone(cls, numbers: np.ndarray) -> np.ndarray:
         return (numbers % _TOMBSTONE_EVERY == _TOMBSTONE_EVERY - 1) & ~cls.is_bad(numbers)
 
+    @staticmethod
+    def ids(numbers: np.ndarray) -> np.ndarray:
+        return numbers
+
+    def keys(self, numbers: np.ndarray) -> list[bytes | None]:
+        """Only a tombstone has one."""
+        pairs = zip(numbers.tolist(), self.is_tombstone(numbers).tolist(), strict=True)
+        return [b"%d" % number if is_tombstone else None for number, is_tombstone in pairs]
+
     def values(self, numbers: np.ndarray) -> list[bytes | None]:
         """A bad event is a good one cut short."""
-        pairs = zip(numbers.tolist(), self.rows(numbers).tolist(), strict=True)
+        pairs = zip(self.ids(numbers).tolist(), self.rows(numbers).tolist(), strict=True)
         values = [msgspec.msgpack.encode({"id": number, "features": row}) for number, row in pairs]
         for index in np.flatnonzero(self.is_bad(numbers)):
             values[index] = values[index][:-3]
@@ -96,8 +105,9 @@ class Load:
             self._send(_CHUNK if self.sent < self._surge_end else round(self._rate * _TICK_S))
 
     def _send(self, count: int) -> None:
-        values = self._stream.values(np.arange(self.sent, self.sent + count))
-        for number, value in enumerate(values, self.sent):
-            self._producer.produce(self._topic, value, None if value else b"%d" % number, number % PARTITIONS)
+        numbers = np.arange(self.sent, self.sent + count)
+        records = zip(self._stream.values(numbers), self._stream.keys(numbers), strict=True)
+        for number, (value, key) in enumerate(records, self.sent):
+            self._producer.produce(self._topic, value, key, number % PARTITIONS)
         self._producer.poll(0)
         self.sent += count

@@ -5,18 +5,19 @@ from contextlib import closing
 
 import pytest
 
+from tests.chaos import table
 from tests.chaos.campaign import Campaign, Plan
 from tests.support.broker import Judge, fresh_name
 from tests.support.outages import brokers_to_strike
 from tests.support.workers import Deployment
 
 
-def strike(brokers, folder, plan):
+def strike(brokers, folder, plan, kind=Campaign):
     with (
         brokers_to_strike(brokers) as cluster,
         closing(Deployment(Judge(cluster.bootstrap), fresh_name(), folder)) as deployment,
     ):
-        return Campaign(cluster, deployment, plan).run()
+        return kind(cluster, deployment, plan).run()
 
 
 @pytest.mark.parametrize(
@@ -38,3 +39,12 @@ def test_the_harness_catches_a_commit_before_the_acknowledgement(tmp_path):
     hasty = [sys.executable, "-m", "tests.chaos.hasty_worker"]
     audit = strike(1, tmp_path, Plan(["kill"] * 2, 40_000, "at-least-once", command=hasty))
     assert set(audit.breaches) == {"lost"}
+
+
+@pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
+def test_a_table_that_is_struck_while_it_is_relabelled_comes_to_rest_right(tmp_path, delivery):
+    plan = Plan(["kill", "freeze_trainer"], 20_000, delivery, command=table.COMMAND)
+    audit = strike(1, tmp_path, plan, table.TableCampaign)
+    assert not audit.breaches
+    assert audit.figures["faults amid a relabelling"]
+    assert audit.figures["moves by model"] > 10_000

@@ -92,8 +92,18 @@ def _events(lines: str, source: InputConfig) -> tuple[list[Event], dict[int, str
                 _decode_decimals(event, whole, named, root)
             else:
                 event, faults[len(events)] = {}, _TOMBSTONE if event is None else _no_fields(root)
+                event = _deleted_key(whole, source) if source.mode == "table" else event
         events.append(event)
     return events, faults, len(every_line) - len(events)
+
+
+def _deleted_key(whole: Any, source: InputConfig) -> Event:
+    """In a change that has nothing `after` it, the key is in the row `before`."""
+    if not (source.root and source.root.endswith("after")):
+        return {}
+    before = find(whole, source.root.removesuffix("after") + "before")
+    names = source.id, source.id.partition(".")[0]
+    return {name: before[name] for name in names if name in before} if isinstance(before, dict) else {}
 
 
 def _with_items(holder: Any, indexed: list[str], vector: str) -> Event:

@@ -15,17 +15,21 @@ _BURST_EVENTS = 8192
 
 
 async def send_rows(reader: Reader, config: Config, *, rate: float | None, spread: bool) -> None:
-    """Send the usable rows, `rate` a second at most: to partition 0, in order, unless `spread` over them all."""
+    """Send the usable rows, `rate` a second at most: to partition 0, in order, unless `spread` over them all.
+
+    The rows of a table go under their ids as keys, which choose the partitions.
+    """
 
     fields = EventFields(reader, config.input)
 
-    def encode_next() -> list[bytes] | None:
+    def encode_next() -> list[tuple[object, bytes]] | None:
         if (block := next(blocks, None)) is None:
             return None
         rows, values = block
         texts = {field: cells.filter(rows.usable).to_list() for field, cells in rows.categories.items()}
         ids = event_ids(rows, reader.selection, reader.tally.rows).tolist()
-        return encode_events(config.input, ids, values[:, : reader.selection.features.numeric], fields.of(rows) | texts)
+        vectors = values[:, : reader.selection.features.numeric]
+        return list(zip(ids, encode_events(config.input, ids, vectors, fields.of(rows) | texts), strict=True))
 
     # Progress follows the events sent, which under a low rate are far behind the rows read.
     show_progress, reader.on_progress = reader.on_progress, lambda rows, share: None
@@ -46,8 +50,9 @@ async def send_rows(reader: Reader, config: Config, *, rate: float | None, sprea
             for start in range(0, len(events), step):
                 if rate:
                     await asyncio.sleep(began + sent / rate - time.monotonic())
-                values = events[start : start + step]
-                await sender.send(values, None if spread else 0)
+                ids, values = zip(*events[start : start + step], strict=True)
+                keys = [str(each).encode() for each in ids] if sender.needs_keys else []
+                await sender.send(values, None if spread else 0, keys)
                 sent += len(values)
                 show_progress(sent, reader.share_of(sent))
             events = await upcoming

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from stream_cluster.clustering.model.model import Labels, Model
 from stream_cluster.clustering.predictors.reasons import Reasons
@@ -38,10 +39,10 @@ _SCHEMA = {
 
 def predicted(reader: Reader, model: Model, fields: Sequence[str] = ()) -> Iterator[bytes]:
     model = model.reading(reader.selection.features)  # They may differ in `missing`.
-    added = [*_added_columns(model.options), *fields]
-    yield _header(reader.header, added)
+    added = [*added_columns(model.options), *fields]
+    yield header_line(reader.header, added)
     for _, lines in reader.read(
-        lambda rows: _lines(rows, _label_frame(model.predict(complete_values(rows, model.features), fields)), added)
+        lambda rows: _lines(rows, label_frame(model.predict(complete_values(rows, model.features), fields)), added)
     ):
         yield lines
     reader.require_usable_rows()
@@ -49,7 +50,7 @@ def predicted(reader: Reader, model: Model, fields: Sequence[str] = ()) -> Itera
 
 def replayed(reader: Reader, replay: "Replay", options: ModelConfig, fields: Sequence[str] = ()) -> Iterator[bytes]:
     """Blocks wait here until `replay` has labelled all of their rows."""
-    added = [*_added_columns(options), *fields, "model"]
+    added = [*added_columns(options), *fields, "model"]
     waiting: deque[Rows] = deque()
     labelled = pl.DataFrame(schema={name: _SCHEMA[name] for name in added if name != "error"})
 
@@ -58,12 +59,12 @@ def replayed(reader: Reader, replay: "Replay", options: ModelConfig, fields: Seq
         if runs := list(results):
             labels, versions = zip(*runs, strict=True)
             models = np.repeat(versions, [len(run.cluster) for run in labels])
-            labelled = labelled.vstack(_label_frame(*labels).with_columns(model=pl.Series(models, dtype=pl.Int64)))
+            labelled = labelled.vstack(label_frame(*labels).with_columns(model=pl.Series(models, dtype=pl.Int64)))
         while waiting and (count := int(waiting[0].usable.sum())) <= labelled.height:
             yield _lines(waiting.popleft(), labelled.head(count), added)
             labelled = labelled.slice(count)
 
-    yield _header(reader.header, added)
+    yield header_line(reader.header, added)
     for rows, values in reader.read(lambda rows: complete_values(rows, reader.selection.features)):
         waiting.append(rows)
         ids = ids_for_fit(rows, reader.selection, reader.tally.rows)
@@ -76,15 +77,15 @@ def compressed(lines: Iterable[bytes]) -> Iterator[bytes]:
     return (gzip.compress(block, compresslevel=1, mtime=0) for block in lines)
 
 
-def _added_columns(options: ModelConfig) -> list[str]:
+def added_columns(options: ModelConfig) -> list[str]:
     return ["cluster", "distance", "outlier", "error", *(["probability"] if options.traits.has_probability else [])]
 
 
-def _label_frame(*runs: Labels) -> pl.DataFrame:
+def label_frame(*runs: Labels) -> pl.DataFrame:
     numeric = [name for name, kind in _SCHEMA.items() if kind != pl.String and getattr(runs[0], name, None) is not None]
     columns = {name: pl.Series(np.concatenate([getattr(run, name) for run in runs])) for name in numeric}
     if runs[0].names is not None:
-        columns["name"] = _inert(pl.Series([name for run in runs for name in run.name or ()], dtype=pl.String))
+        columns["name"] = inert(pl.Series([name for run in runs for name in run.name or ()], dtype=pl.String))
     if runs[0].reasons is not None:
         columns["why"] = pl.concat([_as_json(run.reasons) for run in runs if run.reasons])
     return pl.DataFrame({name: columns[name] for name in _SCHEMA if name in columns})
@@ -95,31 +96,37 @@ def _as_json(reasons: Reasons) -> pl.Series:
     return pl.Series(Splitter(len(data))(data, spans), dtype=pl.Binary).cast(pl.String)
 
 
-def _header(written: Sequence[str], added: Sequence[str]) -> bytes:
+def header_line(written: Sequence[str], added: Sequence[str]) -> bytes:
     """A column of the file that has a label's name gives way, so that a reader by name finds the label."""
     renamed = unique_names([*added, *written])[len(added) :]
     names = [new if old in added else old for old, new in zip(written, renamed, strict=True)]
-    cells = _inert(pl.Series([*names, *added]).replace("", None))
-    return _to_csv([cells.slice(position, 1) for position in range(len(cells))])
+    cells = inert(pl.Series([*names, *added]).replace("", None))
+    return to_csv([cells.slice(position, 1) for position in range(len(cells))])
 
 
 def _lines(rows: Rows, labels: pl.DataFrame, added: Sequence[str]) -> bytes:
     """`labels` has a row for each usable row."""
     errors = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
     if rows.rejections:
-        labels = labels.select(
-            pl.all().gather(pl.Series(np.cumsum(rows.usable) - 1).set(pl.Series(~rows.usable), None))
-        )
+        labels = spread(labels, rows.usable)
         rejected = sorted(rows.rejections)
-        errors = _inert(errors.scatter(rejected, [rows.rejections[row][1] for row in rejected]))
-    cells = [
-        column if column.name in rows.plain or column.dtype.is_numeric() else _inert(as_text(column))
+        errors = inert(errors.scatter(rejected, [rows.rejections[row][1] for row in rejected]))
+    return to_csv([*cells_of(rows), *(errors if name == "error" else labels[name] for name in added)])
+
+
+def spread(labels: pl.DataFrame, usable: NDArray[np.bool_]) -> pl.DataFrame:
+    """With an empty row for each that is not usable."""
+    return labels.select(pl.all().gather(pl.Series(np.cumsum(usable) - 1).set(pl.Series(~usable), None)))
+
+
+def cells_of(rows: Rows) -> list[pl.Series]:
+    return [
+        column if column.name in rows.plain or column.dtype.is_numeric() else inert(as_text(column))
         for column in rows.block.cells
     ]
-    return _to_csv([*cells, *(errors if name == "error" else labels[name] for name in added)])
 
 
-def _inert(text: pl.Series) -> pl.Series:
+def inert(text: pl.Series) -> pl.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers keep their sign."""
     suspect = text.str.contains(_FORMULA_START).fill_null(False)
     if not suspect.any():
@@ -130,7 +137,7 @@ def _inert(text: pl.Series) -> pl.Series:
     return text.clone().scatter(unsure.filter(formulas), "'" + cells.filter(formulas)) if formulas.any() else text
 
 
-def _to_csv(columns: Sequence[pl.Series]) -> bytes:
+def to_csv(columns: Sequence[pl.Series]) -> bytes:
     text = io.BytesIO()
     frame = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
     frame.write_csv(text, include_header=False)

@@ -18,19 +18,20 @@ async def read_from(
     topic: str,
     starts: Mapping[int, int],
     *,
+    ends: Mapping[int, int] | None = None,
     follow: bool = False,
     widen: bool = False,
     on_reset: OnReset | None = None,
     reader: BatchReader | None = None,
 ) -> AsyncGenerator[Records, None]:
-    """Committed records from `starts` on: for ever if `follow`, else until each partition's present end is passed.
+    """Committed records from `starts` on: for ever if `follow`, else until `ends` or the present ends are passed.
 
     With `widen`, partitions that are added meanwhile are read too, from their start.
     """
-    ends = await topics.offsets_at(client, topic, starts, topics.LATEST)
+    ends = ends or await topics.offsets_at(client, topic, starts, topics.LATEST)
     reader, checked_at = reader or BatchReader(), time.monotonic()
     async with Fetcher(client, topic, starts, on_reset=on_reset) as fetcher:
-        while follow or any(fetcher.positions[partition] < end for partition, end in ends.items()):
+        while follow or any(fetcher.positions[partition] < ends[partition] for partition in starts):
             for records in reader.blocks(await fetcher.next(ahead=False)):
                 yield records
             if widen and time.monotonic() - checked_at > _PARTITION_CHECK_S:

@@ -98,8 +98,7 @@ class BatchBuilder:
     def add_values(self, values: Sequence[bytes | None], partition: int, key: bytes | None = None) -> list[int]:
         """Add records that have no headers, and all the same key."""
         n = len(values)
-        keys, headers = (Column.of([item]) for item in (key, NO_HEADERS))
-        keys, headers = (Column(column.data, np.repeat(column.spans, n, axis=0)) for column in (keys, headers))
+        keys, headers = Column.repeated(key, n), Column.repeated(NO_HEADERS, n)
         return self.add(keys, Column.of(values), headers, np.full(n, partition, np.int64), np.ones(n, np.bool_))
 
     def batches(self) -> list[Batch]:

@@ -39,13 +39,13 @@ class Producer:
         self.quota = Quota(client, "the writes")
         self._client = client
         self._pool = client.new_pool()
-        self._id = self._epoch = -1
+        self.id = self._epoch = -1
 
     async def __aenter__(self) -> Self:
         async def attempt() -> None:
             response = await self._client.ask_any(InitProducerIdRequest_v0(None, 0))
             check(response.error_code, "Write on any topic (before Kafka 2.8, IdempotentWrite on the cluster)")
-            self._id, self._epoch = response.producer_id, response.producer_epoch
+            self.id, self._epoch = response.producer_id, response.producer_epoch
 
         await self._client.retry(attempt)
         return self
@@ -62,7 +62,7 @@ class Producer:
         for batch in (batch for builder in builders for batch in builder.batches()):
             destination = batch.topic, batch.partition
             sequence = self.sequences[destination]
-            batch.seal(self._id, self._epoch, sequence, transactional=self.transactional_id is not None)
+            batch.seal(self.id, self._epoch, sequence, transactional=self.transactional_id is not None)
             self.sequences[destination] = (sequence + batch.records) % SEQUENCE_MODULUS
             queues[destination].append(batch)
         await self._add_partitions(queues)

@@ -40,7 +40,7 @@ class TransactionalProducer(Producer):
 
     async def __aenter__(self) -> Self:
         response = await self._ask(InitProducerIdRequest_v0(self.transactional_id, int(self._timeout_s * 1000)))
-        self._id, self._epoch = response.producer_id, response.producer_epoch
+        self.id, self._epoch = response.producer_id, response.producer_epoch
         return self
 
     async def __aexit__(self, *details: object) -> None:
@@ -49,7 +49,7 @@ class TransactionalProducer(Producer):
             # Readers wait behind an open transaction. If this fails, the broker aborts it at its timeout.
             with suppress(StreamClusterError, TimeoutError):
                 async with asyncio.timeout(_ABORT_TIMEOUT_S):
-                    await self._ask(EndTxnRequest_v0(self.transactional_id, self._id, self._epoch, False))
+                    await self._ask(EndTxnRequest_v0(self.transactional_id, self.id, self._epoch, False))
 
     @property
     def needed_timeout_s(self) -> float:
@@ -76,7 +76,7 @@ class TransactionalProducer(Producer):
 
         if new:
             self._is_open = True
-            request = AddPartitionsToTxnRequest_v0(self.transactional_id, self._id, self._epoch, list(new.items()))
+            request = AddPartitionsToTxnRequest_v0(self.transactional_id, self.id, self._epoch, list(new.items()))
             await self._ask(request, verify)
             self._added.update(destinations)
 
@@ -84,13 +84,13 @@ class TransactionalProducer(Producer):
         """Make the group's offsets part of the transaction. This fails once the group has moved on."""
         self._is_open = True
         group = assignment.group
-        await self._ask(AddOffsetsToTxnRequest_v0(self.transactional_id, self._id, self._epoch, group))
+        await self._ask(AddOffsetsToTxnRequest_v0(self.transactional_id, self.id, self._epoch, group))
         request = protocol.TxnOffsetCommit(
-            self.transactional_id, group, self._id, self._epoch, *assignment.member, assignment.entries(commits)
+            self.transactional_id, group, self.id, self._epoch, *assignment.member, assignment.entries(commits)
         )
         await send_commit(self._client, assignment, request)
 
     async def commit(self) -> None:
         if self._is_open:
-            await self._ask(EndTxnRequest_v0(self.transactional_id, self._id, self._epoch, True))
+            await self._ask(EndTxnRequest_v0(self.transactional_id, self.id, self._epoch, True))
             self._added, self._is_open, self.quota.waited_s = set(), False, 0.0

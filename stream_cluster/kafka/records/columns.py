@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from aiokafka.record.util import decode_varint_py as decode_varint  # The compiled one checks no bounds.
 from aiokafka.record.util import encode_varint
+from numpy.typing import NDArray
 
 from stream_cluster.kernels.memory import Bytes, Integers
 
@@ -32,6 +33,20 @@ class Column(NamedTuple):
         data = np.frombuffer(bytearray().join(filter(None, items)), np.uint8)
         return cls(data, np.column_stack([starts, ends]))
 
+    @classmethod
+    def repeated(cls, item: bytes | None, count: int) -> Self:
+        data, spans = cls.of([item])
+        return cls(data, np.repeat(spans, count, axis=0))
+
+    @property
+    def sizes(self) -> Integers:
+        return np.where(self.spans[:, START] == NULL, 0, self.spans[:, END] - self.spans[:, START])
+
+    def with_item(self, item: bytes, where: NDArray[np.bool_]) -> Self:
+        """A copy in which some records have this item in place of their own."""
+        spans = np.where(where[:, None], (len(self.data), len(self.data) + len(item)), self.spans)
+        return type(self)(np.concatenate([self.data, np.frombuffer(item, np.uint8)]), spans)
+
     def items(self, chosen: Sequence[int] | Integers | slice = slice(None)) -> list[bytes | None]:
         view = self.data.data
         return [None if start == NULL else bytes(view[start:end]) for start, end in self.spans[chosen].tolist()]
@@ -51,6 +66,11 @@ class Records:
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+    def at(self, chosen: slice | list[int] | Integers | NDArray[np.bool_]) -> "Records":
+        keys, values, headers = (Column(data, spans[chosen]) for data, spans in (self.keys, self.values, self.headers))
+        numbers = self.partitions[chosen], self.offsets[chosen], self.timestamps[chosen]
+        return Records(keys, values, headers, *numbers, self.refusal)
 
     def value(self, index: int) -> bytes | None:
         return self.values.items([index])[0]

@@ -33,6 +33,7 @@ class RefitJob:
     may_rescale: bool = True  # False while a change is provisional.
     refit: RefitConfig = field(default_factory=RefitConfig)
     is_scored: bool = False  # Labels have a score, so a change to it is worth a version.
+    is_table: bool = False  # The rows are all that there is now, in no order.
 
 
 @dataclass(frozen=True, slots=True)

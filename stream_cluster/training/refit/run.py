@@ -20,6 +20,7 @@ from stream_cluster.training.refit.candidates import Candidates
 from stream_cluster.training.refit.changes import answer_changes
 from stream_cluster.training.refit.evidence import Evidence, Proposal
 from stream_cluster.training.refit.jobs import RefitJob, RefitOutcome, is_young
+from stream_cluster.training.refit.tables import difference
 
 __all__ = ["RefitJob", "RefitOutcome", "run_refit"]
 
@@ -64,6 +65,8 @@ def _propose(job: RefitJob) -> tuple[Proposal | None, Model]:
         )
     elif job.reason == "score":
         return None, current
+    elif job.is_table:
+        return _of_table(job, current)
     elif job.rival is not None:
         proposal = _rival(job, current, job.rival)
     else:
@@ -102,6 +105,14 @@ def _refit(evidence: Evidence) -> Proposal | None:
         start = current if isinstance(job.options.k, int) else None  # A k that few rows chose has no claim to stay.
         return _from_scratch(job, "it has seen twice the rows", start=start, is_provisional=True)
     return answer_changes(evidence) or Candidates(evidence).best()
+
+
+def _of_table(job: RefitJob, current: Model) -> tuple[Proposal | None, Model]:
+    has_grown = len(job.sample) >= 2 * current.rows
+    fitted = _from_scratch(job, "", start=None if has_grown else current, is_provisional=has_grown).model
+    fitted = replace(fitted, identity=replace(fitted.identity, anchors=()))  # An id goes with its keys.
+    verdict = difference(current, fitted, job.sample.rows)
+    return Proposal(fitted, verdict) if verdict else None, fitted
 
 
 def _from_scratch(

@@ -21,7 +21,6 @@ from stream_cluster.kafka.records.columns import (
     sized,
     unpack_headers,
 )
-from stream_cluster.kernels.memory import Integers
 
 TOPIC, PARTITION, OFFSET = (f"__connect.errors.{name}".encode() for name in ("topic", "partition", "offset"))
 MESSAGE = b"__connect.errors.exception.message"
@@ -51,10 +50,6 @@ def _error_headers(topic: str, cause: Rejection, partition: int, offset: int, ti
     return _opening(topic, partition) + place + _closing(cause.kind, cause.message)
 
 
-def _sizes(spans: Integers) -> Integers:
-    return np.where(spans[:, START] == NULL, 0, spans[:, END] - spans[:, START])
-
-
 def add_dead_letters(builder: BatchBuilder, topic: str, records: Records, rejections: Mapping[int, Rejection]) -> None:
     """Add a dead letter for each rejected record. One that could never be written is cut short, and marked so."""
     chosen = sorted(rejections)
@@ -63,7 +58,7 @@ def add_dead_letters(builder: BatchBuilder, topic: str, records: Records, reject
     causes = [_error_headers(topic, rejections[row], *place) for row, place in zip(chosen, places, strict=True)]
     own_headers = [packed or NO_HEADERS for packed in records.headers.items(chosen)]
     headers = [append_headers(own, _HEADER_COUNT, cause) for own, cause in zip(own_headers, causes, strict=True)]
-    excess = _sizes(keys) + _sizes(values) + list(map(len, headers)) - builder.room_for_one
+    excess = (records.keys.sizes + records.values.sizes)[chosen] + list(map(len, headers)) - builder.room_for_one
     for row in range(len(chosen)) if records.refusal else np.flatnonzero(excess > 0).tolist():
         # Its offset locates the original, so the cause goes first, then the event's headers, key and value.
         room, marked = builder.room_for_one, causes[row] + _CUT_SHORT_HEADER

@@ -37,7 +37,10 @@ class AtLeastOnce:
         return 0.5
 
     async def write(self, builders: tuple[BatchBuilder, ...], progress: Mapping[int, int]) -> None:
-        await self._producer.send(*builders)
+        """Moves come third, and go first: a label that lacked its move would keep that from ever being written."""
+        if builders[2:]:
+            await self._producer.send(*builders[2:])
+        await self._producer.send(*builders[:2])
         self.acknowledged.update(progress)
 
     def _uncommitted(self, note: str) -> dict[int, Commit]:
@@ -55,7 +58,7 @@ class ExactlyOnce(AtLeastOnce):
     """Writes and offsets share a transaction, so each waits for the other."""
 
     _producer: TransactionalProducer
-    _is_spoilt = False
+    _is_spoilt = _has_written = False
 
     @property
     def delivered(self) -> dict[int, int]:
@@ -77,11 +80,14 @@ class ExactlyOnce(AtLeastOnce):
 
     async def write(self, builders: tuple[BatchBuilder, ...], progress: Mapping[int, int]) -> None:
         async with self._step():
+            self._has_written = True
             await super().write(builders, progress)
 
     async def commit(self, note: str) -> None:
         async with self._step():
-            if commits := self._uncommitted(note):
+            # A relabelling moves no offset, but only with offsets does a commit fail once the group has moved on.
+            if commits := self._uncommitted(note) or (self._committed if self._has_written else {}):
                 await self._producer.add_offsets(self._assignment, commits)
                 await self._producer.commit()
+                self._has_written = False
                 self._committed.update(commits)

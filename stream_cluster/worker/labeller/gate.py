@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.kafka.records.columns import Column, Records
+from stream_cluster.kafka.records.columns import Records
 from stream_cluster.worker.arrivals import Arrivals
 from stream_cluster.worker.models.schedule import FEW_EVENTS, Backlog
 from stream_cluster.worker.models.topic import ModelsTopic
@@ -16,14 +16,6 @@ log = logging.getLogger(__name__)
 _BURST_EVENTS = 1000  # Fewer than this, or than a second of the stream brings, are live.
 _SILENCE_S, _SILENCE_S_PER_EVENT, _LONGEST_SILENCE_S = 2, 0.001, 30  # A larger backlog is worth a longer fit.
 _LONGEST_WAIT_S = 100  # For one fetch, however often the trainer reports.
-
-
-def _part(records: Records, run: slice) -> Records:
-    keys, values, headers = (
-        Column(data, spans[run]) for data, spans in (records.keys, records.values, records.headers)
-    )
-    numbers = records.partitions[run], records.offsets[run], records.timestamps[run]
-    return Records(keys, values, headers, *numbers, records.refusal)
 
 
 class Gate:
@@ -51,7 +43,7 @@ class Gate:
     def runs(self, records: Records) -> list[tuple[Model, Records]]:
         """An admitted block, in runs of records that are meant for one model."""
         runs = self._models.log.schedule.runs(records.partitions, records.offsets)
-        return [(model, records if len(runs) == 1 else _part(records, run)) for model, run in runs]
+        return [(model, records if len(runs) == 1 else records.at(run)) for model, run in runs]
 
     async def _look_for_backlog(self, ends: Mapping[int, int]) -> None:
         waiting = sum(max(end - self._positions[each], 0) for each, end in ends.items())

@@ -24,7 +24,7 @@ from stream_cluster.worker.blueprints import provide_outputs
 from stream_cluster.worker.labeller.checkpoints import Checkpoints, saved_offsets
 from stream_cluster.worker.labeller.delivery import AtLeastOnce, ExactlyOnce
 from stream_cluster.worker.labeller.pipeline import Pipeline
-from stream_cluster.worker.labeller.session import Session
+from stream_cluster.worker.labeller.session import Session, SessionParts
 from stream_cluster.worker.models.log import Stamp
 from stream_cluster.worker.models.topic import ModelsTopic
 from stream_cluster.worker.setbacks import Setbacks
@@ -47,7 +47,15 @@ def open_producer(client: KafkaClient, config: Config, role: str, predecessor: P
 
 
 class Labeller:
-    def __init__(self, client: KafkaClient, config: Config, models: ModelsTopic, telemetry: Telemetry) -> None:
+    def __init__(
+        self,
+        client: KafkaClient,
+        config: Config,
+        models: ModelsTopic,
+        telemetry: Telemetry,
+        kind: type[Session] = Session,
+    ) -> None:
+        self._kind = kind
         self._client, self._config, self._models, self._telemetry = client, config, models, telemetry
         self._role = config.kafka.group_instance_id or uuid.uuid4().hex
         self._session: Session | None = None
@@ -82,7 +90,7 @@ class Labeller:
                 self._warnings.log(logging.WARNING, str(error), f"{error}; going on from the committed offsets")
                 await asyncio.sleep(_RESTART_PAUSE_S)
 
-    async def _run_session(self, assignment: Assignment, outputs: tuple[Topic, Topic]) -> None:
+    async def _run_session(self, assignment: Assignment, outputs: tuple[Topic, ...]) -> None:
         client, config = self._client, self._config
         # The producer comes first: it ends a predecessor's transaction, which may still move the offsets.
         self._producer = open_producer(client, config, self._role, self._producer)
@@ -98,9 +106,8 @@ class Labeller:
                 assert self._models.current
                 await pipeline.adopt(self._models.current)
                 checkpoints = Checkpoints(self._models, assignment, delivery)
-                session = Session(
-                    config, self._telemetry, self._models, pipeline, fetcher, delivery, checkpoints, outputs
-                )
+                shared = client, config, self._telemetry, self._models
+                session = self._kind(SessionParts(*shared, pipeline, fetcher, producer, delivery, checkpoints, outputs))
                 self._session, self._delivery = session, delivery
                 try:
                     await session.run()

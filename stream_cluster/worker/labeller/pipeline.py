@@ -50,6 +50,15 @@ class LabelledBlock:
     written: NDArray[np.bool_]
     rejections: dict[int, Rejection]
 
+    def reject(self, where: NDArray[np.bool_], rejection: Rejection) -> None:
+        """A record keeps the first cause that it is given."""
+        self.rejections.update(dict.fromkeys(np.flatnonzero(where & self.written).tolist(), rejection))
+        self.written[where] = False
+
+
+def too_large_for(topic: Topic) -> Rejection:
+    return Rejection("too_large", f"its label is past max.message.bytes of {topic.name} ({topic.max_batch_bytes:,})")
+
 
 class Pipeline:
     """Decodes, assigns and encodes with one model at a time."""
@@ -57,7 +66,7 @@ class Pipeline:
     def __init__(self, client: KafkaClient, config: Config) -> None:
         self.model: Model | None = None
         self._client, self._config = client, config
-        self._headers = HeaderFilter()
+        self.headers = HeaderFilter()
         self._codec: Codec | None = None
         self._features: FeatureSpec | None = None
         self._predictor: Model | None = None
@@ -80,6 +89,15 @@ class Pipeline:
 
     async def label(self, records: Records, builder: BatchBuilder) -> LabelledBlock:
         """Add a label or tombstone to `builder` for each record that can have one, and say why the others can't."""
+        timestamps = records.timestamps if self._config.output.timestamp == "event" else None
+        block, values = await self.encode(records, builder.topic, timestamps is not None)
+        headers = self.headers.inherited(records.headers)
+        for row in builder.add(records.keys, values, headers, records.partitions, block.written, timestamps):
+            block.rejections[row], block.written[row] = too_large_for(builder.topic), False
+        return block
+
+    async def encode(self, records: Records, topic: Topic, keeps_timestamps: bool) -> tuple[LabelledBlock, Column]:
+        """The labels that are to be written to `topic`."""
         codec, model = self._codec, self._predictor
         assert codec and model
         inputs = event_values(self._config.input, records)
@@ -89,16 +107,10 @@ class Pipeline:
         await codec.embed(*inputs, events)
         labels = model.label(events.rows, self._config.output.fields)
         values = Column(*codec.encode(events, labels, model.version, records.partitions, records.offsets))
-        wanted, rejections = events.status != REJECTED, dict(events.rejections)
-        timestamps = records.timestamps if self._config.output.timestamp == "event" else None
-        for refused, rejection in _refusals(records, builder.topic, timestamps is not None):
-            rejections |= dict.fromkeys(np.flatnonzero(refused & wanted).tolist(), rejection)
-            wanted &= ~refused
-        headers = self._headers.inherited(records.headers)
-        for row in builder.add(records.keys, values, headers, records.partitions, wanted, timestamps):
-            limit = f"max.message.bytes of {builder.topic.name} ({builder.topic.max_batch_bytes:,})"
-            rejections[row], wanted[row] = Rejection("too_large", f"its label is past {limit}"), False
-        return LabelledBlock(events, labels, wanted, rejections)
+        block = LabelledBlock(events, labels, events.status != REJECTED, dict(events.rejections))
+        for refused, rejection in _refusals(records, topic, keeps_timestamps):
+            block.reject(refused, rejection)
+        return block, values
 
 
 def _refusals(records: Records, topic: Topic, keeps_timestamps: bool) -> list[tuple[NDArray[np.bool_], Rejection]]:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from stream_cluster.config import Config
 from stream_cluster.errors import StreamClusterError
 from stream_cluster.formats.events import OK, Rejection
 from stream_cluster.kafka.admin.topics import Topic
+from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.consumer.fetcher import Fetcher
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
-from stream_cluster.kafka.records.batch_reader import BatchReader
+from stream_cluster.kafka.producer.idempotent import Producer
+from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
 from stream_cluster.kafka.records.columns import Records
 from stream_cluster.limits import MIB
 from stream_cluster.runtime.logs import Throttle
@@ -24,7 +27,7 @@ from stream_cluster.worker.labeller.checkpoints import Checkpoints
 from stream_cluster.worker.labeller.dead_letters import add_dead_letters
 from stream_cluster.worker.labeller.delivery import AtLeastOnce
 from stream_cluster.worker.labeller.gate import Gate
-from stream_cluster.worker.labeller.pipeline import Pipeline, block_records
+from stream_cluster.worker.labeller.pipeline import LabelledBlock, Pipeline, block_records
 from stream_cluster.worker.models.log import Stamp
 from stream_cluster.worker.models.topic import ModelsTopic
 
@@ -35,25 +38,28 @@ _ROUND_BYTES = 8 * MIB  # A compressed fetch can hold far more than its size sug
 _BEHIND_EVENTS = 10_000
 
 
+class SessionParts(NamedTuple):
+    client: KafkaClient
+    config: Config
+    telemetry: Telemetry
+    models: ModelsTopic
+    pipeline: Pipeline
+    fetcher: Fetcher
+    producer: Producer
+    delivery: AtLeastOnce
+    checkpoints: Checkpoints
+    outputs: tuple[Topic, ...]  # For labels, dead letters and, if there are any, moves.
+
+
 class Session:
     """Three rounds overlap: one is being fetched, one labelled and one written. That bounds the memory."""
 
-    def __init__(
-        self,
-        config: Config,
-        telemetry: Telemetry,
-        models: ModelsTopic,
-        pipeline: Pipeline,
-        fetcher: Fetcher,
-        delivery: AtLeastOnce,
-        checkpoints: Checkpoints,
-        outputs: tuple[Topic, Topic],
-    ) -> None:
+    def __init__(self, parts: SessionParts) -> None:
         self.turned_at = time.monotonic()
-        self._config, self._source = config, config.input.require_topic()
-        self._telemetry, self._models, self._pipeline = telemetry, models, pipeline
-        self._fetcher, self._delivery, self._checkpoints = fetcher, delivery, checkpoints
-        self._filling, self._sending = (tuple(map(BatchBuilder, outputs)) for _ in range(2))
+        self._config, self._source = parts.config, parts.config.input.require_topic()
+        self._telemetry, self._models, self._pipeline = parts.telemetry, parts.models, parts.pipeline
+        self._fetcher, self._delivery, self._checkpoints = parts.fetcher, parts.delivery, parts.checkpoints
+        self._filling, self._sending = (tuple(map(BatchBuilder, parts.outputs)) for _ in range(2))
         self._writing: asyncio.Future[None] | None = None
         self._newest_ms = -1
         self._warnings = Throttle(log)
@@ -106,24 +112,29 @@ class Session:
                     if model is not self._pipeline.model:
                         await self._pipeline.adopt(model)
                     await self._label(run)
-                is_full = sum(builder.size for builder in self._filling) > _ROUND_BYTES
-                if is_full or self._config.input.embeds:  # A round of texts would keep its labels back for minutes.
-                    await self._hand_over(fetched.progress_through(records))
-                await asyncio.sleep(0)  # Heartbeats, the write in flight and the next fetch get their turn.
+                await self._after_block(fetched, records)
             await self._hand_over(fetched.next_offsets)
 
+    async def _after_block(self, fetched: Fetched, records: Records) -> None:
+        is_full = sum(builder.size for builder in self._filling) > _ROUND_BYTES
+        if is_full or self._config.input.embeds:  # A round of texts would keep its labels back for minutes.
+            await self._hand_over(fetched.progress_through(records))
+        await asyncio.sleep(0)  # Heartbeats, the write in flight and the next fetch get their turn.
+
+    async def _add_labels(self, records: Records) -> LabelledBlock:
+        return await self._pipeline.label(records, self._filling[0])
+
     async def _label(self, records: Records) -> None:
-        labels_builder, dead_letters_builder = self._filling
         if records.refusal:
             rejections = dict.fromkeys(range(len(records)), Rejection("too_large", records.refusal))
         else:
-            block = await self._pipeline.label(records, labels_builder)
+            block = await self._add_labels(records)
             rejections, has_label = block.rejections, block.written & (block.events.status == OK)
             self._telemetry.labelled(block.events.rows, block.labels, has_label, block.events.id)
             if tombstones := len(records) - len(rejections) - int(np.count_nonzero(has_label)):
                 self._telemetry.tombstoned(tombstones)
         if rejections:
-            add_dead_letters(dead_letters_builder, self._source, records, rejections)
+            add_dead_letters(self._filling[1], self._source, records, rejections)
             self._report(records, rejections)
         self._newest_ms, self.turned_at = int(records.timestamps[-1]), time.monotonic()
 
@@ -138,7 +149,7 @@ class Session:
     async def _hand_over(self, progress: Mapping[int, int]) -> None:
         """Start writing this round, once the one before it is acknowledged."""
         self.turned_at = time.monotonic()
-        if not progress:
+        if not (progress or any(builder.size for builder in self._filling)):
             return
         if self._writing:
             await asyncio.shield(self._writing)

@@ -21,6 +21,7 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.errors import NewerFormat, StreamClusterError, UsageError
 from stream_cluster.limits import MIB
 from stream_cluster.worker.models.chunks import Assembler, Chunk
+from stream_cluster.worker.models.moves import MoveTally, Relabelled
 from stream_cluster.worker.models.schedule import Backlog, Progress, Schedule
 
 MODEL_KEY, CHUNK_KEY, NOTICE_KEY = b"model", b"chunk", b"notice"
@@ -65,7 +66,7 @@ class Checkpoint(msgspec.Struct, tag="checkpoint"):
     """For each partition, a time and the offset then. The latest counts, wherever it stands in the topic."""
 
 
-Notice = RefitRequest | RefitAnswer | FreshStart | Owner | Checkpoint | Backlog | Progress
+Notice = RefitRequest | RefitAnswer | FreshStart | Owner | Checkpoint | Backlog | Progress | Relabelled
 
 
 class Stamp(msgspec.Struct):
@@ -128,6 +129,7 @@ class ModelLog:
         self.owner: Owner | None = None
         self.checkpoints: dict[tuple[str, str], Checkpoint] = {}
         self.assembler, self.schedule = Assembler(), Schedule()
+        self.moves = MoveTally()
         self.answers: deque[RefitAnswer] = deque(maxlen=100)
         self._requests: deque[RefitRequest] = deque(maxlen=100)
         self._counted: deque[_Counted] = deque(maxlen=2 * KEPT_MODELS)
@@ -195,6 +197,8 @@ class ModelLog:
                 known |= {each: max(entry, known.get(each, entry)) for each, entry in notice.offsets.items()}
             case Backlog() | Progress():
                 self.schedule.take_notice(notice)
+            case Relabelled():
+                self.moves.take(notice)
             case None:
                 raise ForeignRecord("it is not a notice that this release knows")
 

@@ -69,9 +69,9 @@ class Bootstrap:
         self._client, self._telemetry = client, telemetry
         self._logged, self._logged_at = "", -math.inf
 
-    async def features(self, config: Config) -> FeatureSpec:
-        """Wait until some event that is to be labelled decodes."""
-        positions: dict[int, int] = {}
+    async def features(self, config: Config, starts: dict[int, int] | None = None) -> FeatureSpec:
+        """Wait until some event decodes: from `starts` on, or else one that is to be labelled."""
+        positions = starts or {}
         rejected, cause = 0, ""
         async with aclosing(Sampler(self._client, config)) as sampler:
             while True:

@@ -8,6 +8,7 @@ import { chosenGroup, showGroups } from "./groups.js";
 import { healthOf, silenceOf } from "./health.js";
 import { deadLettersOf, refitsOf } from "./tables.js";
 import { changeLogOf, timelineOf } from "./lineage.js";
+import { movesNoteOf, movesOf } from "./moves.js";
 import { vitalsOf } from "./vitals.js";
 
 const POLL_MS = 1000;
@@ -64,6 +65,7 @@ const showIdentity = onChange((name, topics, isTrainer, model) => {
 });
 
 const showRefits = onChange((refits) => show(byId("refits"), refitsOf(refits)));
+const showMoves = onChange((versions, names) => show(byId("moves"), movesOf(versions, names)));
 const showDeadLetters = onChange((...counts) => show(byId("dead-letters"), deadLettersOf(...counts)));
 const showWait = onChange((waitingFor) => {
   const detail = waitingFor ? `Waiting for ${waitingFor}.` : "Events appear here once there is a model to label them.";
@@ -73,6 +75,13 @@ const showWait = onChange((waitingFor) => {
     emptyState("No model yet", detail),
   );
 });
+
+function showTable(table) {
+  byId("moves-panel").hidden = !table;
+  if (!table) return;
+  show(byId("moves-note"), movesNoteOf(table));
+  showMoves(table.versions, Object.fromEntries(scene.clusters.map(({ id, name }) => [id, name])));
+}
 
 function showTimeline() {
   if (scene) show(byId("timeline"), timelineOf(scene.lineage, byId("timeline").clientWidth));
@@ -116,6 +125,7 @@ function render({ status, history, scene: newScene, events, strangest, groups })
   document.body.classList.toggle("modelless", !scene);
   if (!scene) return showWait(status.waiting_for);
   if (newScene) showScene();
+  showTable(status.table);
   showStrangest(strangest);
   takeEvents(events, Boolean(newScene));
 }

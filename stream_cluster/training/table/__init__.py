@@ -1,0 +1,1 @@
+"""Refits for a table, in which each living key counts once."""
