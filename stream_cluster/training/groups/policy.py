@@ -41,6 +41,7 @@ class GroupPolicy:
         self._own: BatchOutcome | None = None  # What was last published from here.
         self._undealt: list[tuple[Floats, Floats, Floats, NDArray[Any]]] = []
         self._undealt_rows, self._is_history, self._dealt_at = 0, False, -math.inf
+        self._was_backlog = False
         self._queue: dict[Group, None] = {}  # To be asked, in this order.
         self._watched: OrderedDict[Group, None] = OrderedDict()
         self._due: dict[Group, Reason] = {}
@@ -95,11 +96,14 @@ class GroupPolicy:
         self._roster.reconfigure(config)
         self._queue |= dict.fromkeys(self._roster.groups.values())
 
-    def work(self, now: float) -> Iterator[None]:
+    def work(self, now: float, *, is_backlog: bool = False) -> Iterator[None]:
         """Do most of what `due` does, a group at a time, so that the caller can do other things in between."""
         groups = len(self._roster.groups)
-        if self._undealt_rows >= max(self._round_rows, 1) or now - self._dealt_at > groups / _GROUPS_PER_S:
+        is_time = now - self._dealt_at > groups / _GROUPS_PER_S or self._was_backlog
+        if self._undealt_rows >= max(self._round_rows, 1) or (is_time and not is_backlog):
             yield from self._deal(now)
+            self._queue |= dict.fromkeys(self._worth_asking(now, is_backlog))
+        self._was_backlog = is_backlog
         while self._queue and len(self._due) < _MOST_REFITS and not (self._current and self._current.pinned):
             del self._queue[group := next(iter(self._queue))]
             if self._roster.groups.get(group.code) is group:
@@ -114,9 +118,9 @@ class GroupPolicy:
             yield
 
     def due(self, now: float, *, is_backlog: bool = False) -> Reason | None:
-        for _ in self.work(now):
+        for _ in self.work(now, is_backlog=is_backlog):
             pass
-        self._shared_due = self._shared.due(now, is_backlog=is_backlog)
+        self._shared_due = self._shared.due(now)
         if self._current is None or self._current.pinned:
             return self._shared_due
         if reasons := {self._shared_due, *self._due.values()} - {None}:
@@ -176,7 +180,7 @@ class GroupPolicy:
             self._watched.popitem(last=False)[0].policy.rest()
 
     def _deal(self, now: float) -> Iterator[None]:
-        """Hand each group its rows, and queue those that are worth asking."""
+        """Hand each group its rows."""
         roster, undealt = self._roster, self._undealt
         self._undealt, self._undealt_rows, self._dealt_at = [], 0, now
         if undealt:
@@ -189,22 +193,22 @@ class GroupPolicy:
                     roster.observe(code, rows[at], times[at], weights[at], event_ids[at], history=self._is_history)
                     yield
         self._dropped, self._noted = roster.tidy(now)
-        self._queue |= dict.fromkeys(self._worth_asking(now))
 
-    def _worth_asking(self, now: float) -> Iterator[Group]:
-        """A group that could have its first model, has had many rows, is busy and due, or has waited for its turn."""
+    def _worth_asking(self, now: float, is_backlog: bool) -> Iterator[Group]:
+        """A look may bring a refit, so the more groups there are, the more must have happened to one first."""
         needed, every, groups = self.rows_needed, self._config.refit.every, self._roster.groups.values()
         period = math.inf if every == "never" else every.seconds or math.inf
         turn = len(groups) / _QUIET_PER_S
         for group in groups:
             if group.adopted is None:
-                if group.news and len(group.window) >= needed:
-                    yield group
-            elif (
-                group.news >= min(turn, needed) > 0
-                or (group.events >= needed and now - group.refitted_at >= period)
-                or (group.events and now - group.asked_at >= turn)
-            ):
+                is_worth_it = group.news > 0 and len(group.window) >= needed
+            elif is_backlog:  # The labellers wait, and whatever is left over is asked at its end.
+                is_worth_it = group.news >= len(groups)
+            else:
+                has_news = group.news >= min(turn, group.window.arrived / 2)
+                is_busy_and_due = group.events >= needed and now - group.refitted_at >= period
+                is_worth_it = has_news or is_busy_and_due or (group.events > 0 and now - group.asked_at >= turn)
+            if is_worth_it:
                 yield group
 
 

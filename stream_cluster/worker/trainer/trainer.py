@@ -208,7 +208,7 @@ class _Run:
     async def _refit_if_due(self) -> None:
         self._adopt()
         if isinstance(self._policy, GroupPolicy):
-            await in_slices(self._policy.work(self._now()))
+            await in_slices(self._policy.work(self._now(), is_backlog=not self._feeder.is_done))
             self._adopt()
         requests = self._models.log.open_requests(time.time())
         due = self._policy.due(self._now(), is_backlog=not self._feeder.is_done)
