@@ -53,6 +53,7 @@ def prefix(registry):
 async def test_a_vector_and_damaged_neighbours(prefix, connect):
     body = nested(1, b"a1") + nested(2, struct.pack("<2f", 0.5, -2))
     damaged = [FIRST + body[:-1], b"", b"\2\x08" + body, b"\1" + body, b"\xff" * 99, FIRST + nested(1, b"\xff")]
+    damaged.append(FIRST + nested(2, bytes(9)))  # Two floats, and a part of one.
     events = await fetch_and_decode(
         connect("protobuf", 2), *(prefix + value for value in [FIRST + body, b"\2\0" + body, *damaged])
     )

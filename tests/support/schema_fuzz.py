@@ -15,7 +15,7 @@ from stream_cluster.features.events import find_id, find_root, read_row
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.codec import Codec
-from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, pack, unpack
+from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Rejected, pack, unpack
 from tests.support.codecs import config_of, decode
 from tests.support.registry import FakeRegistry, fake_registry
 from tests.support.schema_shapes import KEYS, LENGTH, Shape, random_record
@@ -107,7 +107,11 @@ class Trial:
         events, passed_on = self.codec._decode_known(*join(values))
         assert not events.rows[events.status != OK].any()
         for index in np.flatnonzero(events.status != REJECTED).tolist():
-            event, context = self.codec._source.parse(values[index]), (self.source, values[index])
+            context = self.source, values[index]
+            try:
+                event = self.codec._source.parse(values[index])
+            except Rejected as rejected:
+                raise AssertionError(context) from rejected
             holder = find_root(event, self.features.root)
             assert (holder is None) == (events.status[index] == TOMBSTONE), context
             if holder is not None:

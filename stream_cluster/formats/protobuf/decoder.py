@@ -192,11 +192,13 @@ def decode_block(
                     if wire != SIZED or not steps[np.uint64(step), IS_REPEATED]:
                         break
                     width, roles = 8 if declared == FIXED64 else 4, steps[np.uint64(step), ROLES]
+                    if declared != VARINT and word & (width - 1):
+                        break
                     if roles == ITEM and (kind == FLOAT) | (kind == FLOAT32):
                         filled = store_floats(plan, data, start, at, width, row, filled)
                         if filled < 0:
                             break
-                    elif roles or declared == VARINT or word & width - 1:
+                    elif roles or declared == VARINT:
                         packed, message_end, at, end = step, end, start, at
                     continue
                 if kind == LIST:
