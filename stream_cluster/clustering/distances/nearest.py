@@ -10,6 +10,7 @@ import sys
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Floats, Integers, Metric, Singles
 from stream_cluster.clustering.distances.shortlist import HAS_BYTE_PRODUCTS, assign_tile, codes_of
@@ -122,24 +123,15 @@ def workspace(targets: Targets) -> Singles:
 
 
 @kernel(inline="always")
-def _parts(room: Singles, dimensions: int) -> tuple[Singles, Singles, Singles]:
-    """A workspace's ranking, tile and scores. Its first row counts tiles to rest, and its second holds winners."""
-    return room[2:5], room[5:], room[5 + dimensions + CHUNK :]
+def parts_of(room: Singles, dimensions: int) -> tuple[Singles, Singles, Singles, NDArray[np.int32]]:
+    """A workspace's tile, scores, ranking and winners. Its first number counts the tiles that are left to rest."""
+    return room[5:], room[5 + dimensions + CHUNK :], room[2:5], room[1].view(np.int32)
 
 
 @kernel(inline="always")
 def score_error(dimensions: int) -> float:
     """A score's error is within (d + 3) roundings of 2|x||c| + |c|^2. This is that share, for two scores."""
     return 2 * (dimensions + 4) * _ROUNDING
-
-
-@kernel
-def scored_tile(points: Floats, first: int, targets: Targets, room: Singles) -> tuple[Singles, Singles]:
-    """The scores and the ranking, as `score_tile` gives them, of the TILE points from `first` on."""
-    ranking, tile, scores = _parts(room, points.shape[1])
-    fill_tile(tile, points, first, targets.origin, targets.zoom)
-    score_tile(tile, targets.panels, targets.manhattan, scores, ranking, room[1].view(np.int32))
-    return scores, ranking
 
 
 @kernel
@@ -150,8 +142,7 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
     """
     centres, panels, codes, origin, zoom, manhattan = targets
     dimensions = centres.shape[1]
-    resting, winners = room[0], room[1].view(np.int32)
-    ranking, tile, scores = _parts(room, dimensions)
+    tile, scores, ranking, winners = parts_of(room, dimensions)
     # For a few rows: each one's scores lie side by side, where a tile has each centre's.
     narrow, flat_scores, padded = tile.reshape(-1), scores.reshape(-1), len(scores)
     # A contender lies about as near to x as the winner does, so |c| <= |x| + distance, which gives the margin below.
@@ -159,13 +150,13 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
 
     for first in range(0, len(points), TILE):
         count = min(TILE, len(points) - first)
-        if HAS_BYTE_PRODUCTS:  # Numba compiles nothing under a constant that is false.
-            resting[0] = max(resting[0] - 1, 0)
-            if len(codes) and not resting[0]:
+        if HAS_BYTE_PRODUCTS and len(codes):  # Numba compiles nothing under a constant that is false.
+            room[0, 0] = max(room[0, 0] - 1, 0)
+            if not room[0, 0]:
                 part = points[first : first + count]
                 if assign_tile(part, centres, codes, origin, zoom, tile, scores, index[first:], gaps[first:]):
                     continue
-                resting[0] = _TILES_TO_REST
+                room[0, 0] = _TILES_TO_REST
         is_few = 8 * count <= TILE
         lane_step, centre_step = (padded, 1) if is_few else (1, TILE)
         if is_few:
@@ -180,7 +171,8 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
                 # With no winner named, the row is treated as a close call.
                 ranking[BEST, lane], ranking[RUNNER_UP, lane], ranking[SIZE, lane] = best, best, size
         else:
-            scored_tile(points, first, targets, room)
+            fill_tile(tile, points, first, origin, zoom)
+            score_tile(tile, panels, manhattan, scores, ranking, winners)
         for lane in range(count):
             row = first + lane
             best, size = ranking[BEST, lane], ranking[SIZE, lane]

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers, Singles
-from stream_cluster.clustering.distances.nearest import Targets, score_error, scored_tile, targets_of, workspace
-from stream_cluster.clustering.distances.simd import OVERFLOW, SIZE, TILE, UNDERFLOW, gap
+from stream_cluster.clustering.distances.nearest import Targets, parts_of, score_error, targets_of, workspace
+from stream_cluster.clustering.distances.simd import OVERFLOW, SIZE, TILE, UNDERFLOW, fill_tile, gap, score_tile
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.runtime.threads import in_chunks, row_work
 
@@ -29,8 +29,10 @@ def _find(points: Floats, targets: Targets, room: Singles, found: Integers, gaps
     """Keep each row of `found` and `gaps`, which starts infinite, sorted by inserting the centres one by one."""
     centres, zoom, manhattan = targets.centres, targets.zoom, targets.manhattan
     error, last = score_error(centres.shape[1]), found.shape[1] - 1
+    tile, scores, ranking, winners = parts_of(room, centres.shape[1])
     for first in range(0, len(points), TILE):
-        scores, ranking = scored_tile(points, first, targets, room)
+        fill_tile(tile, points, first, targets.origin, zoom)
+        score_tile(tile, targets.panels, manhattan, scores, ranking, winners)
         for lane in range(min(TILE, len(points) - first)):
             row, size, limit = first + lane, ranking[SIZE, lane], math.inf
             for centre in range(len(centres)):
