@@ -103,7 +103,9 @@ def _separation(points: Floats, weights: Floats, cluster: Integers, centres: Flo
     groups = np.split(np.argsort(cluster, kind="stable"), np.cumsum(sizes)[:-1])
     gaps, deviations, variances = np.empty((k, k)), np.empty((k, k)), np.empty(k)
     for own, rows in enumerate(groups):
-        offsets = (points[rows] - centres[own]) * np.sqrt(weights[rows] / mass[own])[:, None]
+        offsets = points[rows]  # It may be most of the points, so it is copied only once.
+        offsets -= centres[own]
+        offsets *= np.sqrt(weights[rows] / mass[own])[:, None]
         lines = centres - centres[own]
         gaps[own] = np.einsum("ij,ij->i", lines, lines)
         gaps[own, own] = np.inf
