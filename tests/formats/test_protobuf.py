@@ -114,3 +114,10 @@ async def test_a_schema_that_does_not_compile_is_explained(registry, connect, te
     rejection = (await fetch_and_decode(connect("protobuf", 2), prefix + FIRST)).rejections[0]
     assert rejection.kind == "schema"
     assert words in rejection.message
+
+
+async def test_an_index_does_not_count_the_items_that_a_closed_enum_lacks(registry, connect):
+    text = 'syntax = "proto2"; enum E { A = 1; B = 2; } message M { repeated E tags = 1; optional double x = 2; }'
+    value = registry.add(text, "PROTOBUF") + FIRST + nested(1, bytes([9, 1, 2])) + double(2, 0.5)
+    events = await fetch_and_decode(connect("protobuf", id="tags.1", features=["x"]), value)
+    assert events.id(0) == "B"

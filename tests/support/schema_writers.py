@@ -107,7 +107,7 @@ class AvroWriter:
 
 class ProtobufWriter:
     def __init__(self, random: Random, shape: Shape, registry: FakeRegistry) -> None:
-        self.random, self._is_proto3 = random, random.random() < 0.7
+        self.random, self._is_proto3 = random, random.random() < 0.7 or _has_list_of_enums(shape)
         self._file = file = FileDescriptorProto(syntax="proto3" if self._is_proto3 else "proto2")
         file.dependency.append("google/protobuf/wrappers.proto")
         plan = file.enum_type.add(name="Plan")
@@ -211,6 +211,12 @@ class ProtobufWriter:
             field.type_name = ".Plan" if kind == "enum" else ".VariableScaleDecimal"
         field.type = FieldDescriptorProto.Type.Value(f"TYPE_{name}")
         return wire, write
+
+
+def _has_list_of_enums(shape: Shape) -> bool:
+    """In proto2 the kernel leaves their items to the library."""
+    is_one = shape.kind == "array" and shape.inner[""].kind == "enum"
+    return is_one or any(map(_has_list_of_enums, shape.inner.values()))
 
 
 def _tagged(number: int, wire: int, value: bytes) -> bytes:

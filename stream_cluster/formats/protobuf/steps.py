@@ -151,7 +151,8 @@ class ProtobufSteps:
             return step | place | {KIND: MAP} | builder.keyed(entries, self._holder(entry["value"], _UNWANTED))
         if is_vector(roles):
             return self._value(field, {NODE: NO_NODE, ROLES: ITEM}) | {IS_REPEATED: True}
-        if not may_be_list(roles):
+        # The library drops the items that a closed enum does not have, which moves those after them.
+        if not may_be_list(roles) or (field.enum_type and field.enum_type.is_closed):
             return step | _UNKNOWN
         indexes = {index: child for key, child in children.items() if (index := index_of(key)) is not None}
         items = {index: self._value(field, builder.place(child)) for index, child in indexes.items()}
