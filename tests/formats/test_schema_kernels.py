@@ -45,6 +45,15 @@ async def test_events_cut_short_or_run_together_are_read_as_the_library_does(for
             trial.check([event[:end] for end in range(len(event))] + [event + other[6:] for other in others])
 
 
+@pytest.mark.parametrize("format", WRITERS)
+async def test_a_config_that_names_unfit_fields_gets_the_librarys_verdict(format, registry):
+    random, accepted = Random(5), 0
+    for _ in range(250):
+        async with Trial(format, random, registry, slips=0.3) as trial:
+            accepted += trial.check(trial.events(12))
+    assert 300 < accepted < 2500
+
+
 async def test_decimals_are_rounded_and_spelt_as_python_does(registry, connect):
     random = Random(3)
     decimal = {"type": "record", "name": "VariableScaleDecimal", "namespace": "io.debezium.data"}

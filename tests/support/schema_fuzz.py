@@ -37,36 +37,39 @@ def places(shape: Shape, path: str = "") -> Iterator[tuple[str, str]]:
         yield from places(shape.inner[key if shape.kind == "record" else ""], f"{path}.{key}".lstrip("."))
 
 
-def random_source(random: Random, shape: Shape) -> dict[str, Any] | None:
-    """Settings that read such events, if the shape has anything to read."""
-    root = random.choice(["", *(path for path, kind in places(shape) if kind == "record" and random.random() < 0.3)])
+def random_source(random: Random, shape: Shape, slips: float) -> dict[str, Any] | None:
+    """Settings that read such events, if the shape has anything to read. At the rate of `slips` a field is unfit."""
+    roots = [path for path, kind in places(shape) if random.random() < (0.3 if kind == "record" else slips / 4)]
+    root = random.choice(["", *roots])
     above = f"{root}." if root else ""
     inside = [(path.removeprefix(above), kind) for path, kind in places(shape) if path.startswith(above) and path]
     random.shuffle(inside)
 
     def some(most: int, is_fit: Callable[[str], bool]) -> list[str]:
-        return [path for path, kind in inside if is_fit(kind)][: random.randint(1, most)]
+        return [path for path, kind in inside if is_fit(kind) or random.random() < slips][: random.randint(1, most)]
 
     vectors = some(1, lambda kind: kind in ("vector", "blob"))
     numbers = some(5, lambda kind: kind in ("integer", "float", "boolean", "decimal", "numeral"))
     ids = some(1, lambda kind: kind not in ("record", "array", "map", "vector", "recursive"))
     source: dict[str, Any] = {"root": root or None, "id": (*ids, "absent")[0]}
     source |= random.choice([{}, {"missing": "mean"}, {"missing": "mean", "missing_values": [-1, "x"]}])
-    if vectors and random.random() < 0.6:
+    if not inside:
+        source |= {"dimensions": LENGTH, "dtype": "float32"}
+    elif vectors and random.random() < 0.6:
         source |= {"features": vectors[0], "dimensions": LENGTH, "dtype": "float32"}
     elif numbers:
         source["features"] = numbers
     else:
         return None
     categories = some(3, lambda kind: kind in ("text", "enum", "boolean", "decimal", "small"))
-    return source | {"categorical": [path for path in categories[1:] if path not in numbers]}
+    return source | {"categorical": [path for path in categories[1:] if path not in numbers + vectors]}
 
 
 class Trial:
     """One config, and two versions of a schema that it reads."""
 
-    def __init__(self, format: str, random: Random, registry: FakeRegistry) -> None:
-        while not (source := random_source(random, shape := random_record(random, 3))):
+    def __init__(self, format: str, random: Random, registry: FakeRegistry, slips: float = 0) -> None:
+        while not (source := random_source(random, shape := random_record(random, 3), slips)):
             pass
         self.random, self.source = random, source
         self.writers = [WRITERS[format](random, shape, registry) for _ in range(2)]
@@ -129,7 +132,7 @@ async def fuzz(format: str, count: int, seed: int = 0) -> int:
     random, accepted, each = Random(seed), 0, max(200, count // 2000)
     async with fake_registry() as registry:
         while count > 0:
-            async with Trial(format, random, registry) as trial:
+            async with Trial(format, random, registry, random.choice([0, 0.2])) as trial:
                 originals = trial.events(20)
                 values = [trial.mutated(*random.choices(originals, k=2)) for _ in range(min(count, each))]
                 accepted += trial.check(values)

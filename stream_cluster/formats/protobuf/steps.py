@@ -116,7 +116,9 @@ class ProtobufSteps:
             for field in message.fields:
                 inner = builder.place(builder.children(place[NODE]).get(field.name, NO_NODE))
                 steps[field.number] |= self._repeated(field, inner) if field.is_repeated else self._single(field, inner)
-                columns[MET] |= inner[ROLES] if field.is_repeated else 0  # It is there, even with no items.
+                if field.is_repeated and inner[ROLES]:  # It is there, even with no items.
+                    columns[MET] |= inner[ROLES]
+                    columns |= _UNKNOWN if steps[field.number][KIND] == UNKNOWN else {}
             wanted = [oneof for oneof in message.oneofs if any(steps[each.number][ROLES] for each in oneof.fields)]
             for bit, oneof in enumerate(oneof for oneof in wanted if len(oneof.fields) > 1):
                 for field in oneof.fields:
