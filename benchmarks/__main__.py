@@ -10,6 +10,7 @@ BENCHMARKS = {
     "race": None,
     "cliffs": None,
     "latency": None,
+    "groups": None,
     "cores": None,
     "table": None,
     "formats": None,

@@ -24,14 +24,24 @@ _DELIVERIES = ("at-least-once", "exactly-once")
 @click.option("--brokers", default=3, type=click.Choice([1, 3]), help="With three, leaders are lost and frozen too.")
 @click.option("--minutes", default=30.0, help="For each delivery: deal no further fault after this long.")
 @click.option("--table", "is_table", is_flag=True, help="Make the input a table, and strike while it is relabelled.")
+@click.option("--groups", default=0, type=click.IntRange(0, 100), help="Give each of so many groups its own model.")
 def main(
-    seed: int, faults: int, events: int, deliveries: tuple[str, ...], brokers: int, minutes: float, is_table: bool
+    seed: int,
+    faults: int,
+    events: int,
+    deliveries: tuple[str, ...],
+    brokers: int,
+    minutes: float,
+    is_table: bool,
+    groups: int,
 ) -> None:
     """Strike three workers and their brokers under load, then audit all that they wrote. Exit 1 on any breach."""
+    if groups and is_table:
+        raise click.UsageError("the audit of a table knows no groups")
     for turn, delivery in enumerate(deliveries):
         folder = Path(tempfile.mkdtemp(prefix="stream-cluster-chaos-"))
         click.echo(f"{delivery}, seed {seed}. After a failure, the workers' logs stay in {folder}")
-        plan = Plan(deal(faults, brokers, seed + turn), events, delivery, seed + turn)
+        plan = Plan(deal(faults, brokers, seed + turn), events, delivery, seed + turn, groups=groups)
         kind, plan = (table.TableCampaign, replace(plan, command=table.COMMAND)) if is_table else (Campaign, plan)
         with (
             brokers_to_strike(brokers) as cluster,

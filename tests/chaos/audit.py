@@ -24,6 +24,7 @@ class _Label(msgspec.Struct, gc=False):
     model: int
     partition: int
     offset: int
+    group: int = 0
 
 
 def blocks_of(kafka: Judge, topic: str, partition: int, isolation: str = "read_committed") -> Iterator[list[Message]]:
@@ -60,6 +61,7 @@ class History:
                 if record.offset() >= self._position and record.key() == b"model":
                     self._position = record.offset() + 1
                     model = Model.from_bytes(record.value())
+                    model = model.after(self.counted.get(model.version - 1))
                     self.outrun += self.counted.setdefault(model.version, model) is not model
 
     def forks(self) -> int:
@@ -67,14 +69,26 @@ class History:
         return sum(not _descends(child, parent) for parent, child in pairwise(self.counted.values()))
 
 
+def _own_models(model: Model) -> dict[int | None, Model]:
+    """By group, with the shared one under None."""
+    members = model.groups.members.values() if model.groups else ()
+    return {None: model} | {int(member.value): model.model_of(member) for member in members}
+
+
 def _descends(child: Model, parent: Model) -> bool:
     before, after = parent.identity, child.identity
-    inherited = {*before.ids, *(gone.id for gone in before.remembered)}
+    known = _own_models(parent)
+    inherited = {
+        (group, id_)
+        for group, own in known.items()
+        for id_ in (*own.identity.ids, *(gone.id for gone in own.identity.remembered))
+    }
+    given = [(group, id_) for group, own in _own_models(child).items() for id_ in own.identity.ids]
     return (
         child.version == parent.version + 1
         and after.lineage == before.lineage
         and after.next_id >= before.next_id
-        and all(id_ in inherited or id_ >= before.next_id for id_ in after.ids)
+        and all((group, id_) in inherited or id_ >= before.next_id for group, id_ in given)
     )
 
 
@@ -126,20 +140,28 @@ class Audit:
 
     def _read_labels(self, records: list[Message]) -> np.ndarray:
         decode, values = msgspec.msgpack.Decoder(_Label).decode, list(map(Message.value, records))
-        table = np.array([msgspec.structs.astuple(decode(value)) for value in values if value]).reshape(-1, 6)
-        ids, clusters, distances, versions, partitions, offsets = table.T
+        table = np.array([msgspec.structs.astuple(decode(value)) for value in values if value]).reshape(-1, 7)
+        ids, clusters, distances, versions, partitions, offsets, groups = table.T
         is_tombstone = np.array([value is None for value in values])
         numbers = np.empty(len(records), np.int64)
         numbers[~is_tombstone] = ids
         numbers[is_tombstone] = [int(records[index].key()) for index in np.flatnonzero(is_tombstone)]
         self.breaches["wrong tombstones"] += int((is_tombstone != self._stream.is_tombstone(numbers)).sum())
         self.breaches["wrong sources"] += int((ids != offsets * PARTITIONS + partitions).sum())
+        self.breaches["wrong groups"] += int((groups != self._stream.group_of(ids.astype(np.int64))).sum())
         rows = self._stream.rows(ids.astype(np.int64))
         for version in np.unique(versions).astype(int).tolist():
             its = versions == version
             self._versions_used.add(version)
             if model := self._history.counted.get(version):
-                self.breaches["wrong labels"] += _count_wrong(model, rows[its], clusters[its], distances[its])
+                models = _own_models(model)
+                for group in np.unique(groups[its]).astype(int).tolist():
+                    at, own = its & (groups == group), models.get(group, model)
+                    self.breaches["wrong labels"] += _count_wrong(own, rows[at], clusters[at], distances[at])
+                    if model.groups:
+                        self.figures[f"labels by {'the shared' if own is model else 'their own'} model"] += int(
+                            at.sum()
+                        )
             else:
                 self.breaches["labels from an unpublished model"] += int(its.sum())
         return numbers

@@ -33,6 +33,7 @@ class Plan:
     delivery: str
     seed: int = 0
     command: Sequence[str] = tuple(COMMAND)
+    groups: int = 0
 
 
 def deal(count: int, brokers: int, seed: int) -> list[str]:
@@ -71,7 +72,7 @@ class Campaign:
         self._say = say
         self._rng = random.Random(plan.seed)
         self._surge = -(-plan.events // len(plan.faults))
-        self._stream = self.stream_kind(plan.seed, period=8 * self._surge)
+        self._stream = self.stream_kind(plan.seed, period=8 * self._surge, groups=plan.groups)
         self._load = Load(self._kafka, deployment.topic, self._stream, _STEADY_RATE)
         self._history = History(deployment)
         self._figures: Counter[str] = Counter()
@@ -109,6 +110,7 @@ class Campaign:
         self._deployment.configure(
             kafka__session_timeout=f"{_SESSION_TIMEOUT_S}s",
             output__delivery=self._plan.delivery,
+            input__group="device" if self._plan.groups else None,
             model__k=CLUSTERS,
             refit__every="1s",
             refit__window=max(self._surge // 4, 2000),

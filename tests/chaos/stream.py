@@ -14,6 +14,7 @@ CLUSTERS = 4
 
 _BAD_EVERY, _TOMBSTONE_EVERY = 499, 1009
 _NOISE_ROWS = 100_003
+_NEW_GROUP_EVERY = 2000
 _CHUNK = 2000
 _TICK_S = 0.05
 
@@ -24,7 +25,8 @@ class Stream:
     Event `n` is at offset `n // PARTITIONS` of partition `n % PARTITIONS`.
     """
 
-    def __init__(self, seed: int, period: int) -> None:
+    def __init__(self, seed: int, period: int, groups: int = 0) -> None:
+        self.groups = groups
         self._noise = np.random.default_rng(seed).normal(0, 0.5, (_NOISE_ROWS, CLUSTERS))
         self._period = period
 
@@ -33,7 +35,11 @@ class Stream:
         angles = 2 * np.pi * (numbers / self._period + clusters / CLUSTERS)
         rows = 20 * np.eye(CLUSTERS)[clusters] + self._noise[numbers % _NOISE_ROWS]
         rows[:, :2] += 3 * np.column_stack([np.cos(angles), np.sin(angles)])
-        return rows
+        return rows + 50 * self.group_of(numbers)[:, None]
+
+    def group_of(self, numbers: np.ndarray) -> np.ndarray:
+        """New groups keep coming, so that some event is always labelled by the shared model."""
+        return numbers // (PARTITIONS * CLUSTERS) % np.minimum(1 + numbers // _NEW_GROUP_EVERY, max(self.groups, 1))
 
     @staticmethod
     def is_bad(numbers: np.ndarray) -> np.ndarray:
@@ -55,7 +61,10 @@ class Stream:
     def values(self, numbers: np.ndarray) -> list[bytes | None]:
         """A bad event is a good one cut short."""
         pairs = zip(self.ids(numbers).tolist(), self.rows(numbers).tolist(), strict=True)
-        values = [msgspec.msgpack.encode({"id": number, "features": row}) for number, row in pairs]
+        events = [{"id": number, "features": row} for number, row in pairs]
+        for event, group in zip(events, self.group_of(numbers).tolist(), strict=True) if self.groups else ():
+            event["device"] = group
+        values = list(map(msgspec.msgpack.encode, events))
         for index in np.flatnonzero(self.is_bad(numbers)):
             values[index] = values[index][:-3]
         for index in np.flatnonzero(self.is_tombstone(numbers)):

@@ -35,6 +35,13 @@ def test_a_struck_fleet_keeps_every_promise(tmp_path, delivery, brokers, faults)
     assert audit.figures["dead letters"] >= 400
 
 
+def test_a_struck_fleet_labels_each_group_by_the_model_that_it_names(tmp_path):
+    audit = strike(1, tmp_path, Plan(["kill", "freeze_trainer", "terminate"], 30_000, "exactly-once", groups=20))
+    assert not audit.breaches
+    assert audit.figures["labels by their own model"] > 10_000
+    assert audit.figures["labels by the shared model"]
+
+
 def test_the_harness_catches_a_commit_before_the_acknowledgement(tmp_path):
     hasty = [sys.executable, "-m", "tests.chaos.hasty_worker"]
     audit = strike(1, tmp_path, Plan(["kill"] * 2, 40_000, "at-least-once", command=hasty))
