@@ -159,6 +159,11 @@ class InputConfig(Section):
     def embeds(self) -> bool:
         return bool(self.text and not self.features)
 
+    @property
+    def root_before(self) -> str | None:
+        """Where Debezium has the row as it was before the change."""
+        return self.root.removesuffix("after") + "before" if self.root and self.root.endswith("after") else None
+
     def require_topic(self) -> str:
         if self.topic is None:
             raise UsageError("input.topic is required: set it in the config file, or pass --set input.topic=NAME")

@@ -1,9 +1,5 @@
 """The records that say that a key has changed its cluster, in the labels' format."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import reduce
-from operator import getitem
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,14 +16,6 @@ from stream_cluster.kernels.memory import Bytes, Integers
 NO_CLUSTER = -(2**31)  # Of a key that has no label. Noise, -1, is a cluster like any other.
 
 _OPENINGS = {"msgpack": (b"\x85\xa2id", b"\xc0"), "json": (b'{"id":', b"null")}  # Each with its null.
-_KEY_READERS: tuple[Callable[[bytes], Any], ...] = (
-    bytes.decode,
-    msgspec.json.decode,
-    msgspec.msgpack.decode,
-    lambda key: int.from_bytes(key, signed=True),
-    bytes,
-)
-_UNREADABLE = (ValueError, LookupError, TypeError, RecursionError, OverflowError)
 
 
 class Moves(NamedTuple):
@@ -47,36 +35,6 @@ class Moves(NamedTuple):
         )
         plain = [[None if cluster == NO_CLUSTER else cluster for cluster in pair] for pair in pairs]
         return [(*pair, bool(code % 2)) for pair, code in zip(plain, codes.tolist(), strict=True)], kind  # type: ignore[misc]
-
-
-class KeyIds:
-    """A deletion has no id, so it is read from the key: in the way that gave the right id for a living row."""
-
-    def __init__(self) -> None:
-        self._way: tuple[Callable[[bytes], Any], tuple[Any, ...]] | None = None
-
-    def learn(self, key: bytes, event_id: Any) -> None:
-        if event_id is None or self.of(key) == event_id:
-            return
-        self._way = None
-        for read in _KEY_READERS:
-            with suppress(*_UNREADABLE, StopIteration):
-                self._way = read, next(_paths_to(event_id, read(key)))
-                return
-
-    def of(self, key: bytes) -> Any:
-        """None if the keys don't hold the ids."""
-        with suppress(*_UNREADABLE):
-            if self._way and type(found := reduce(getitem, self._way[1], self._way[0](key))) in (int, str, bytes):
-                return found if not isinstance(found, int) or found.bit_length() < 64 else None
-        return None
-
-
-def _paths_to(wanted: Any, value: Any) -> Iterator[tuple[Any, ...]]:
-    if isinstance(value, dict):
-        yield from ((name, *path) for name, part in value.items() for path in _paths_to(wanted, part))
-    elif type(value) is type(wanted) and value == wanted:
-        yield ()
 
 
 class MoveSerializer:

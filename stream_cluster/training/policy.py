@@ -29,7 +29,7 @@ from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, i
 from stream_cluster.training.window.events import EventWindow
 from stream_cluster.training.window.window import Window
 
-_SAME_CLUSTERS = ("name", "pin", "unpin", "accept", "score")
+SAME_CLUSTERS = ("name", "pin", "unpin", "accept", "score")
 
 
 class State(Enum):
@@ -155,7 +155,7 @@ class RefitPolicy:
             self._standing, self._settled_at, self._quiet_refits = None, now, 0
         if is_tracked:
             self._tracked_at = self._window.arrived
-        if self._monitor and (is_tracked or (is_next and model.reason in _SAME_CLUSTERS)):
+        if self._monitor and (is_tracked or (is_next and model.reason in SAME_CLUSTERS)):
             self._monitor.carry_on(model)
         else:
             self._is_stale, self._alarm_rows = True, 0

@@ -1,10 +1,16 @@
 """Table mode on a real broker."""
 
+import asyncio
+import json
+import re
+import tomllib
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import msgpack
 import numpy as np
+import polars as pl
 import pytest
 
 from stream_cluster import fit
@@ -14,6 +20,7 @@ from stream_cluster.admin.retry import retry_dead_letters
 from tests.support.changes import Table, latest, replayed
 from tests.support.workers import CENTRES, blobs
 
+RECIPE = Path(__file__).parents[2] / "config/segments.toml"
 ROWS = dict(enumerate(blobs(300, spread=1)[0].tolist()))
 OTHER_MODEL = partial(fit, blobs(300, CENTRES + np.array([[0, 0], [0, 0], [-3, -6]]), spread=1)[0], k=3)
 
@@ -116,3 +123,23 @@ async def test_an_input_that_expires_is_pointed_out_and_a_row_needs_a_key(deploy
         await worker.until(lambda: deployment.is_caught_up() and table.is_current())
     [letter] = deployment.kafka.read(deployment.dead_letter_topic)
     assert b"no key" in dict(letter.headers())["__connect.errors.exception.message"]
+
+
+async def test_the_recipe_runs_as_written(deployment):
+    recipe = tomllib.loads(RECIPE.read_text())
+    settings = {f"{table}__{key}": value for table in recipe for key, value in recipe[table].items()}
+    deployment.configure(
+        **settings | {"input__topic": deployment.topic, "output__moves_topic": f"{deployment.topic}.moves"}
+    )
+    rows = blobs(400, 10 * np.eye(4)[:, :3])[0]
+    lines = (f"c{id_},{income},{recency},{spend}\n" for id_, (income, recency, spend) in enumerate(rows))
+    (file := deployment.folder / "customers.csv").write_text("id,income,recency,spend\n" + "".join(lines))
+    await asyncio.to_thread(deployment.run, "send", file)
+    async with deployment.embed() as worker:
+        await worker.until(lambda: worker.telemetry.keys == 400 and worker.telemetry.relabelling is None)
+        await deployment.call(import_model, fit(pl.read_csv(file).drop("id"), k=1))
+        await worker.until(lambda: worker.telemetry.moved_by(2, 1))
+    labels = latest(deployment.kafka.read(deployment.labels_topic), json.loads)
+    assert all(label["id"] == key.decode() for key, label in labels.items())
+    assert len({label["cluster"] for label in labels.values()}) == 1
+    assert re.search(r"moved [34]00 keys \(100 from \d to \d", deployment.run("models", "list").stdout)

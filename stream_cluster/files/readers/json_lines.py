@@ -99,9 +99,7 @@ def _events(lines: str, source: InputConfig) -> tuple[list[Event], dict[int, str
 
 def _deleted_key(whole: Any, source: InputConfig) -> Event:
     """In a change that has nothing `after` it, the key is in the row `before`."""
-    if not (source.root and source.root.endswith("after")):
-        return {}
-    before = find(whole, source.root.removesuffix("after") + "before")
+    before = source.root_before and find(whole, source.root_before)
     names = source.id, source.id.partition(".")[0]
     return {name: before[name] for name in names if name in before} if isinstance(before, dict) else {}
 

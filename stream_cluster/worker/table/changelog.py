@@ -89,7 +89,7 @@ class Changelog:
             keys = hash_keys(*records.keys)
             writer.states.take_labels(keys, offsets, np.where(is_own, clusters, NO_CLUSTER), is_current, is_bad)
             if is_own[0]:
-                writer.key_ids.learn(records.keys.items([0])[0] or b"", events.id(0))
+                writer.deleted_ids.learn(records.keys.items([0])[0] or b"", events.id(0))
             newest_ms = max(newest_ms, int(records.timestamps.max()))
         if moves and self._config.output.delivery == "at-least-once":
             await self._restore_moves(writer, moves, min(newest_ms, time.time_ns() // 1_000_000) - _MOVES_MARGIN_MS)

@@ -18,6 +18,7 @@ from stream_cluster.kafka.records.batch_reader import BatchReader
 from stream_cluster.kafka.records.columns import NULL, Column, Records
 from stream_cluster.kernels.key_index import hash_keys
 from stream_cluster.runtime.tasks import first_of
+from stream_cluster.training.policy import SAME_CLUSTERS
 from stream_cluster.worker.blueprints import expiry_of
 from stream_cluster.worker.labeller.dead_letters import add_dead_letters
 from stream_cluster.worker.labeller.pipeline import LabelledBlock, block_records
@@ -28,7 +29,6 @@ from stream_cluster.worker.table.writer import TableWriter
 
 log = logging.getLogger(__name__)
 
-_SAME_CLUSTERS = ("name", "pin", "unpin", "accept", "score")
 _SWEPT_TEXTS = 16  # Live rows wait while a block is embedded.
 _POLL_S, _REPORT_S, _TIDY_S = 0.05, 5, 600
 
@@ -45,7 +45,7 @@ class TableSession(Session):
         self._changelog = Changelog(parts.client, parts.config, parts.outputs[0], self._starts)
         self._turn = asyncio.Lock()
         # The first version that had the present clusters, and what that was when the labels were read back.
-        self._since = self._restored_for = self._model.version - (self._model.reason in _SAME_CLUSTERS)
+        self._since = self._restored_for = self._model.version - (self._model.reason in SAME_CLUSTERS)
         self._moved: dict[int, Counter[tuple[int, int]]] = {}  # By version, and not yet reported.
 
     @property
@@ -89,7 +89,7 @@ class TableSession(Session):
 
     async def _adopt(self) -> None:
         if (model := self._models.current) and model is not self._model:
-            if model.version != self._model.version + 1 or model.reason not in _SAME_CLUSTERS:
+            if model.version != self._model.version + 1 or model.reason not in SAME_CLUSTERS:
                 self._since = model.version
             await self._pipeline.adopt(model)
 

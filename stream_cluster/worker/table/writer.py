@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_cluster.config import Config
+from stream_cluster.formats.deletions import DeletedIds
 from stream_cluster.formats.events import OK, Rejection
-from stream_cluster.formats.moves import NO_CLUSTER, KeyIds, Moves, MoveSerializer
+from stream_cluster.formats.moves import NO_CLUSTER, Moves, MoveSerializer
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.columns import NO_HEADERS, NULL, START, Column, Records
 from stream_cluster.kernels.key_index import hash_keys
+from stream_cluster.worker.event_values import event_values
 from stream_cluster.worker.labeller.pipeline import LabelledBlock, Pipeline, too_large_for
 from stream_cluster.worker.table.states import OLD, WRONG, KeyStates
 
@@ -26,12 +28,13 @@ class Written:
 
 class TableWriter:
     def __init__(self, client: KafkaClient, config: Config, pipeline: Pipeline) -> None:
-        self.states, self.key_ids = KeyStates(), KeyIds()
-        self._client, self._pipeline = client, pipeline
+        self.states, self.deleted_ids = KeyStates(), DeletedIds(config.input)
+        self._client, self._pipeline, self._source = client, pipeline, config.input
         self._keeps_timestamps = config.output.timestamp == "event"
         self._serializer = MoveSerializer(config) if config.output.moves_topic else None
 
     async def aclose(self) -> None:
+        await self.deleted_ids.close()
         if self._serializer:
             await self._serializer.close()
 
@@ -69,20 +72,22 @@ class TableWriter:
         labels.add(records.keys, values, headers, records.partitions, wanted, timestamps)
         change = Moves(before, after, (versions >= OLD) & (before != NO_CLUSTER) & is_sweep)
         if moves:
-            self._add_moves(records, block, change, version, moves)
+            await self._add_moves(records, block, change, version, moves)
         return Written(block, change)
 
-    def _add_moves(self, records: Records, block: LabelledBlock, moves: Moves, version: int, to: BatchBuilder) -> None:
+    async def _add_moves(
+        self, records: Records, block: LabelledBlock, moves: Moves, version: int, to: BatchBuilder
+    ) -> None:
         assert self._serializer
         moved, events = moves.before != moves.after, block.events
         if not moved.any():
             return
         if moves.after[example := int(moves.after.argmax())] != NO_CLUSTER:
-            self.key_ids.learn(records.keys.items([example])[0] or b"", events.id(example))
-        gone = np.flatnonzero(moved & (events.status != OK))
-        ids = {
-            row: self.key_ids.of(key or b"") for row, key in zip(gone.tolist(), records.keys.items(gone), strict=True)
-        }
+            self.deleted_ids.learn(records.keys.items([example])[0] or b"", events.id(example))
+        ids = {}
+        if gone := np.flatnonzero(moved & (events.status != OK)).tolist():
+            deleted = records.keys.items(gone), event_values(self._source, records.at(gone)).items()
+            ids = dict(zip(gone, await self._client.retry(lambda: self.deleted_ids.of(*deleted)), strict=True))
         values = Column(*self._serializer.encode(moves, version, events, ids))
         if to.add(records.keys, values, Column.repeated(NO_HEADERS, len(records)), records.partitions, moved):
             raise to.too_small()
