@@ -114,6 +114,7 @@ def measure(kafka: Judge, keys: int) -> dict[str, str]:
     updates, figures = min(keys, 2_000_000), {}
     asyncio.run(write_rows(table.config, keys, shuffled=False))
     for run in (events, table):
+        asyncio.run(publish(run.config, fit(ROWS[:5000], k=CLUSTERS)))  # Pinned, so that no refit is in the figures.
         with contender(run.command) as process:
             seen = keys + updates * (run is table)
             run.until(process, events_total=seen, **({"relabelling": 0} if run is table else {}))
