@@ -15,7 +15,7 @@ import pytest
 
 from stream_cluster import fit
 from stream_cluster.admin.check import Checker
-from stream_cluster.admin.models import import_model, read_moves
+from stream_cluster.admin.models import import_model, read_moves, request_refit
 from stream_cluster.admin.retry import retry_dead_letters
 from tests.support.changes import Table, latest, replayed
 from tests.support.workers import CENTRES, blobs
@@ -80,6 +80,26 @@ async def test_labels_that_a_frozen_worker_wrote_late_are_put_right(deployment):
         producer.produce(table.moves_topic, msgpack.packb(move), b"4")
         producer.flush()
         await worker.until(table.is_current)
+    assert dict(table.moves())[b"gone"]["cause"] == "event"
+
+
+async def test_a_table_has_groups_and_the_labels_further_fields(deployment):
+    deployment.configure(input__group="shop", output__fields=["name", "score", "why"])
+    table, producer = Table(deployment, partitions=1), deployment.kafka.producer()
+    for id_, row in ROWS.items():
+        value = {"id": id_, "shop": "ab"[id_ % 2], "features": [row[0] + 50 * (id_ % 2), row[1]]}
+        producer.produce(deployment.topic, msgpack.packb(value), b"%d" % id_)
+    producer.flush()
+    for _ in range(2):
+        async with deployment.embed() as worker:
+            await worker.until(lambda: worker.telemetry.keys == 300 and worker.telemetry.relabelling is None)
+            assert (await deployment.call(request_refit, 60)).version is None
+    labels = deployment.labels()
+    assert len(labels) == len(table.moves()) == 300
+    assert (
+        len({label["cluster"] for label in labels}) == len({(each["group"], each["cluster"]) for each in labels}) == 6
+    )
+    assert all({"name", "score", "why"} <= label.keys() for label in labels)
 
 
 async def test_a_compacted_input_that_was_labelled_as_events_becomes_a_table(deployment):

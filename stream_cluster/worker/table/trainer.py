@@ -130,7 +130,7 @@ class TableTrainer:
         reason: Reason | None = "request" if requests and current else policy.due(time.time())
         if not reason:
             if not current:
-                self._bootstrap.report(policy.rows_needed, policy.rows, self._rejected, self._last_rejection)
+                self._bootstrap.report(policy.rows_needed, policy.rows, self._rejected, self._last_rejection, "keys")
             return False
         outcome = await self._refitter.fit(policy.job(reason, time.time()), config)
         policy.finished(await self._refitter.publish(outcome, None, requests), time.time())

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cluster.config import Config
 from stream_cluster.formats.deletions import DeletedIds
-from stream_cluster.formats.events import OK, Rejection
+from stream_cluster.formats.events import OK, TOMBSTONE, Rejection
 from stream_cluster.formats.moves import NO_CLUSTER, Moves, MoveSerializer
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
@@ -70,7 +70,10 @@ class TableWriter:
                 None if timestamps is None else np.where(block.written, timestamps, time.time_ns() // 1_000_000)
             )
         labels.add(records.keys, values, headers, records.partitions, wanted, timestamps)
-        change = Moves(before, after, (versions >= OLD) & (before != NO_CLUSTER) & is_sweep)
+        by_model = np.zeros(len(after), np.bool_)
+        if is_sweep:  # Any other move that it finds is an event's, which had gone untold.
+            by_model = (versions >= OLD) & (before != NO_CLUSTER) & (block.events.status != TOMBSTONE)
+        change = Moves(before, after, by_model)
         if moves:
             await self._add_moves(records, block, change, version, moves)
         return Written(block, change)

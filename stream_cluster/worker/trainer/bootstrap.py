@@ -90,9 +90,9 @@ class Bootstrap:
                     self.report(config.refit.rows_needed(config.model), 0, rejected, cause)
                 await asyncio.sleep(_POLL_S)
 
-    def report(self, needed: int, rows: int, rejected: int, cause: str) -> None:
+    def report(self, needed: int, rows: int, rejected: int, cause: str, unit: str = "events") -> None:
         """Say why there is no model yet."""
-        waiting_for = f"{needed:,} events to fit the first model on ({rows:,} so far)"
+        waiting_for = f"{needed:,} {unit} to fit the first model on ({rows:,} so far)"
         if rejected:
             waiting_for += f"; {rejected:,} did not decode: {cause}"
         self._telemetry.waiting_for = waiting_for
