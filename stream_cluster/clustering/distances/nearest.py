@@ -79,7 +79,7 @@ def nearest_gaps(points: Floats, centres: Floats, *, manhattan: bool = False) ->
     def assign_range(start: int, stop: int) -> None:
         assign(points[start:stop], targets, workspace(targets), index[start:stop], gaps[start:stop])
 
-    in_chunks(assign_range, len(points), row_work(points.shape[1], len(centres)))
+    in_chunks(assign_range, len(points), row_work(points.shape[1], len(centres)), fewest_rows=256)
     return index, gaps
 
 
