@@ -2,7 +2,7 @@
 
 
 class StreamClusterError(Exception):
-    """A failure while running that trying again will not mend."""
+    """A failure while running that trying again will not fix."""
 
     exit_code = 1
 

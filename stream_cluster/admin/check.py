@@ -111,7 +111,7 @@ class Checker:
         failures = list(filter(None, await all_of(*map(self._failure_at, brokers))))
         if not failures:
             return "ok", f"{self._config.kafka.security_protocol} to {', '.join(map(str, brokers))}"
-        detail = f"{failures[0]}. The cluster gave that address: if it is wrong from here, mend advertised.listeners"
+        detail = f"{failures[0]}. The cluster gave that address: if it is wrong from here, fix advertised.listeners"
         if len(failures) == len(brokers):
             raise Unavailable(detail)
         return "warning", detail

@@ -43,7 +43,7 @@ def _announce(model: "Model", as_json: bool) -> None:
     if as_json:
         return print_json(model.summary())
     pin = "pinned: no refit replaces it until `stream-cluster models unpin`" if model.pinned else "not pinned"
-    click.echo(f"Model {model.version} is in force, and {pin}.")
+    click.echo(f"Model {model.version} is the current one, and {pin}.")
 
 
 @models.command("list")

@@ -80,7 +80,7 @@ class InputConfig(Section):
     group: str | None = Field(None, min_length=1)
     """A field, such as a device or a tenant. Each of its values gets a scaler and clusters of its own."""
     dimensions: Whole | None = Field(None, ge=1, le=MAX_FEATURES)
-    """The vector's length. Default: the commonest length in the first window."""
+    """The vector's length. Default: the commonest among the first events."""
     dtype: Annotated[Literal["float16", "float32", "float64"] | None, AnyCase] = None
     """Set when the vector is little-endian bytes, as from `ndarray.tobytes()`, or their base64."""
     categorical: Names = ()

@@ -36,7 +36,7 @@ class Worker:
     """Labels the input topic, and trains while it holds partition 0.
 
     `await Worker(config).run()` goes on until it is cancelled. It then finishes the writes in flight, commits and
-    leaves the group. A failure that waiting can't mend raises `StreamClusterError`.
+    leaves the group. A failure that waiting can't fix raises `StreamClusterError`.
     """
 
     def __init__(self, config: Config) -> None:

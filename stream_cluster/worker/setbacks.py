@@ -1,4 +1,4 @@
-"""Tells an error that starting over will mend from one that keeps coming back."""
+"""Tells an error that starting over will fix from one that keeps coming back."""
 
 from collections import Counter
 

@@ -4,6 +4,7 @@ import doctest
 import re
 import subprocess
 import sys
+import tomllib
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +14,7 @@ import msgpack
 import numpy as np
 import pytest
 
+from stream_cluster import Config
 from tests.support.codecs import codec_of, decode
 from tests.support.workers import PATIENCE_S, Deployment, blobs, events
 
@@ -50,6 +52,14 @@ def test_doctests(module, tmp_path, monkeypatch):
     failed, attempted = doctest.testmod(import_module(module))
     assert attempted
     assert not failed
+
+
+@pytest.mark.parametrize("job", ["segments", "text", "devices"])
+def test_a_recipe_in_the_readme_is_its_file_and_is_valid(job):
+    blocks = re.findall(r"^```toml\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
+    recipe = tomllib.loads((ROOT / f"config/{job}.toml").read_text())
+    assert recipe in map(tomllib.loads, blocks)
+    Config(**recipe).model.require_k()
 
 
 def test_the_packed_vector_decodes():
