@@ -16,7 +16,7 @@ from stream_cluster.config import Config
 from stream_cluster.features.code_index import UNKNOWN, group_codes, split_by_group
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.limits import MAX_GROUPS_BYTES
-from stream_cluster.training.constants import FEWEST_MEMBERS, JUDGED_ROWS
+from stream_cluster.training.constants import FEWEST_MEMBERS, JUDGED_ROWS, RECENT_ROWS
 from stream_cluster.training.groups.batch import BatchJob, BatchOutcome, GroupJob
 from stream_cluster.training.groups.roster import Group, Roster
 from stream_cluster.training.policy import RefitPolicy
@@ -60,7 +60,8 @@ class GroupPolicy:
 
     @property
     def step(self) -> int:
-        return max(min(self._round_rows, JUDGED_ROWS), self.rows_needed)
+        """Each step may bring a version, which must not cost more than its rows took to arrive."""
+        return max(min(self._round_rows, JUDGED_ROWS), self.rows_needed, RECENT_ROWS)
 
     @property
     def events_until_schedule(self) -> float:
