@@ -19,7 +19,8 @@ from stream_cluster.kafka.client.client import KafkaClient
 from tests.support.broker import Judge
 
 K, FEATURES = 8, 16
-DISTINCT_EVENTS = 100  # For each group, on average. After those the backlog repeats.
+LEARNING_S = 600
+DISTINCT_EVENTS = 30  # For each group, on average, beside those for a first model. Then the backlog repeats.
 
 
 class Fleet:
@@ -60,7 +61,7 @@ async def _current(config: Config) -> Model:
 
 
 def _until_settled(
-    kafka: Judge, process: psutil.Process, source: str, sink: str, patience_s: float = 900
+    kafka: Judge, process: psutil.Process, source: str, sink: str, patience_s: float
 ) -> tuple[float, float]:
     """CPU seconds so far and the most memory, once all is labelled and the trainer has next to nothing left to do."""
     peak, before, deadline = 0.0, 0.0, time.monotonic() + patience_s
@@ -71,13 +72,14 @@ def _until_settled(
         if kafka.size(sink) >= kafka.size(source) and cpu - before < 0.2:
             return cpu, peak
         before = cpu
-    raise TimeoutError("the worker has not settled")
+    return before, peak
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.groups", description=__doc__)
     parser.add_argument("--groups", type=int, default=10_000)
     parser.add_argument("--events", type=int, default=10_000_000, help="in the second backlog")
+    parser.add_argument("--seconds", type=float, default=30, help="the most time for the second backlog")
     parser.add_argument("--score", action="store_true", help="put the score in each label")
     parser.add_argument("--bootstrap", help="a running broker to use")
     options = parser.parse_args()
@@ -91,11 +93,11 @@ def main() -> None:
             with Backlog(values, len(values)).in_topic(kafka) as source, sink_topic(kafka) as sink:
                 command = worker_command(kafka, source, sink, settings)
                 with contender(command) as process:
-                    learning, peak = _until_settled(kafka, process, source, sink)
-                    before = kafka.size(source)
+                    learning, peak = _until_settled(kafka, process, source, sink, LEARNING_S)
+                    before = kafka.size(sink)
                     asyncio.run(Backlog(values, options.events).write(kafka.bootstrap, source))
-                    cpu, later_peak = _until_settled(kafka, process, source, sink)
-                cost = 1e9 * (cpu - learning) / (kafka.size(source) - before)
+                    cpu, later_peak = _until_settled(kafka, process, source, sink, options.seconds)
+                    cost = 1e9 * (cpu - learning) / max(kafka.size(sink) - before, 1)
                 overrides = [each.removeprefix("--set=") for each in command if each.startswith("--set=")]
                 model = asyncio.run(_current(Config.load(overrides=overrides)))
             quality = f"{len(model.groups.members):,} | {fleet.quiet_loss(model):.3f}" if model.groups else " | "

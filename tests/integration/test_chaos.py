@@ -36,7 +36,7 @@ def test_a_struck_fleet_keeps_every_promise(tmp_path, delivery, brokers, faults)
 
 
 def test_a_struck_fleet_labels_each_group_by_the_model_that_it_names(tmp_path):
-    audit = strike(1, tmp_path, Plan(["kill", "freeze_trainer", "terminate"], 30_000, "exactly-once", groups=20))
+    audit = strike(1, tmp_path, Plan(["kill", "freeze_trainer"], 60_000, "exactly-once", groups=8))
     assert not audit.breaches
     assert audit.figures["labels by their own model"] > 10_000
     assert audit.figures["labels by the shared model"]

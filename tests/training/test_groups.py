@@ -10,6 +10,7 @@ import pytest
 
 from stream_cluster import Config, Model, fit
 from stream_cluster.errors import UsageError
+from stream_cluster.features.codes import code_of
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import read_columns
 from stream_cluster.training.groups import fit as group_fit
@@ -140,6 +141,17 @@ def test_drift_in_one_group_leaves_the_others_alone():
     for model in stream.models:
         for owner, own in [(None, model.ids), *((each.value, each.ids) for each in model.groups.members.values())]:
             assert all(owners.setdefault(int(cluster), owner) == owner for cluster in own)
+
+
+def test_among_many_groups_each_busy_one_is_refitted_on_schedule():
+    stream = Stream("refit.every=2s", "refit.on_drift=false", rate=400)
+    stream.feed(readings([*np.arange(1200) % 40, *[0, 1] * 600])[0])
+    refitted = []
+    for tick in range(20):
+        outcome = stream.replay.last_refit
+        stream.feed(readings([0, 1] * 50, seed=tick)[0])
+        refitted += stream.replay.last_refit.groups if stream.replay.last_refit is not outcome else []
+    assert min(refitted.count(code_of("device", busy)) for busy in ("d0", "d1")) >= 2
 
 
 def test_an_idle_group_is_forgotten_and_its_ids_are_not_given_again():

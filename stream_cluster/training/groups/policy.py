@@ -36,6 +36,7 @@ class GroupPolicy:
         self.drifted = 0.0  # The share of the groups that the last job found to have changed.
         self._config, self._field = config, features.group
         self._shared, self._roster = RefitPolicy(config, features.ungrouped), Roster(config, features)
+        self._rng = np.random.default_rng(config.seed)
         self._current: Model | None = None
         self._shared_version = 0  # The shared policy counts only the versions in which its model changed.
         self._own: BatchOutcome | None = None  # What was last published from here.
@@ -74,7 +75,10 @@ class GroupPolicy:
     def observe(
         self, rows: Floats, times: Floats, weights: Floats, event_ids: NDArray[Any], *, history: bool = False
     ) -> None:
-        self._shared.observe(rows[:, :-1], times, weights, event_ids, history=history)
+        # The shared model has no use for the extra rows of quiet groups.
+        even = np.full(len(rows), weights.max())
+        at = self._rng.random(len(rows)) * even < weights
+        self._shared.observe(rows[at, :-1], times[at], even[at], event_ids[at], history=history)
         # While history is read, or under a pin, nobody asks what is due.
         if self._undealt and (history != self._is_history or self._undealt_rows > 2 * self._round_rows):
             for _ in self._deal(times.item(0)):
