@@ -172,6 +172,13 @@ def test_past_the_limit_further_groups_use_the_shared_model(monkeypatch):
     assert sum("more groups than the limit" in str(model.warnings) for model in stream.models) == 1
 
 
+def test_the_limit_is_no_longer_reported_once_there_is_room(monkeypatch):
+    monkeypatch.setattr(roster, "MAX_GROUPS", 3)
+    stream = Stream("refit.remember=5s")
+    assert stream.feed(readings([*[0, 1] * 50, *range(2, 9), *[0, 1] * 50])[0]).groups.is_full
+    assert not stream.feed(readings([0, 1] * 400, seed=1)[0]).groups.is_full
+
+
 def test_sampling_keeps_a_quiet_group_whole_and_weighs_a_busy_one_truly():
     rows = np.where(np.arange(200_000) % 2000 == 0, 7.0, 123_456_789.0)[:, None]
     chosen, weights = GroupSampler(config_of()).choose(rows, np.arange(len(rows)), 100)

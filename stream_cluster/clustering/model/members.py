@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 from stream_cluster.errors import UsageError
@@ -44,9 +45,14 @@ class Groups:
     def is_partial(self) -> bool:
         return self.dropped is not None
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(len(member.data) for member in self.members.values())
+
+    @property
+    def room(self) -> int:
+        """The bytes for further groups. Half of the limit is left for models to grow, as they remember clusters."""
+        return MAX_GROUPS_BYTES // 2 - self.size
 
     def find(self, value: str) -> Member:
         if (member := self.members.get(code_of(self.field, value))) is None:

@@ -10,7 +10,7 @@ from stream_cluster.config import RefitConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.code_index import group_codes, split_by_group
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.limits import MAX_GROUPS, MAX_GROUPS_BYTES
+from stream_cluster.limits import MAX_GROUPS
 from stream_cluster.training.groups.ids import numbered_from, with_next_id
 
 Fit = Callable[[Integers, Model | None], Model]  # Of the rows with these numbers, as the child of a model.
@@ -21,7 +21,7 @@ def with_groups(shared: Model, rows: Floats, features: FeatureSpec, previous: Mo
     assert features.group
     members = dict(previous.groups.members) if previous and previous.groups else {}
     needed, names = RefitConfig().rows_needed(shared.options), features.vocabulary.groups
-    next_id, room = shared.identity.next_id, MAX_GROUPS_BYTES // 2
+    next_id, room = shared.identity.next_id, Groups(features.group, members).room
     order, parts = split_by_group(group_codes(rows))
     is_full, few, failures = False, 0, []
     for code, part in sorted(parts, key=lambda each: (each[1].start - each[1].stop, order[each[1].start])):

@@ -15,7 +15,6 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
 from stream_cluster.features.code_index import UNKNOWN, group_codes, split_by_group
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.limits import MAX_GROUPS_BYTES
 from stream_cluster.training.constants import FEWEST_MEMBERS, JUDGED_ROWS, RECENT_ROWS
 from stream_cluster.training.groups.batch import BatchJob, BatchOutcome, GroupJob
 from stream_cluster.training.groups.roster import Group, Roster
@@ -131,8 +130,8 @@ class GroupPolicy:
         if reasons := {self._shared_due, *self._due.values()} - {None}:
             return next((each for each in ("config", "drift", "schedule", "score") if each in reasons), "growth")
         assert self._current.groups
-        is_newly_full = self._roster.is_full and not self._current.groups.is_full
-        return "schedule" if self._dropped or self._noted or is_newly_full else None
+        is_news = self._is_full(self._current.groups) != self._current.groups.is_full
+        return "schedule" if self._dropped or self._noted or is_news else None
 
     def job(self, reason: Reason, now: float) -> BatchJob:
         current, roster = self._current, self._roster
@@ -149,15 +148,14 @@ class GroupPolicy:
         groups = current.groups if current and current.groups else Groups(self._field, {})
         noted = {each.code: each for each in self._noted if groups.members.get(each.code, each).data is each.data}
         dropped = tuple(code for code in self._dropped if code not in roster.groups)
-        is_full = roster.is_full or (groups.is_full and not dropped)
         return BatchJob(
             reason,
             current and current.shared,
             self._shared.job(self._shared_due, now) if self._shared_due else None,
             tuple(jobs),
-            Groups(self._field, noted, is_full, dropped if current else None),
+            Groups(self._field, noted, self._is_full(groups), dropped if current else None),
             groups.is_full,
-            MAX_GROUPS_BYTES // 2 - groups.size,  # A model grows as it comes to remember clusters.
+            groups.room,
             now,
         )
 
@@ -177,6 +175,10 @@ class GroupPolicy:
             len(self._roster.groups), 1
         )
         self._own, self._due, self._shared_due, self._dropped, self._noted = batch, {}, None, [], []
+
+    def _is_full(self, groups: Groups) -> bool:
+        """Too many groups, or still no room for a model that was refused."""
+        return self._roster.is_full or (groups.is_full and groups.room * len(groups.members) < 2 * groups.size)
 
     def _keep_watching(self, group: Group) -> None:
         self._watched[group] = None
