@@ -143,7 +143,8 @@ class RefitPolicy:
             self._watched = self._last.arrived or self._watched  # Rows that came during its fit are news to it.
             return
         is_next = model.version == before.version + 1
-        is_tracked = is_next and model.reason == "drift" and rival is not None and rival.kind == "tracked"
+        is_same = is_next and not model.identity.changes
+        is_tracked = is_same and model.reason == "drift" and rival is not None and rival.kind == "tracked"
         is_restored = rival is not None and rival.kind == "standing"
         if model.reason == "drift":
             self._stand_by(before, now, is_restored=is_restored)
@@ -204,7 +205,7 @@ class RefitPolicy:
         rival = self._rival = self._rival if reason == "drift" else None
         clusters = len(current.ids) if current else 0
         if rival:
-            sample = window.sample(since=window.arrived - ENOUGH_MEMBERS * clusters // 2)
+            sample = window.sample(since=window.arrived - 2 * ENOUGH_MEMBERS * clusters)
         else:
             is_routine = reason in ("schedule", "growth", "drift", "score")
             most = max(JUDGED_ROWS, ENOUGH_MEMBERS * clusters) if is_routine else None
@@ -241,7 +242,9 @@ class RefitPolicy:
         if outcome.changed_at is not None and outcome.model is not None:
             self._changed_at = max(outcome.changed_at, self._changed_at, 1)
             self._grown_at = 2 * max(window.held_since(self._changed_at), self.rows_needed)
-            self._restored_at = self._changed_at if self._rival else self._restored_at
+            self._restored_at = (
+                self._changed_at if self._rival and self._rival.kind == "standing" else self._restored_at
+            )
         elif self._rival is None:
             self._grown_at = max(self._grown_at, 2 * window.held_since(self._changed_at) * (outcome.reason == "growth"))
         if self._rival is not None:

@@ -32,7 +32,8 @@ class Tracker:
         if not isinstance(model.predictor, Centroids) or model.options.metric != "euclidean":
             means = _cluster_means(recent)[0]
         self._offsets = model.centres - means  # A median, a direction or a shape moves as its members' mean does.
-        mass = np.maximum(np.outer(np.minimum(self._half_lives, model.rows), model.shares), 1)
+        known_from = min(model.rows, earlier.half_life) if earlier else model.rows
+        mass = np.maximum(np.outer(np.minimum(self._half_lives, known_from), model.shares), 1)
         self._moments = np.stack([mass, 0 * mass, 0 * mass])
         self._sums = np.zeros((2, *mass.shape, means.shape[1]))
         self._sums[PLAIN] = mass[..., None] * means

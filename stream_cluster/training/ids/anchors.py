@@ -24,6 +24,11 @@ def usual_shares(model: Model) -> Floats:
     return shares
 
 
+def movers(model: Model) -> set[int]:
+    """The ids whose events have moved on from where the id was given."""
+    return {anchor.id for anchor in model.identity.anchors if anchor.has_moved}
+
+
 def at_anchors(model: Model, *, is_moving: bool = False) -> Model:
     """The model with each centre at its anchor. While clusters are on the move, those that have moved go by none."""
     anchors = [anchor for anchor in model.identity.anchors if anchor.place and not (is_moving and anchor.has_moved)]

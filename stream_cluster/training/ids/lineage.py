@@ -15,7 +15,7 @@ from stream_cluster.config import Span
 from stream_cluster.limits import MAX_CLUSTERS, MAX_MEMORY_BYTES
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.constants import FACTOR
-from stream_cluster.training.ids.anchors import anchored, at_anchors
+from stream_cluster.training.ids.anchors import anchored, at_anchors, movers
 from stream_cluster.training.ids.overlap import Overlap, first_come, main_source, recognise
 from stream_cluster.training.statistics import count_behind
 
@@ -145,7 +145,7 @@ def _anchors(original: Model, model: Model, ids: Sequence[int]) -> list[Anchor]:
     new, old = np.array([(new, position[id_]) for new, id_ in enumerate(ids) if id_ in position], int).reshape(-1, 2).T
     places = model.preprocessor.carry(original.centres[old], original.preprocessor)
     gaps, features = np.square(places - model.centres[new]).sum(axis=1), model.scaler.inverse(places)
-    moved = {anchor.id for anchor in original.identity.anchors if anchor.has_moved}
+    moved = movers(original)
     anchors = [
         Anchor(ids[new[index]], _packed(features[index]) if gaps[index] else b"", ids[new[index]] in moved)
         for index in np.argsort(-gaps, kind="stable")

@@ -11,7 +11,7 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.predictors.mixture import Mixture
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.constants import FACTOR, LEAST_GAIN, ONE_BELL, SIGNIFICANCE
-from stream_cluster.training.ids.anchors import usual_shares
+from stream_cluster.training.ids.anchors import movers, usual_shares
 from stream_cluster.training.ids.lineage import inherit, number, returning, with_ids
 from stream_cluster.training.refit.dormancy import Attendance
 from stream_cluster.training.refit.evidence import Evidence, Proposal
@@ -20,6 +20,10 @@ from stream_cluster.training.statistics import separation
 
 
 def answer_changes(evidence: Evidence) -> Proposal | None:
+    return answer_newcomers(evidence) or _with_attendance(evidence) or _with_merger(evidence)
+
+
+def answer_newcomers(evidence: Evidence) -> Proposal | None:
     job = evidence.job
     rng = np.random.default_rng([job.seed, int(job.sample.numbers[-1])])
     if newcomers := find_newcomers(evidence.anchored, job.first, evidence.autocorrelation, rng):
@@ -28,7 +32,7 @@ def answer_changes(evidence: Evidence) -> Proposal | None:
         if model := answer(evidence, newcomers, since):
             is_change = any(newcomer.has_risen for newcomer in newcomers) or job.reason == "drift"
             return Proposal(model, "it has found a new cluster", since if is_change else None)
-    return _with_attendance(evidence) or _with_merger(evidence)
+    return None
 
 
 class _Edit:
@@ -173,11 +177,10 @@ def _with_attendance(evidence: Evidence) -> Proposal | None:
 def _with_merger(evidence: Evidence) -> Proposal | None:
     """Under `k = "auto"`, join a cluster that has moved with the one that it has run into."""
     job, current = evidence.job, evidence.current
-    movers = [current.identity.ids.index(anchor.id) for anchor in current.identity.anchors if anchor.has_moved]
     if job.options.k != "auto" or len(current.ids) <= job.options.k_min:
         return None
     recent = evidence.assigned.at(evidence.relevant)
-    for mover in movers:
+    for mover in map(current.identity.ids.index, sorted(movers(current))):
         squares = np.square(current.centres - current.centres[mover]).sum(axis=1)
         squares[mover] = np.inf
         pair = mover, int(squares.argmin())

@@ -7,6 +7,7 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import ModelConfig, RefitConfig
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.constants import ENOUGH_MEMBERS, RECENT_ROWS
+from stream_cluster.training.ids.anchors import movers
 from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.monitor import Rival
 from stream_cluster.training.window.window import Sample
@@ -59,5 +60,5 @@ class RefitOutcome:
 
 def is_young(model: Model) -> bool:
     """Whether it has seen so few rows that a fit of twice as many may know better. None does if it is being tracked."""
-    is_tracked = 2 * sum(anchor.has_moved for anchor in model.identity.anchors) >= len(model.ids)
+    is_tracked = 2 * len(movers(model)) >= len(model.ids)
     return model.rows < max(ENOUGH_MEMBERS * len(model.ids), 2 * RECENT_ROWS) and not is_tracked

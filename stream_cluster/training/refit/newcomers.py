@@ -24,7 +24,7 @@ from stream_cluster.training.constants import (
     PROPOSALS,
     RECENT_ROWS,
 )
-from stream_cluster.training.ids.anchors import usual_shares
+from stream_cluster.training.ids.anchors import movers, usual_shares
 from stream_cluster.training.statistics import EVIDENCE, find_rise, has_ceased, separation
 
 _STEPS = 4  # Lloyd's steps for the proposals, among centres that stay where they are.
@@ -119,7 +119,7 @@ def _judged(rows: Assignment, is_inside: Flags, first: int, autocorrelation: flo
     is_new = gap >= APART and rows.outlier[members].mean() > 0.5
     if rise and not is_new:
         # The front of a cluster that is known to move is no newcomer.
-        has_moved = any(each.has_moved and each.id == rows.model.ids[parent] for each in rows.model.identity.anchors)
+        has_moved = rows.model.ids[parent] in movers(rows.model)
         is_added = _adds_events(rows, is_inside, parent, int(among[rise.first]), int(among[rise.start]))
         is_new = (is_added and not (has_moved and gap < ONE_BELL)) or _has_jumped(rows, members, parent)
     if not is_new or has_ceased(is_inside[since:], autocorrelation):
@@ -139,11 +139,11 @@ def _adds_events(rows: Assignment, is_inside: Flags, parent: int, first: int, st
 
 
 def _has_jumped(rows: Assignment, members: Integers, parent: int) -> bool:
-    """Whether the first members lie apart from the parent's last, which have stopped coming: a move leaves a trail."""
+    """Whether the first members lie apart from the parent's last, which have dwindled: a move leaves a trail."""
     parents = np.flatnonzero(rows.member_of == parent)
     last, later = (
         parents[parents < members[0]][-ENOUGH_MEMBERS // 2 :],
         np.setdiff1d(parents[parents > members[0]], members),
     )
     gap = separation(rows.points[members[: ENOUGH_MEMBERS // 2]], rows.points[last])
-    return gap >= APART and FACTOR * len(later) <= len(members)
+    return gap >= ONE_BELL and 2 * len(later) <= len(members)

@@ -11,13 +11,13 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features.featurizer import Featurizer
 from stream_cluster.text.documents import Document
 from stream_cluster.training.assignment import Assignment
-from stream_cluster.training.constants import FACTOR
-from stream_cluster.training.ids.anchors import anchored
+from stream_cluster.training.constants import ENOUGH_MEMBERS, FACTOR
+from stream_cluster.training.ids.anchors import anchored, movers
 from stream_cluster.training.ids.lineage import inherit, with_ids
 from stream_cluster.training.ids.operator_actions import restored
 from stream_cluster.training.monitor import Rival
 from stream_cluster.training.refit.candidates import Candidates
-from stream_cluster.training.refit.changes import answer_changes
+from stream_cluster.training.refit.changes import answer_changes, answer_newcomers
 from stream_cluster.training.refit.evidence import Evidence, Proposal
 from stream_cluster.training.refit.jobs import RefitJob, RefitOutcome, is_young
 from stream_cluster.training.refit.tables import difference
@@ -148,7 +148,11 @@ def _rival(job: RefitJob, current: Model, rival: Rival) -> Proposal:
     model = with_ids(
         current, rival.model, current.identity.ids, [], job.clock, job.clock.aged(current.identity.dormant)
     )
-    return Proposal(anchored(Assignment.of_rows(model, job.sample.rows)), "the centres have moved")
+    model = anchored(Assignment.of_rows(model, job.sample.rows[-ENOUGH_MEMBERS * len(model.ids) // 2 :]))
+    # Before an id first leaves its anchor: did its events move, or did they stop while others came nearby?
+    if movers(model) - movers(current) and (change := answer_newcomers(Evidence(replace(job, first=0), current))):
+        return change
+    return Proposal(model, "the centres have moved")
 
 
 def _warnings(job: RefitJob, model: Model) -> tuple[str, ...]:
