@@ -85,3 +85,10 @@ def test_a_rare_clusters_id_does_not_return_on_a_cluster_that_only_covers_its_pl
         np.concatenate([blobs(rng, (4,), 500, deviation=0.1)[0], rng.normal(0, 5, (2000, 2))]), k=2, previous=without
     )
     assert wide.predict(CENTRES[:1]).cluster.tolist() == [2]
+
+
+def test_chance_makes_no_newcomer_in_many_features():
+    rng = np.random.default_rng(0)
+    centres = 3 * rng.normal(size=(10, 384))
+    _, late = replay_phases([blobs(rng, range(10), count, centres) for count in (4000, 8000)], 20, "model.k=auto")
+    assert late.changes == []

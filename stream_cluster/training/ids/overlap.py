@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import NOBODY, Assignment
 from stream_cluster.training.constants import FACTOR
@@ -37,7 +37,7 @@ class Overlap:
         order = order[old.member_of[order] != NOBODY]
         nearer = np.cumsum(weights[order]) - weights[order] - (np.cumsum(sizes) - sizes)[old.cluster[order]]
         core = order[nearer < core_sizes[old.cluster[order]]]
-        shared, cores = (_cross(old.at(rows), new.at(rows), weights[rows]) for rows in (order, core))
+        shared, cores = (_cross(old, new, weights, rows) for rows in (order, core))
         return cls(old.model.identity.ids, shared, cores, sizes, new.sizes(weights))
 
     def sources(self) -> dict[int, dict[int, float]]:
@@ -65,8 +65,8 @@ class Overlap:
         return {new: old for old, new in first_come([claim[:2] for claim in sorted(claims, key=lambda c: c[2])])}
 
 
-def _cross(old: Assignment, new: Assignment, weights: Floats) -> dict[Pair, float]:
-    both, width = ~new.outlier, len(new.model.ids)
+def _cross(old: Assignment, new: Assignment, weights: Floats, rows: Integers) -> dict[Pair, float]:
+    both, width = rows[~new.outlier[rows]], len(new.model.ids)
     codes, index = np.unique(old.cluster[both] * width + new.cluster[both], return_inverse=True)
     totals = np.bincount(index, weights[both])
     return {divmod(code, width): total for code, total in zip(codes.tolist(), totals.tolist(), strict=True)}

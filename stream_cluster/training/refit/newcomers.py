@@ -40,8 +40,10 @@ class Newcomer:
 
 def find_newcomers(rows: Assignment, first: int, autocorrelation: float, rng: np.random.Generator) -> list[Newcomer]:
     """Among the rows from `first` on. Those before it only show what the stream was like."""
-    newest = max(first, len(rows) - max(RECENT_ROWS, ENOUGH_MEMBERS * len(rows.model.ids) // 2))
-    looked_at = np.flatnonzero((np.arange(len(rows)) >= newest) | (rows.outlier & (np.arange(len(rows)) >= first)))
+    newest = max(first, len(rows) - max(RECENT_ROWS, ENOUGH_MEMBERS * len(rows.model.ids)))
+    numbers = np.arange(len(rows))
+    # In many features a seed draws the rows that placed it, so only the even ones place it and the odd ones judge.
+    looked_at = np.flatnonzero(((numbers >= newest) & (numbers % 2 == 0)) | (rows.outlier & (numbers >= first)))
     seeds = _proposals(rows.at(looked_at), rng)
     if not len(seeds):
         return []
@@ -107,7 +109,7 @@ def _judged(rows: Assignment, is_inside: Flags, first: int, autocorrelation: flo
     parent, is_outside = int(np.bincount(rows.cluster[newest] + 1).argmax()) - 1, rows.is_far[newest].mean() > 0.5
     is_rest = (rows.member_of == parent) & ~is_inside
     # A part of a cluster rises whenever the whole does, so it is measured against the rest of that cluster.
-    among = np.flatnonzero(is_inside | is_rest | is_outside)
+    among = np.flatnonzero((is_inside | is_rest | is_outside) & ((np.arange(len(rows)) % 2 == 1) | rows.outlier))
     # Each proposal and each row has its try, so the bar is twice the usual, but for the few groups that are far out.
     rise = find_rise(is_inside[among], EVIDENCE * autocorrelation * (1 if is_outside else 2))
     since = max(int(among[rise.start]) if rise else 0, first)
