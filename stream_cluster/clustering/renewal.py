@@ -22,7 +22,7 @@ from stream_cluster.config import Config, RefitConfig
 _MOST_ROWS = 16_384  # They tell the score of one in a thousand to within a quarter.
 _MOST_VALUES = 1 << 22
 _FEWEST_STRANGE = 5
-_SILENT_ROWS = 1000  # A probation lapses after this many rows without a strange one ...
+_SILENT_ROWS = 1000  # A probation lapses after this many rows with next to no strange one ...
 _MISSED_ROWS = 16  # ... if as many as this were to be expected.
 _MOST_RETAINED = 4
 
@@ -152,8 +152,10 @@ class _Judged:
         return np.asarray(self.is_strange & (self.seen.cluster == id))
 
     def has_lapsed(self, probation: Probation) -> bool:
-        silence = len(self.seen) - 1 - np.flatnonzero(self.strange_in(probation.id)).max(initial=-1)
-        return bool(silence >= _SILENT_ROWS and silence * probation.share >= _MISSED_ROWS)
+        """Whether the cluster's strange rows have all but stopped, or belong to another cluster now."""
+        is_strange, telling = self.strange_in(probation.id), math.ceil(_MISSED_ROWS / max(probation.share, 1e-9))
+        rows = max(telling, _SILENT_ROWS) if probation.id in self.suspects or not self.suspects else telling
+        return rows <= len(is_strange) and np.count_nonzero(is_strange[-rows:]) * _MISSED_ROWS < rows * probation.share
 
 
 def _most_rows(model: Model) -> int:

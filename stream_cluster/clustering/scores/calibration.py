@@ -10,7 +10,7 @@ from stream_cluster.clustering.arrays import Floats
 from stream_cluster.kernels.decorators import entry, inlined
 
 _KNOTS = 16
-_TAIL_ROWS = 8  # Fewer rows than this beyond a value don't tell its share, so from there on the tail is a formula.
+_TAIL_ROWS = 12  # Fewer rows than this beyond a value don't tell its share, so from there on the tail is a formula.
 _LEAST_SCALE = 0.05  # Strangeness has about 1 between its median and its top tenth, unless all rows are the same.
 
 
@@ -25,7 +25,7 @@ class Calibration:
     @classmethod
     def of(cls, strangeness: Floats) -> Self:
         ordered, count = np.sort(strangeness), len(strangeness)
-        tail = max(min(_TAIL_ROWS, count // 2), 1)
+        tail = max(min(_TAIL_ROWS, count // 8), 1)
         values = np.unique(ordered[count - np.geomspace(count, tail, _KNOTS).round().astype(np.int64)])
         scores = np.log10((count + 1) / (count + 1 - np.searchsorted(ordered, values)))
         last = ordered[-2 * tail :]

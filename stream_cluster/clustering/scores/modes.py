@@ -24,6 +24,7 @@ _TERMS = 16  # So many can be multiplied before a logarithm must be taken.
 _BORROWED_ROWS = 10  # A mode's usual misfit is estimated as if it had this many more rows, of all the modes.
 _SECOND_LOOK = 2  # A strangeness that about one ordinary point in a hundred has.
 _APART = 3.5  # Ashman's D. The halves of an even spread have 3.2, so past this there is a gap.
+_MINOR = 0.2  # A mode with less of the largest one's rows is only that one's tail, unless the gap is twice as wide.
 _GAP_ROWS = 256
 
 
@@ -126,10 +127,16 @@ def touching(members: list[Floats]) -> Integers:
         low, high = np.quantile(np.einsum("ij,kj->ik", own[:_GAP_ROWS], directions), [0.1, 0.9], axis=0)
         along[position] = ((high - low) / 2.563) ** 2  # A bell's variance, from quantiles that wild rows don't move.
     # In many features, the means of a few rows lie apart by chance alone.
-    touches = squares - noise - noise[:, None] <= _APART**2 * (along + along.T) / 2
+    gaps = np.sqrt((squares - noise - noise[:, None]).clip(min=0)) / np.sqrt((along + along.T) / 2).clip(min=1e-150)
     mode = np.arange(len(members))
-    while not np.array_equal(mode, joined := np.where(touches, mode, len(mode)).min(axis=1)):
+    while not np.array_equal(mode, joined := np.where(gaps <= _APART, mode, len(mode)).min(axis=1)):
         mode = joined[joined]
+    sizes = np.bincount(mode, [len(own) for own in members])[mode]
+    is_minor = sizes < _MINOR * sizes.max()
+    for minor in np.unique(mode[is_minor]):
+        to_major = np.where(is_minor, np.inf, gaps[mode == minor].min(axis=0))
+        if to_major.min() <= 2 * _APART:
+            mode[mode == minor] = mode[to_major.argmin()]
     return np.unique(mode, return_inverse=True)[1]
 
 
@@ -176,10 +183,9 @@ def combine(
     """Overwrite `strangeness` (n,). What is strange to the nearest mode may still be at home in a wider one."""
     for row in range(len(points)):
         own = mode[row]
-        least = max(
-            (misfits[row, 0] - usual[own, 0]) / units[own, 0], (misfits[row, 1] - usual[own, 1]) / units[own, 1]
-        )
-        other, from_mean = -1, 0.0
+        from_mean = (misfits[row, 0] - usual[own, 0]) / units[own, 0]
+        least = _blend(from_mean, (misfits[row, 1] - usual[own, 1]) / units[own, 1])
+        other = -1
         for prototype in range(len(owners) if least > _SECOND_LOOK else 0):
             if owners[prototype] == own:
                 continue
@@ -188,8 +194,14 @@ def combine(
                 from_mean = (misfit_of(points, row, means, other, gains, other) - usual[other, 0]) / units[other, 0]
             if from_mean < least:
                 misfit = misfit_of(points, row, prototypes, prototype, gains, other)
-                least = min(least, max(from_mean, (misfit - usual[other, 1]) / units[other, 1]))
+                least = min(least, _blend(from_mean, (misfit - usual[other, 1]) / units[other, 1]))
         strangeness[row] = least
+
+
+@inlined
+def _blend(from_mean: float, from_prototype: float) -> float:
+    """Anomalies can draw a prototype to themselves, so being near one is no excuse, and being far counts half."""
+    return max(from_mean, (from_mean + from_prototype) / 2)
 
 
 @inlined

@@ -15,6 +15,7 @@ STRANGE = 3.0  # One ordinary event in a thousand.
 TINY = 0.1  # Of an even share of the rows. A cluster with less never becomes ordinary by itself ...
 _SMALL = 0.5  # ... and one with less than this has to last first ...
 _MOST_SET_ASIDE = 0.12  # ... unless, with the smaller ones, it makes up more of the rows than anomalies do.
+_OUTSKIRTS = 0.25  # Of a mode's rows, at most.
 _PROTOTYPES = 128  # For clusters that are not round.
 _MANY_ROWS = 4096  # From here on a quarter of the rows is enough to describe them, and the rest calibrate.
 _IMPOSSIBLE = 8  # A row with this score by the bulk of the others is an anomaly, and has no say.
@@ -93,12 +94,20 @@ def _established(points: Floats, cluster: Integers, has_lasted: Flags, is_accept
 
 
 def _modes(points: Floats, cluster: Integers, mode: Integers, is_round: bool) -> Modes:
+    """Every cluster has prototypes. A mode's mean and spread leave out its smallest, where anomalies would gather."""
     mode = np.unique(mode, return_inverse=True)[1]
+    _, firsts, own, sizes = np.unique(cluster, return_index=True, return_inverse=True, return_counts=True)
+    is_core = np.ones(len(sizes), np.bool_)
+    for each in np.flatnonzero(np.bincount(mode[firsts]) > 1):
+        order = np.flatnonzero(mode[firsts] == each)
+        order = order[np.argsort(sizes[order], kind="stable")]
+        is_core[order] = np.cumsum(sizes[order]) > _OUTSKIRTS * sizes[order].sum()
     if is_round:
-        prototypes = np.array([own.mean(axis=0) for own in split(points, cluster)])
-        return Modes.of(points, mode, prototypes, mode[np.unique(cluster, return_index=True)[1]])
-    chosen = _ranks(cluster) % -(-len(points) // _PROTOTYPES) == 0
-    return Modes.of(points, mode, points[chosen], mode[chosen])
+        prototypes, owners = np.array([members.mean(axis=0) for members in split(points, cluster)]), mode[firsts]
+    else:
+        chosen = _ranks(cluster) % -(-len(points) // _PROTOTYPES) == 0
+        prototypes, owners = points[chosen], mode[chosen]
+    return Modes.of(points[is_core[own]], mode[is_core[own]], prototypes, owners)
 
 
 def _ranks(cluster: Integers) -> Integers:
