@@ -21,13 +21,14 @@ BENCHMARKS = {
     "quality": "benchmark",
     "algorithms": "benchmark",
     "drift": "drift",
+    "anomalies": "anomalies",
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", default=list(BENCHMARKS), help=f"any of: {', '.join(BENCHMARKS)}")
-    parser.add_argument("--data", type=Path, help="holds benchmark/ and drift/; see docs/benchmarks.md")
+    parser.add_argument("--data", type=Path, help="holds benchmark/, drift/ and anomalies/; see docs/benchmarks.md")
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {', '.join(unknown)}")

@@ -4,6 +4,7 @@ The worker reports once for each block of events, on its event loop. Nothing her
 has a fixed bound.
 """
 
+import math
 import time
 from bisect import bisect_left
 from collections import Counter, deque
@@ -196,6 +197,7 @@ class Telemetry:
         self.waiting_for: str | None = None
         self.connected = False
         self.ready = False
+        self.asked_at = -math.inf  # For a label over HTTP, on the monotonic clock.
         self.is_live: Callable[[], bool] = lambda: True
 
         # Of a table. `moved_by` sums up the moves that a model caused, and is None for events.

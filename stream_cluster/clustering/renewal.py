@@ -155,7 +155,8 @@ class _Judged:
         """Whether the cluster's strange rows have all but stopped, or belong to another cluster now."""
         is_strange, telling = self.strange_in(probation.id), math.ceil(_MISSED_ROWS / max(probation.share, 1e-9))
         rows = max(telling, _SILENT_ROWS) if probation.id in self.suspects or not self.suspects else telling
-        return rows <= len(is_strange) and np.count_nonzero(is_strange[-rows:]) * _MISSED_ROWS < rows * probation.share
+        count = int(np.count_nonzero(is_strange[-rows:]))
+        return rows <= len(is_strange) and count * _MISSED_ROWS < rows * probation.share
 
 
 def _most_rows(model: Model) -> int:

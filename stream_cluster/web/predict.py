@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,6 +56,7 @@ class PredictApi:
         self._turn = asyncio.Lock()  # However many ask, they take one thread between them.
 
     async def answer(self, request: web.Request) -> web.Response:
+        self._telemetry.asked_at = time.monotonic()
         try:
             body = await request.read()
         except web.HTTPRequestEntityTooLarge:

@@ -43,6 +43,9 @@ async def test_all_three_agree_and_an_accepted_cluster_is_ordinary(deployment):
             answers = await response.json()
         written, predicted = deployment.labels()[-40:], live.predict(given)
         await live.__aexit__()
+        worker.telemetry.asked_at = float("inf")  # While requests come, blocks are labelled in slices.
+        deployment.send(events(blobs(3000)[0], 5000))
+        await worker.until(deployment.is_caught_up)
 
     assert list(map(itemgetter("id", "model", *KEYS), written)) == list(map(itemgetter("id", "model", *KEYS), answers))
     assert {key: [label[key] for label in written] for key in KEYS} == {
@@ -50,5 +53,6 @@ async def test_all_three_agree_and_an_accepted_cluster_is_ordinary(deployment):
     }
     assert {label["name"] for label in written[3::4]} == {"=1+1"}
     assert sorted(label["score"] for label in written[3::4])[5] < 1
+    assert [label["id"] for label in deployment.labels()] == [*range(3800), *range(4000, 4040), *range(5000, 8000)]
     with pytest.raises(UsageError, match="inside `async with`"):
         live.predict(given)

@@ -34,6 +34,9 @@ from stream_cluster.worker.models.topic import ModelsTopic
 log = logging.getLogger(__name__)
 
 _DRAIN_TIMEOUT_S = 10
+_ASKED_LATELY_S = 1
+_SLICE_RECORDS = 1024
+_TURNS_FOR_A_REQUEST = 4  # Of the event loop: to find it, read it, start its handler and answer.
 _ROUND_BYTES = 8 * MIB  # A compressed fetch can hold far more than its size suggests.
 _BEHIND_EVENTS = 10_000
 
@@ -111,9 +114,17 @@ class Session:
                 for model, run in gate.runs(records):
                     if model is not self._pipeline.model:
                         await self._pipeline.adopt(model)
-                    await self._label(run)
+                    is_asked = time.monotonic() - self._telemetry.asked_at < _ASKED_LATELY_S
+                    await (self._label_in_slices(run) if is_asked else self._label(run))
                 await self._after_block(fetched, records)
             await self._hand_over(fetched.next_offsets)
+
+    async def _label_in_slices(self, records: Records) -> None:
+        """So that a request to `/api/predict` waits for no whole block."""
+        for first in range(0, len(records), _SLICE_RECORDS):
+            await self._label(records.at(slice(first, first + _SLICE_RECORDS)))
+            for _ in range(_TURNS_FOR_A_REQUEST):
+                await asyncio.sleep(0)
 
     async def _after_block(self, fetched: Fetched, records: Records) -> None:
         is_full = sum(builder.size for builder in self._filling) > _ROUND_BYTES
