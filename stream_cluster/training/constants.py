@@ -37,6 +37,8 @@ SEARCH_EVERY = 4
 
 # The share of a table's keys that is worth a refit when they change, and a version when a fit moves them.
 TABLE_CHANGE = 0.02
+# The share of the SSE by which two fits of one table differ merely by where they stopped.
+TABLE_GAIN = 0.0003
 
 # The most numbers in a window: a fit of these takes well under 1 GB.
 WINDOW_NUMBERS = 1 << 24

@@ -17,6 +17,8 @@ from stream_cluster import fit
 from stream_cluster.admin.check import Checker
 from stream_cluster.admin.models import import_model, read_moves, request_refit
 from stream_cluster.admin.retry import retry_dead_letters
+from stream_cluster.kafka.admin import permissions
+from stream_cluster.worker.table.mode import with_mode
 from tests.support.changes import Table, latest, replayed
 from tests.support.workers import CENTRES, blobs
 
@@ -163,3 +165,12 @@ async def test_the_recipe_runs_as_written(deployment):
     assert all(label["id"] == key.decode() for key, label in labels.items())
     assert len({label["cluster"] for label in labels.values()}) == 1
     assert re.search(r"moved [34]00 keys \(100 from \d to \d", deployment.run("models", "list").stdout)
+
+
+async def test_without_the_right_to_read_the_labels_a_compacted_input_stays_events(deployment, monkeypatch):
+    deployment.kafka.create(deployment.topic, cleanup_policy="compact")
+    monkeypatch.setattr(permissions, "on_topic", lambda *_: asyncio.sleep(0, {"Write", "DescribeConfigs"}))
+    config, advice = await deployment.call(with_mode)
+    assert config.input.mode == "events"
+    assert f"Read on {deployment.labels_topic}" in advice
+    assert (await deployment.call(with_mode, overrides=["input.mode=table"]))[0].input.mode == "table"

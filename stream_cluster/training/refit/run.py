@@ -20,7 +20,7 @@ from stream_cluster.training.refit.candidates import Candidates
 from stream_cluster.training.refit.changes import answer_changes, answer_newcomers
 from stream_cluster.training.refit.evidence import Evidence, Proposal
 from stream_cluster.training.refit.jobs import RefitJob, RefitOutcome, is_young
-from stream_cluster.training.refit.tables import difference
+from stream_cluster.training.refit.tables import best_fit, difference
 
 __all__ = ["RefitJob", "RefitOutcome", "run_refit"]
 
@@ -109,7 +109,14 @@ def _refit(evidence: Evidence) -> Proposal | None:
 
 def _of_table(job: RefitJob, current: Model) -> tuple[Proposal | None, Model]:
     has_grown = len(job.sample) >= 2 * current.rows
-    fitted = _from_scratch(job, "", start=None if has_grown else current, is_provisional=has_grown).model
+
+    def fit(start: Model | None, *, search: bool = True) -> Model:
+        return _from_scratch(job, "", start=start, search=search, is_provisional=has_grown).model
+
+    fitted = fit(None if has_grown else current)
+    if job.options.traits.warm_starts and not job.options.traits.has_probability:  # K-means, whose loss is its SSE.
+        others = [fit(None)] if isinstance(job.options.k, int) and not has_grown else []
+        fitted = best_fit(fit(current, search=False), [fitted, *others])
     fitted = replace(fitted, identity=replace(fitted.identity, anchors=()))  # An id goes with its keys.
     verdict = difference(current, fitted, job.sample.rows)
     return Proposal(fitted, verdict) if verdict else None, fitted
