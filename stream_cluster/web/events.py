@@ -20,10 +20,13 @@ def strangest_of(model: Model, suspects: Sequence[Suspect], group: str | None) -
     suspects = [each for each in suspects if len(each.row) == model.features.dimensions]
     members = model.groups.members if model.groups else {}
     groups = [member.value if (member := members.get(each.row[-1])) else None for each in suspects]
-    labels = labels_of(model, np.array([each.row for each in suspects]).reshape(-1, model.features.dimensions))
+    rows = np.array([each.row for each in suspects]).reshape(-1, model.features.dimensions)
+    labels = labels_of(model, rows)
+    # What matters here is what sets an event apart from its cluster, even if it is no outlier.
+    oddities = model.explain(rows, model.label(rows).cluster, np.ones(len(rows), np.bool_)).plain()
     events = [
-        {"id": each.id, "time": each.time, "group": own, **label}
-        for each, own, label in zip(suspects, groups, labels, strict=True)
+        {"id": each.id, "time": each.time, "group": own, **label, "why": why}
+        for each, own, label, why in zip(suspects, groups, labels, oddities, strict=True)
         if group in (None, own)
     ]
     return sorted(events, key=lambda event: -event["score"])[:_MOST_SHOWN]

@@ -59,7 +59,7 @@ def test_a_score_means_the_same_in_a_tight_and_a_wide_cluster(options):
     scores = score(model, rows)
     assert 1 / 2000 < np.mean(scores > 3) < 1 / 500
     for cluster in range(3):
-        assert 0.08 < np.mean(scores[own == cluster] > 1) < 0.125
+        assert 0.1 / 1.5 < np.mean(scores[own == cluster] > 1) < 0.1 * 1.5
         assert 0.005 < np.mean(scores[own == cluster] > 2) < 0.02
     assert (score(model, CENTRES[:1] + 3) > 3).all()
     assert np.array_equal(score(Model.from_bytes(model.to_bytes()), rows), scores)

@@ -146,7 +146,7 @@ class Model(ModelParts):
         if "score" in wanted:
             labels.score = self._scores(rows)
         if "why" in wanted:
-            labels.reasons = self._reasons(rows, labels.cluster, labels.outlier)
+            labels.reasons = self.explain(rows, labels.cluster, labels.outlier)
 
     def _scores(self, rows: Floats) -> Floats:
         if isinstance(groups := self._by_id, GroupLabels):
@@ -158,11 +158,12 @@ class Model(ModelParts):
             return self.baseline.scores(rows)
         return scores_by_radius(self.locate(rows), self.radii, self.shares, self.options)
 
-    def _reasons(self, rows: Floats, cluster: Integers, outlier: Flags) -> Reasons:
+    def explain(self, rows: Floats, cluster: Integers, outlier: Flags) -> Reasons:
+        """Why rows that are already read have these labels."""
         if not isinstance(groups := self._by_id, GroupLabels):
             return self._explainer(rows, cluster, outlier)
         parts = [
-            (at, (self.model_of(member) if member else self._shared)._reasons(rows[at, :-1], cluster[at], outlier[at]))
+            (at, (self.model_of(member) if member else self._shared).explain(rows[at, :-1], cluster[at], outlier[at]))
             for member, at in groups.split(rows, np.arange(len(rows)))
         ]
         return Reasons.gathered(len(rows), parts)

@@ -18,6 +18,8 @@ _MOST_SET_ASIDE = 0.12  # ... unless, with the smaller ones, it makes up more of
 _OUTSKIRTS = 0.25  # Of a mode's rows, at most.
 _PROTOTYPES = 128  # For clusters that are not round.
 _MANY_ROWS = 4096  # From here on a quarter of the rows is enough to describe them, and the rest calibrate.
+_GOLDEN = 0.6180339887498949  # Steps of this size take an even share of rows that come in turns.
+_CATEGORY_SPREAD = 0.1  # Of the step from 0 to 1, at least. Else a rare category would outweigh any number.
 _IMPOSSIBLE = 8  # A row with this score by the bulk of the others is an anomaly, and has no say.
 
 
@@ -41,11 +43,14 @@ class Reference:
         points = preprocessor.transform(rows)
         is_typical, mode = _established(points, cluster, has_lasted, is_accepted)
         # Rows that describe a mode fit it better than new ones will, so it is the others that calibrate.
-        describes = _ranks(cluster) % (4 if len(points) >= _MANY_ROWS else 2) == 0
+        describes = _ranks(cluster) * _GOLDEN % 1 < (0.25 if len(points) >= _MANY_ROWS else 0.5)
         judges = ~describes if (is_typical & ~describes).any() else np.ones(len(points), np.bool_)
         describes &= is_typical
+        least_spreads = _CATEGORY_SPREAD * np.ptp(points, axis=0)
+        least_spreads[: preprocessor.featurizer.inputs.numeric] = 0
         for _ in range(2):
             modes = _modes(points[describes], cluster[describes], mode[describes], is_round)
+            modes = replace(modes, spreads=np.maximum(modes.spreads, least_spreads))
             modes = modes.standardised(points[judges & is_typical])
             strangeness = modes.strangeness(points)
             is_anomaly = strangeness > _fence(strangeness[judges & is_typical])
