@@ -27,7 +27,7 @@ class Calibration:
         ordered, count = np.sort(strangeness), len(strangeness)
         tail = max(min(_TAIL_ROWS, count // 8), 1)
         values = np.unique(ordered[count - np.geomspace(count, tail, _KNOTS).round().astype(np.int64)])
-        scores = np.log10((count + 1) / (count + 1 - np.searchsorted(ordered, values)))
+        scores = np.log10((count + 1) / (count - np.searchsorted(ordered, values)))
         last = ordered[-2 * tail :]
         return cls(values, scores, max(float(last.mean() - last[0]), _LEAST_SCALE))
 
