@@ -15,6 +15,11 @@ from stream_cluster.training.statistics import autocorrelation
 NOBODY = -1
 
 
+def commonest(clusters: Integers) -> int:
+    """The position that comes most often, which may be NOBODY, as it is if there are none."""
+    return int(np.bincount(clusters + 1, minlength=1).argmax()) - 1
+
+
 @dataclass(frozen=True)
 class Assignment:
     """`cluster` holds positions in the model, not ids."""
@@ -81,15 +86,15 @@ class Assignment:
         """What a rival in the same space saves on each point, less its price, as a share of the mean loss."""
         cap, predictor, other = self._cap, self.model.predictor, rival.model.predictor
         loss = np.minimum(self.squared(self.distance), cap)
-        saved = (loss - np.minimum(self.squared(rival.distance), cap)) / max(loss.mean(), 1e-300)
+        unit = max(loss.mean(), 1e-100 * cap.max(), 1e-300)  # Rows that lie on their centres have no loss.
+        saved = (loss - np.minimum(self.squared(rival.distance), cap)) / unit
         if isinstance(predictor, Mixture) and isinstance(other, Mixture):
             # A Gaussian's log density changes by d / 2 times the share by which its squared error does.
             before, after = (
                 np.logaddexp.reduce(each.gaussians.log_densities(self.points, each.centres), axis=0).clip(min=-1e150)
                 for each in (predictor, other)
             )
-            most = cap / max(loss.mean(), 1e-300)
             saved = np.where(self.is_far & rival.is_far, 0, (2 * (after - before) / self.points.shape[1]))
-            saved = saved.clip(-most, most)
+            saved = saved.clip(-cap / unit, cap / unit)
         gains: Floats = saved - LEAST_GAIN - ID_PRICE * is_moved
         return gains

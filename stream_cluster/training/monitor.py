@@ -53,6 +53,13 @@ class Monitor:
         self._restart_tracker_test()
 
     def observe(self, rows: Floats, first: int, standing: Model | None) -> None:
+        while len(rows):
+            # What is short of two steps goes as one, so that no rung is scored on a handful of rows.
+            count = self.step if len(rows) >= 2 * self.step else len(rows)
+            self._observe_step(rows[:count], first, standing)
+            rows, first = rows[count:], first + count
+
+    def _observe_step(self, rows: Floats, first: int, standing: Model | None) -> None:
         current = Assignment.of_rows(self._model, rows)
         self._lasted += len(rows)
         self.alarm.observe(current.outlier, first, self._autocorrelation)

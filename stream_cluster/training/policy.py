@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Floats
@@ -25,9 +24,9 @@ from stream_cluster.training.constants import (
 )
 from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.monitor import Monitor, Rival
-from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, is_young
-from stream_cluster.training.window.events import EventWindow
-from stream_cluster.training.window.window import Window
+from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome
+from stream_cluster.training.standing import Standing
+from stream_cluster.training.window import EventWindow
 
 SAME_CLUSTERS = ("name", "pin", "unpin", "accept", "score")
 
@@ -38,15 +37,6 @@ class State(Enum):
     ALARMED = "outliers have risen, and no refit has explained them yet"
     MOVING = "the centres are being followed"
     STEADY = "the model fits"
-
-
-@dataclass(frozen=True, slots=True)
-class _Standing:
-    """The model from before a change. It stands by for as long as it had served."""
-
-    model: Model
-    served: float
-    until: float
 
 
 @dataclass(slots=True)
@@ -64,28 +54,25 @@ class RefitPolicy:
     Rows are numbered as they arrive. Times are those of one clock that never goes back.
     """
 
-    def __init__(self, config: Config, features: FeatureSpec, window: Window | None = None) -> None:
-        config.model.require_k()
-        self._config, self._features = config, features
+    def __init__(self, config: Config, features: FeatureSpec, window: EventWindow | None = None) -> None:
+        self._features = features
         self._window = EventWindow(features.dimensions, config.seed) if window is None else window
-        self._bound_window()
+        self.reconfigure(config)
         self._current: Model | None = None
         self._monitor: Monitor | None = None
-        self._standing: _Standing | None = None
+        self._standing = Standing()
         self._rival: Rival | None = None  # The one in the job that is running, or whose model is yet to be adopted.
         self._events = self._events_at_adoption = 0.0  # Live events, ever.
         self._last = _Mark()
         self._watched = 0  # The first row that the monitor has not seen ...
         self._watched_at = 0.0  # ... and when it last looked.
-        self._changed_at = 0  # The first row since the last change ...
-        self._settled_at = 0.0  # ... and when the current clusters began to serve.
+        self._changed_at = 0  # The first row since the last change.
         self._restored_at = 0  # The rows before this are those of an accident, and show nothing of the stream.
         self._grown_at = 0  # With this many rows since the change, they have doubled.
         self._alarm_rows = 0  # Likewise since the alarm.
         self._tracked_at = -math.inf  # The row at which the tracker last published.
-        self._quiet_refits = self._failures = 0
+        self._quiet_refits = 0  # Those in a row that found nothing.
         self._full_refits = 0  # Those that had the rows to find a rare cluster.
-        self._retry_time = -math.inf
         self._is_stale = False  # The monitor is that of an earlier model.
 
     @property
@@ -117,7 +104,7 @@ class RefitPolicy:
             return State.BOOTSTRAP
         if self._current.pinned:
             return State.PINNED
-        if self._monitor and self._config.refit.on_drift and self._monitor.alarm.is_raised(now):
+        if self._monitor and not self._is_stale and self._config.refit.on_drift and self._monitor.alarm.is_raised(now):
             return State.ALARMED
         return State.MOVING if self._is_moving else State.STEADY
 
@@ -139,21 +126,15 @@ class RefitPolicy:
         before, self._current, rival, self._rival = self._current, model, self._rival, None
         self._events_at_adoption = self._events
         if before is None:
-            self._last.time, self._grown_at, self._settled_at = now, 2 * model.rows, min(model.created, now)
+            self._last.time, self._grown_at, self._standing = now, 2 * model.rows, Standing(min(model.created, now))
             self._watched = self._last.arrived or self._watched  # Rows that came during its fit are news to it.
             return
-        is_next = model.version == before.version + 1
-        is_same = is_next and not model.identity.changes
-        is_tracked = is_same and model.reason == "drift" and rival is not None and rival.kind == "tracked"
-        is_restored = rival is not None and rival.kind == "standing"
-        if model.reason == "drift":
-            self._stand_by(before, now, is_restored=is_restored)
-        # Only a change that left the outgoing model with no events at all shows that it can be judged in another space.
-        is_rescaled = is_restored or (model.reason != "drift" and not is_young(before))
-        if is_rescaled and not np.array_equal(model.scaler.spread, before.scaler.spread):
-            self._standing = None
-        if model.reason in ("config", "import", "rollback"):
-            self._standing, self._settled_at, self._quiet_refits = None, now, 0
+        is_next, winner = model.version == before.version + 1, rival and rival.kind
+        is_tracked = is_next and not model.identity.changes and model.reason == "drift" and winner == "tracked"
+        if model.reason in ("import", "rollback") or (model.options, model.seed) != (before.options, before.seed):
+            self._standing, self._quiet_refits = Standing(now), 0
+        else:
+            self._standing.replaced(before, model, now, self._config.refit.remember, is_restored=winner == "standing")
         if is_tracked:
             self._tracked_at = self._window.arrived
         if self._monitor and (is_tracked or (is_next and model.reason in SAME_CLUSTERS)):
@@ -169,7 +150,8 @@ class RefitPolicy:
     def reconfigure(self, config: Config) -> None:
         config.model.require_k()
         self._config = config
-        self._bound_window()
+        most = min(config.refit.sample, max(WINDOW_NUMBERS // self._features.widest, self.rows_needed))
+        self._window.bound(config.refit.window, fewest=self.rows_needed, most=most)
         self._failures, self._retry_time = 0, -math.inf
 
     def due(self, now: float, *, is_backlog: bool = False) -> Reason | None:
@@ -185,9 +167,9 @@ class RefitPolicy:
             return "score"
         monitor = self._watch(current, now)
         if config.refit.on_drift:
-            standing = self._standing.model if self._standing else None
-            if rival := monitor.rival(standing, is_moving=self._window.arrived - self._tracked_at < RECENT_ROWS):
-                self._rival = rival
+            is_following = self._window.arrived - self._tracked_at < RECENT_ROWS
+            self._rival = monitor.rival(self._standing.model(now), is_moving=is_following)
+            if self._rival:
                 return "drift"
             is_alarmed = self.state(now) is State.ALARMED
             self._alarm_rows *= is_alarmed
@@ -233,7 +215,9 @@ class RefitPolicy:
 
     def finished(self, outcome: RefitOutcome, now: float) -> None:
         """Take note of how the last job ended."""
-        window, monitor = self._window, self._monitor
+        window, monitor, rival = self._window, self._monitor, self._rival
+        if outcome.model is None:
+            self._rival = None
         if outcome.has_failed:
             self._retry_time = now + min(RETRY_SECONDS[0] * 2 ** min(self._failures, 10), RETRY_SECONDS[1])
             self._failures += 1
@@ -242,16 +226,17 @@ class RefitPolicy:
         if outcome.changed_at is not None and outcome.model is not None:
             self._changed_at = max(outcome.changed_at, self._changed_at, 1)
             self._grown_at = 2 * max(window.held_since(self._changed_at), self.rows_needed)
-            self._restored_at = (
-                self._changed_at if self._rival and self._rival.kind == "standing" else self._restored_at
-            )
-        elif self._rival is None:
-            self._grown_at = max(self._grown_at, 2 * window.held_since(self._changed_at) * (outcome.reason == "growth"))
-        if self._rival is not None:
+            if rival and rival.kind == "standing":
+                self._restored_at = self._changed_at
+        elif outcome.reason == "growth":
+            self._grown_at = max(self._grown_at, 2 * window.held_since(self._changed_at))
+        if rival:
             return
         self._full_refits += 2 * outcome.rows >= JUDGED_ROWS
         self._quiet_refits = self._quiet_refits + 1 if outcome.model is None else 0
-        if outcome.reason == "drift" and outcome.model is None and monitor and self._current:
+        # A refit that found the change, and only lost the race to publish it, leaves the alarm raised.
+        is_unexplained = outcome.reason == "drift" and outcome.model is None and outcome.changed_at is None
+        if is_unexplained and monitor and self._current:
             rows = window.held_since(monitor.alarm.since)
             self._alarm_rows = 2 * rows
             if rows >= min(ENOUGH_MEMBERS * len(self._current.ids), self.rows / 2):
@@ -263,48 +248,24 @@ class RefitPolicy:
         return self._window.arrived - self._tracked_at < JUDGED_ROWS
 
     def _watch(self, current: Model, now: float) -> Monitor:
-        """Bring the monitor up to date, a step or a second of rows at a time."""
+        """Bring the monitor up to date, once a step or a second of rows has come."""
         window = self._window
         if self._monitor is None or self._is_stale:
             known = window.rows(max(self._changed_at, self._watched - RECENT_ROWS), self._watched)
             self._monitor, self._is_stale = Monitor(current, known, self._watched, self._monitor), False
-        if self._standing and now > self._standing.until:
-            self._standing = None
         if window.arrived - self._watched >= self._monitor.step or now - self._watched_at >= 1:
-            rows, standing = (
-                window.rows(self._watched, window.arrived),
-                self._standing.model if self._standing else None,
-            )
-            first = window.arrived - len(rows)
-            while len(rows):
-                # What is short of two steps goes as one, so that no rung is scored on a handful of rows.
-                count = self._monitor.step if len(rows) >= 2 * self._monitor.step else len(rows)
-                self._monitor.observe(rows[:count], first, standing)
-                rows, first = rows[count:], first + count
+            # After a pin the whole window is unseen, and to go through it would hold up the labels.
+            rows = window.rows(max(self._watched, window.arrived - JUDGED_ROWS), window.arrived)
+            self._monitor.observe(rows, window.arrived - len(rows), self._standing.model(now))
             self._watched, self._watched_at = window.arrived, now
         return self._monitor
 
-    def _stand_by(self, outgoing: Model, now: float, *, is_restored: bool) -> None:
-        """The stream has changed. Of the outgoing model and the standing one, keep that with the better claim."""
-        served, standing = now - self._settled_at, self._standing
-        self._settled_at = now - (standing.served if standing and is_restored else 0)
-        until = now + min(served, self._config.refit.remember.seconds or math.inf)
-        if is_restored or standing is None or until > standing.until:
-            self._standing = None if is_young(outgoing) else _Standing(outgoing, served, until)
-
     def _first_relevant(self, reason: Reason) -> int:
         """The number of the first row that tells of the stream as it is now."""
-        first, monitor = self._changed_at, self._monitor
-        if monitor is None or self._current is None:
-            return first
-        if reason == "drift":
-            first = max(first, monitor.alarm.since)
-        return max(first, self._window.arrived - int(FACTOR * monitor.half_life))
-
-    def _bound_window(self) -> None:
-        refit = self._config.refit
-        most = min(refit.sample, max(WINDOW_NUMBERS // self._features.widest, self.rows_needed))
-        self._window.bound(refit.window, fewest=self.rows_needed, most=most)
+        if (monitor := self._monitor) is None:
+            return self._changed_at
+        alarmed_at = monitor.alarm.since if reason == "drift" else 0
+        return max(self._changed_at, alarmed_at, self._window.arrived - int(FACTOR * monitor.half_life))
 
     def _fewest_rows(self) -> int:
         """A model that was fitted on fewer rows than new options ask for can be refitted on as few."""

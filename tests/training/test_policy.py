@@ -10,8 +10,10 @@ from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.constants import JUDGED_ROWS, WINDOW_NUMBERS
 from stream_cluster.training.ids.operator_actions import with_name, with_pin
+from stream_cluster.training.monitor import Monitor
 from stream_cluster.training.policy import RefitPolicy, State
-from stream_cluster.training.refit.run import RefitOutcome, run_refit
+from stream_cluster.training.refit.jobs import RefitOutcome
+from stream_cluster.training.refit.run import run_refit
 from tests.support.streams import CENTRES, blobs
 
 DAY = (0, 1, 2, 3)
@@ -41,6 +43,11 @@ class Trainer:
         self.policy.finished(outcome, now)
         if outcome.model is not None:
             self.adopt(outcome.model, now)
+        return outcome
+
+    def lose_race(self, reason, now):
+        outcome = run_refit(self.policy.job(reason, now))
+        self.policy.finished(replace(outcome, model=None), now)
         return outcome
 
     def adopt(self, model, now=0.0):
@@ -293,3 +300,75 @@ replay_phases([blobs(rng, (0, 1, 2, 3), 3000), blobs(rng, (0, 1, 2, 4), 3000)], 
 print([name for name in ("scipy.optimize", "scipy.spatial", "sklearn") if name in sys.modules])
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_a_newcomer_is_not_taken_for_noise_when_its_model_loses_the_race_to_a_name():
+    trainer = started()
+    trainer.observe(900, (0, 1, 2, 4))
+    assert [trainer.policy.due(now) for now in (1, 3)] == [None, "drift"]
+    trainer.lose_race("drift", 3)
+    trainer.adopt(with_name(trainer.current, 0, "first", 3), 3)
+    assert trainer.policy.due(4) == "drift"
+    trainer.refit("drift", 4)
+    assert trainer.ids(CENTRES[[4]]) == [4]
+
+
+def test_a_tracked_model_that_lost_the_race_is_not_mistaken_for_the_winner():
+    trainer = started()
+    trainer.observe(2000, centres=CENTRES + 0.4)
+    assert trainer.policy.due(1) == "drift"
+    lost = trainer.lose_race("drift", 1)
+    assert lost.verdict == "the centres have moved"
+    trainer.adopt(replace(trainer.current, version=2, reason="drift", identity=lost.model.identity), 1)
+    assert trainer.policy.state(1) is State.STEADY
+
+
+def test_tracked_versions_keep_a_name_and_follow_an_unpin():
+    trainer = started()
+    for now, act in enumerate([lambda model: with_name(model, 0, "first", 0), lambda model: with_pin(model, True, 0)]):
+        trainer.adopt(act(trainer.current), now)
+        trainer.observe(1500, centres=CENTRES + 0.3 * (now + 1))
+        if trainer.current.pinned:
+            trainer.adopt(with_pin(trainer.current, False, 0), now)
+        model = trainer.refit(trainer.policy.due(now + 1), now + 1).model
+        assert (model.reason, model.pinned, model.identity.names) == ("drift", False, ((0, "first"),))
+
+
+def after_an_accident(before=lambda trainer: None):
+    trainer = started()
+    trainer.observe(900, (0, 1, 2, 4))
+    assert [trainer.policy.due(now) for now in (30, 32)] == [None, "drift"]
+    outcome = run_refit(trainer.policy.job("drift", 32))
+    trainer.policy.finished(outcome, 32)
+    before(trainer)
+    trainer.adopt(outcome.model, 32)
+    return trainer
+
+
+def test_a_restored_model_is_not_pinned_though_its_unpin_was_never_seen():
+    trainer = after_an_accident(lambda trainer: trainer.adopt(with_pin(trainer.current, True, 0), 32))
+    trainer.observe(1000)
+    outcome = trainer.refit(trainer.policy.due(34), 34)
+    assert "fits again" in outcome.verdict
+    assert not outcome.model.pinned
+
+
+def test_no_model_under_old_options_is_restored_after_a_request_has_applied_new_ones():
+    trainer = after_an_accident()
+    trainer.policy.reconfigure(configured("model.outlier_quantile=0.95"))
+    model = trainer.refit("request", 33).model
+    trainer.observe(1000)
+    trainer.policy.due(34)
+    trainer.refit("drift", 34)
+    assert trainer.current.options == model.options
+
+
+def test_only_the_newest_rows_are_gone_through_after_a_long_pin(monkeypatch):
+    trainer = started()
+    trainer.adopt(with_pin(trainer.current, True, 0))
+    trainer.observe(3 * JUDGED_ROWS)
+    trainer.adopt(with_pin(trainer.current, False, 0))
+    seen = []
+    monkeypatch.setattr(Monitor, "observe", lambda self, rows, first, standing: seen.append((first, len(rows))))
+    trainer.policy.due(1)
+    assert seen == [(4000 + 2 * JUDGED_ROWS, JUDGED_ROWS)]

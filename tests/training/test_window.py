@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream_cluster.config import Span
-from stream_cluster.training.window.events import EventWindow
+from stream_cluster.training.window import EventWindow
 
 HOUR = Span(seconds=3600)
 

@@ -17,7 +17,7 @@ from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.limits import MAX_GROUPS, MIB
 from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.policy import RefitPolicy
-from stream_cluster.training.window.events import EventWindow
+from stream_cluster.training.window import EventWindow
 
 _WINDOW_BYTES = 192 * MIB  # Of all groups together.
 _ROW_BYTES = 80  # Beside a row's numbers: its id, time and weight.

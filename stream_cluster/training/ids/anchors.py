@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.arrays import Flags, Floats
 from stream_cluster.clustering.model.identity import Anchor
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import Assignment
@@ -22,6 +22,10 @@ def usual_shares(model: Model) -> Floats:
     for dormant in model.identity.dormant:
         shares[model.identity.ids.index(dormant.id)] = dormant.share
     return shares
+
+
+def dormant_flags(model: Model) -> Flags:
+    return np.isin(model.ids, [dormant.id for dormant in model.identity.dormant])
 
 
 def movers(model: Model) -> set[int]:

@@ -13,7 +13,7 @@ from stream_cluster.clustering.model.identity import Absence, Anchor, Change, Do
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Span
 from stream_cluster.limits import MAX_CLUSTERS, MAX_MEMORY_BYTES
-from stream_cluster.training.assignment import Assignment
+from stream_cluster.training.assignment import Assignment, commonest
 from stream_cluster.training.constants import FACTOR
 from stream_cluster.training.ids.anchors import anchored, at_anchors, movers
 from stream_cluster.training.ids.overlap import Overlap, first_come, main_source, recognise
@@ -67,9 +67,8 @@ def inherit(
     ancestors |= dict(enumerate(idle.tolist(), count))
     if len(idle):
         model = model.joined(current.subset(idle))
-    ids = number(
-        {new: old_ids[old] for new, old in ancestors.items()} | returned, len(model.ids), current.identity.next_id
-    )
+    known = {new: old_ids[old] for new, old in ancestors.items()} | returned
+    ids = number(known, len(model.ids), current.identity.next_id)
     changes = [*_arrivals(ids, overlap, ancestors, returned), *_departures(current, ids, overlap, ancestors)]
     dormant = [each for each in clock.aged(current.identity.dormant) if each.id in ids[count:]]
     return with_ids(current, model, ids, changes, clock, dormant)
@@ -82,7 +81,7 @@ def returning(current: Model, rows: Assignment, orphans: Sequence[int], clock: C
     places = [model.scaler.transform(gone.rows(model.centres.shape[1])) for gone in remembered]
     claims = []
     for index, landmarks in enumerate(places):
-        position = int(np.bincount(model.predictor.assign(landmarks)[0] + 1).argmax()) - 1
+        position = commonest(model.predictor.assign(landmarks)[0])
         if position in orphans and len(members := rows.members(position)):
             is_inside = nearest(members, landmarks, model.options.metric)[1] <= remembered[index].radius
             is_around = 2 * FACTOR * count_behind(members, landmarks.mean(axis=0)) >= len(members)

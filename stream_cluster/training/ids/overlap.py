@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.training.assignment import NOBODY, Assignment
+from stream_cluster.training.assignment import NOBODY, Assignment, commonest
 from stream_cluster.training.constants import FACTOR
 from stream_cluster.training.ids.anchors import usual_shares
 
@@ -53,16 +53,15 @@ class Overlap:
         An id goes with its core, to a cluster that is made of its members about as much as of anything else. Where two
         go to one cluster, the older survives.
         """
-        sources, claims = self.sources(), []
+        sources, claims = self.sources(), {}
         wholes = np.bincount([old for old, _ in self.cores], list(self.cores.values()), len(self.old_ids))
         for (old, new), core in self.cores.items():
             unexplained = self.new_sizes[new] - sum(sources[new].values())
             largest = max(*sources[new].values(), unexplained / FACTOR)
             if FACTOR * core >= wholes[old] and 2 * self.shared[old, new] >= largest:
-                claims.append(
-                    (old, new, (2 * core <= wholes[old], -core * (2 * core <= wholes[old]), self.old_ids[old]))
-                )
-        return {new: old for old, new in first_come([claim[:2] for claim in sorted(claims, key=lambda c: c[2])])}
+                is_piece = 2 * core <= wholes[old]
+                claims[old, new] = is_piece, -core * is_piece, self.old_ids[old]
+        return {new: old for old, new in first_come(sorted(claims, key=claims.__getitem__))}
 
 
 def _cross(old: Assignment, new: Assignment, weights: Floats, rows: Integers) -> dict[Pair, float]:
@@ -97,7 +96,7 @@ def recognise(clusters: Sequence[Floats], model: Model) -> dict[Pair, float]:
         # One landmark is a centre, and must be near the other centre. Several are members, and need only be members.
         is_centre = len(landmarks) == 1 and len(model.predictor.targets) == len(model.ids)
         cluster = np.where(is_centre & (offset > 0.5), NOBODY, placed.member_of)
-        position = int(np.bincount(cluster + 1).argmax()) - 1
+        position = commonest(cluster)
         if position != NOBODY and (inside := cluster == position).mean() > 0.5:
             found[index, position] = float(inside.mean() / (1 + offset[inside].mean()))
     return found

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
-from stream_cluster.training.assignment import Assignment
+from stream_cluster.training.assignment import Assignment, commonest
 from stream_cluster.training.constants import APART, ENOUGH_MEMBERS, FACTOR
+from stream_cluster.training.ids.anchors import dormant_flags
 from stream_cluster.training.ids.lineage import inherit
 from stream_cluster.training.ids.overlap import Overlap
 from stream_cluster.training.refit.evidence import Evidence, Proposal
@@ -23,8 +22,7 @@ class Candidates:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._job, self._current = evidence, evidence.job, evidence.current
         recent = evidence.assigned.at(evidence.relevant)
-        is_dormant = np.isin(self._current.ids, [dormant.id for dormant in self._current.identity.dormant])
-        is_active = ~is_dormant & (recent.sizes() >= FACTOR)
+        is_active = ~dormant_flags(self._current) & (recent.sizes() >= FACTOR)
         self._active, self._idle = np.flatnonzero(is_active), np.flatnonzero(~is_active)
         # Far rows pull nothing, but noise is for an algorithm that has it to judge.
         is_kept = ~recent.is_far | self._job.options.traits.has_noise
@@ -83,8 +81,7 @@ class Candidates:
         overlap = Overlap.of(self._held, rival)
         ancestors, rows = overlap.ancestors(), self._evidence.assigned.at(self._rows)
         for lost in set(self._active.tolist()) - set(ancestors.values()):
-            heirs = Assignment.of(rival.model, rows.members(lost)).cluster
-            heir = ancestors.get(int(np.bincount(heirs).argmax()))
+            heir = ancestors.get(commonest(Assignment.of(rival.model, rows.members(lost)).cluster))
             if heir is None or separation(rows.members(lost), rows.members(heir)) >= APART:
                 return True
         return False
@@ -113,7 +110,9 @@ class Candidates:
             return None
         model = evidence.fit(self._rows, len(local.ids), local, rescale=True)
         rows = evidence.rows[self._rows]
-        if not _is_stale(current.preprocessor, model.preprocessor, rows):
+        featurizer = current.preprocessor.featurizer
+        has_same_features = featurizer.names == model.preprocessor.featurizer.names
+        if not (has_same_features and current.scaler.differs_from(model.scaler, featurizer.transform(rows))):
             return None
         model = self._with_ids(model)
         moved = (model.predict(rows).cluster != current.predict(rows).cluster).mean()
@@ -128,9 +127,3 @@ class Candidates:
         if model.identity.ids[: len(self._active)] == tuple(self._current.ids[self._active]):
             return None
         return Proposal(model, "an id had drifted from its own events to others")
-
-
-def _is_stale(current: Preprocessor, fresh: Preprocessor, rows: Floats) -> bool:
-    if current.featurizer.names != fresh.featurizer.names:
-        return False
-    return current.scaler.differs_from(fresh.scaler, current.featurizer.transform(rows))

@@ -11,7 +11,7 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.predictors.mixture import Mixture
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.constants import FACTOR, LEAST_GAIN, ONE_BELL, SIGNIFICANCE
-from stream_cluster.training.ids.anchors import movers, usual_shares
+from stream_cluster.training.ids.anchors import dormant_flags, movers, usual_shares
 from stream_cluster.training.ids.lineage import inherit, number, returning, with_ids
 from stream_cluster.training.refit.dormancy import Attendance
 from stream_cluster.training.refit.evidence import Evidence, Proposal
@@ -59,12 +59,12 @@ class _Edit:
         members = evidence.relevant if evidence.job.is_moving else np.arange(len(evidence.rows))
         merged = evidence.fit(members[np.isin(evidence.anchored.member_of[members], pair)], 1, None)
         self.kept = [position for position in self.kept if position not in pair]
-        self._fitted.append((_with_share(merged, shares[list(pair)].sum()), heir))
+        self._fitted.append((replace(merged, shares=shares[list(pair)].sum(keepdims=True)), heir))
         self._changes.append(Change("merged", (ids[elder], ids[younger]), (ids[heir],)))
 
     def add(self, newcomer: Newcomer) -> None:
         share = len(newcomer.rows) / (len(self._evidence.rows) - newcomer.since)
-        self._fitted.append((_with_share(self._evidence.fit(newcomer.rows, 1, None), share), None))
+        self._fitted.append((replace(self._evidence.fit(newcomer.rows, 1, None), shares=np.array([share])), None))
 
     def dormant(self) -> list[Dormant]:
         current, clock = self._evidence.current, self._evidence.job.clock
@@ -98,10 +98,6 @@ class _Edit:
             gaussians = replace(mixture.gaussians, log_weights=np.log(shares / shares.sum()))
             return replace(model, predictor=replace(mixture, gaussians=gaussians))
         return model
-
-
-def _with_share(cluster: Model, share: float) -> Model:
-    return replace(cluster, shares=np.array([share]))
 
 
 def _edit_without_absent(evidence: Evidence, attendance: Attendance) -> _Edit:
@@ -161,7 +157,7 @@ def _with_attendance(evidence: Evidence) -> Proposal | None:
     edit = _edit_without_absent(evidence, attendance)
     if attendance.is_dormant.all():
         return None
-    was_dormant = np.isin(current.ids, [dormant.id for dormant in current.identity.dormant])
+    was_dormant = dormant_flags(current)
     has_left = np.isin(np.arange(len(current.ids)), edit.kept, invert=True)
     for news, is_so in (
         ("gets no more events", attendance.is_dormant & ~was_dormant),

@@ -12,7 +12,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Flags, Floats
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS
-from stream_cluster.training.ids.anchors import usual_shares
+from stream_cluster.training.ids.anchors import dormant_flags, usual_shares
 from stream_cluster.training.statistics import EVIDENCE, count_behind, rate_evidence
 
 
@@ -27,8 +27,7 @@ class Attendance:
     @classmethod
     def of(cls, rows: Assignment, autocorrelation: float) -> Self:
         model, count = rows.model, len(rows)
-        usual = usual_shares(model)
-        was_dormant = np.isin(model.ids, [dormant.id for dormant in model.identity.dormant])
+        usual, was_dormant = usual_shares(model), dormant_flags(model)
         # Each cluster is looked for among as many of the newest rows as it takes to tell.
         looked_at = np.minimum(FACTOR * EVIDENCE * autocorrelation / usual.clip(min=1e-9), count).round()
         is_looked_at = np.arange(count) >= count - looked_at[rows.member_of]

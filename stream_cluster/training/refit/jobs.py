@@ -10,7 +10,7 @@ from stream_cluster.training.constants import ENOUGH_MEMBERS, RECENT_ROWS
 from stream_cluster.training.ids.anchors import movers
 from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.monitor import Rival
-from stream_cluster.training.window.window import Sample
+from stream_cluster.training.window import Sample
 
 Reason = Literal["first", "schedule", "growth", "drift", "config", "request", "score"]
 

@@ -13,7 +13,7 @@ from stream_cluster.clustering.algorithms.kmeans.seeds import first_centres
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.preprocessing.scaler import on_sphere
-from stream_cluster.training.assignment import NOBODY, Assignment
+from stream_cluster.training.assignment import NOBODY, Assignment, commonest
 from stream_cluster.training.constants import (
     APART,
     ENOUGH_MEMBERS,
@@ -61,7 +61,7 @@ def find_newcomers(rows: Assignment, first: int, autocorrelation: float, rng: np
 
 def _proposals(rows: Assignment, rng: np.random.Generator) -> Floats:
     """The centres of the rows that the model serves worst."""
-    depth = rows.distance / rows.model.radii[rows.cluster].clip(min=1e-300)
+    depth = rows.distance.clip(max=1e100) / rows.model.radii[rows.cluster].clip(min=1e-200)
     worst: Floats = rows.points[(depth > np.quantile(depth, 1 - 1 / FACTOR, method="lower")) | rows.outlier]
     if len(worst) < FEWEST_MEMBERS:
         return worst[:0]
@@ -106,7 +106,7 @@ def _judged(rows: Assignment, is_inside: Flags, first: int, autocorrelation: flo
     newest = np.flatnonzero(is_inside)[-ENOUGH_MEMBERS:]
     if not len(newest := newest[newest >= first]):
         return None
-    parent, is_outside = int(np.bincount(rows.cluster[newest] + 1).argmax()) - 1, rows.is_far[newest].mean() > 0.5
+    parent, is_outside = commonest(rows.cluster[newest]), rows.is_far[newest].mean() > 0.5
     is_rest = (rows.member_of == parent) & ~is_inside
     # A part of a cluster rises whenever the whole does, so it is measured against the rest of that cluster.
     among = np.flatnonzero((is_inside | is_rest | is_outside) & ((np.arange(len(rows)) % 2 == 1) | rows.outlier))
@@ -143,9 +143,7 @@ def _adds_events(rows: Assignment, is_inside: Flags, parent: int, first: int, st
 def _has_jumped(rows: Assignment, members: Integers, parent: int) -> bool:
     """Whether the first members lie apart from the parent's last, which have dwindled: a move leaves a trail."""
     parents = np.flatnonzero(rows.member_of == parent)
-    last, later = (
-        parents[parents < members[0]][-ENOUGH_MEMBERS // 2 :],
-        np.setdiff1d(parents[parents > members[0]], members),
-    )
+    last = parents[parents < members[0]][-ENOUGH_MEMBERS // 2 :]
+    later = np.setdiff1d(parents[parents > members[0]], members)
     gap = separation(rows.points[members[: ENOUGH_MEMBERS // 2]], rows.points[last])
     return gap >= ONE_BELL and 2 * len(later) <= len(members)

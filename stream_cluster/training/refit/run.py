@@ -22,8 +22,6 @@ from stream_cluster.training.refit.evidence import Evidence, Proposal
 from stream_cluster.training.refit.jobs import RefitJob, RefitOutcome, is_young
 from stream_cluster.training.refit.tables import best_fit, difference
 
-__all__ = ["RefitJob", "RefitOutcome", "run_refit"]
-
 
 def run_refit(job: RefitJob) -> RefitOutcome:
     started, current = time.perf_counter(), job.current
@@ -60,9 +58,7 @@ def _propose(job: RefitJob) -> tuple[Proposal | None, Model]:
         proposal = _from_scratch(job, "the options have changed" if current else "the first model", start=current)
     elif current.options != job.options or (not current.texts and type(job.sample.event_ids[-1]) is Document):
         same = with_examples(current, job.options.examples, job.sample.rows, job.sample.event_ids)
-        proposal = Proposal(
-            replace(same, identity=replace(same.identity, changes=())), "model.examples or input.text has changed"
-        )
+        proposal = Proposal(_unchanged(same), "model.examples or input.text has changed")
     elif job.reason == "score":
         return None, current
     elif job.is_table:
@@ -75,12 +71,16 @@ def _propose(job: RefitJob) -> tuple[Proposal | None, Model]:
     return proposal, proposal.model
 
 
+def _unchanged(model: Model) -> Model:
+    return replace(model, identity=replace(model.identity, changes=()))
+
+
 def _with_baseline(job: RefitJob, proposal: Proposal | None) -> Proposal | None:
     """Whatever becomes of the clusters, what is ordinary is carried on from the current model."""
     current, sample, clock = job.current, job.sample, job.clock
     if proposal is None and not job.is_scored and job.reason != "score":
         return None
-    model = proposal.model if proposal else current and replace(current, identity=replace(current.identity, changes=()))
+    model = proposal.model if proposal else current and _unchanged(current)
     assert model
     baseline = current.baseline if current else None
     part = slice(0 if baseline and not baseline.is_credible else job.first, None)
@@ -152,9 +152,8 @@ def _rival(job: RefitJob, current: Model, rival: Rival) -> Proposal:
     if rival.kind == "standing":
         since = job.sample.index_of(rival.since, fewest=1)
         return Proposal(restored(current, rival.model, job.clock), f"model {rival.model.version} fits again", since)
-    model = with_ids(
-        current, rival.model, current.identity.ids, [], job.clock, job.clock.aged(current.identity.dormant)
-    )
+    dormant = job.clock.aged(current.identity.dormant)
+    model = with_ids(current, rival.model, current.identity.ids, [], job.clock, dormant)
     model = anchored(Assignment.of_rows(model, job.sample.rows[-ENOUGH_MEMBERS * len(model.ids) // 2 :]))
     # Before an id first leaves its anchor: did its events move, or did they stop while others came nearby?
     if movers(model) - movers(current) and (change := answer_newcomers(Evidence(replace(job, first=0), current))):

@@ -11,7 +11,7 @@ from stream_cluster.features.code_index import group_codes, split_by_group
 from stream_cluster.limits import MAX_GROUPS, MAX_GROUPS_BYTES
 from stream_cluster.training.groups.batch import BatchJob, BatchOutcome, GroupJob
 from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome
-from stream_cluster.training.window.window import Sample
+from stream_cluster.training.window import Sample
 
 _MOST_REFITS = 2000  # Each version costs a pass over the table, so it takes in many groups.
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.kernels.key_index import ABSENT, Hashes, KeyIndex
-from stream_cluster.training.window.window import Sample
+from stream_cluster.training.window import Sample
 
 _EVERY_HASH = np.uint64(2**64 - 1)
 _SLACK = 8  # Keys are cleared out each time the window has grown by one part in this many.

@@ -4,6 +4,7 @@ Thinning is priority sampling (Duffield, Lund and Thorup, 2007), so the weights 
 average, to the events in that stretch.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,33 @@ from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.config import Span
-from stream_cluster.training.window.window import Sample
 
 _SLACK = 8  # Old rows are cleared out each time the window has grown by one part in this many.
 _FEWEST_BETWEEN_CLEARINGS = 64
 
 
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Rows of a window, oldest first, that can be sent to another process."""
+
+    rows: Floats
+    numbers: Integers
+    weights: Floats  # The events that each row stands for.
+    event_ids: NDArray[np.object_]
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def index_of(self, number: int, fewest: int = 0) -> int:
+        """Where the rows from this number on begin, or the newest `fewest` if those are more."""
+        return max(min(int(np.searchsorted(self.numbers, number)), len(self) - fewest), 0)
+
+
 class EventWindow:
+    """Rows are numbered as they arrive."""
+
     def __init__(self, dimensions: int, seed: int) -> None:
-        self.arrived = 0
+        self.arrived = 0  # The next number.
         self._rng = np.random.default_rng(seed)
         self._rows = np.empty((0, dimensions))  # By slot, so that clearing moves none of them.
         self._count = self._clear_at = 0
@@ -54,6 +73,7 @@ class EventWindow:
         return min(self._count - self._index_of(number), self._most)
 
     def rows(self, first: int, end: int) -> Floats:
+        """Those that are held, of these numbers."""
         return self._rows.take(self._held("slot")[self._index_of(first) : self._index_of(end)], axis=0)
 
     def sample(self, *, since: int = 0, most: int | None = None) -> Sample:

@@ -1,0 +1,34 @@
+"""The model from before a change. It stands by for as long as it had served, in case the change does not last."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from stream_cluster.clustering.model.model import Model
+from stream_cluster.config import Span
+from stream_cluster.training.refit.jobs import is_young
+
+
+class Standing:
+    def __init__(self, settled_at: float = 0.0) -> None:
+        self._settled_at = settled_at  # When the current clusters began to serve.
+        self._model: Model | None = None
+        self._served = self._until = 0.0
+
+    def model(self, now: float) -> Model | None:
+        return self._model if now <= self._until else None
+
+    def replaced(self, outgoing: Model, model: Model, now: float, remember: Span, *, is_restored: bool) -> None:
+        """If the stream has changed, keep whichever has the better claim: the outgoing model or the standing one."""
+        if model.reason == "drift":
+            served = now - self._settled_at
+            self._settled_at = now - (self._served if is_restored else 0)
+            until = now + min(served, remember.seconds or math.inf)
+            if is_restored or self._model is None or until > self._until:
+                self._model = None if is_young(outgoing) else replace(outgoing, pinned=False)
+                self._served, self._until = served, until
+        # Only a change that left the outgoing model with no events at all shows that it can be judged in another space.
+        is_rescaled = is_restored or (model.reason != "drift" and not is_young(outgoing))
+        if is_rescaled and not np.array_equal(model.scaler.spread, outgoing.scaler.spread):
+            self._model = None

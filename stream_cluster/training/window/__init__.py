@@ -1,1 +1,0 @@
-"""The rows that a refit learns from."""
