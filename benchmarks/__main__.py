@@ -8,7 +8,7 @@ from pathlib import Path
 # Each benchmark, and the subfolder of the public data that it needs.
 BENCHMARKS = {
     "race": None,
-    "cliffs": None,
+    "variants": None,
     "latency": None,
     "groups": None,
     "cores": None,
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "commands": None,
     "memory": None,
     "fit_speed": "benchmark",
+    "defaults": ".",
     "quality": "benchmark",
     "algorithms": "benchmark",
     "drift": "drift",
@@ -28,7 +29,7 @@ BENCHMARKS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", default=list(BENCHMARKS), help=f"any of: {', '.join(BENCHMARKS)}")
-    parser.add_argument("--data", type=Path, help="holds benchmark/, drift/ and anomalies/; see docs/benchmarks.md")
+    parser.add_argument("--data", type=Path, help="the folder of public data; see docs/benchmarks.md")
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {', '.join(unknown)}")

@@ -90,7 +90,7 @@ def k(arguments: argparse.Namespace) -> Table:
     for name in ("s1", "r15", "d31", "a3", "unbalance"):
         rows, _, true_k = load(arguments.folder, name)
         auto = partial(fit, rows, k="auto", k_max=64)
-        yield name, true_k, *([len(auto(seed=s, scale=scale).ids) for s in SEEDS] for scale in ("standard", "none"))
+        yield name, true_k, *([len(auto(seed=s, scale=scale).ids) for s in SEEDS] for scale in ("auto", "none"))
 
 
 def memory(arguments: argparse.Namespace) -> Table:
@@ -106,7 +106,7 @@ def memory(arguments: argparse.Namespace) -> Table:
         yield options.get("algorithm", 'k = "auto"'), f"{peak / 1e6:.0f}", f"{size / 1e6:.2f}", clusters
 
 
-def pipeline(_: argparse.Namespace) -> Table:
+def labelling(_: argparse.Namespace) -> Table:
     yield "gmm, k = 8", "features", "ns a row", "scikit-learn", "ratio"
     for shape in ("full", "diag", "spherical"):
         for features in (4, 16, 64, 384):
@@ -122,7 +122,7 @@ def pipeline(_: argparse.Namespace) -> Table:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (quality, starts, k, memory, pipeline)}
+    tables = {table.__name__: table for table in (quality, starts, k, memory, labelling)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from stream_cluster.runtime.cpus import available_cpus
 
+EVENTS_A_SECOND = 20  # The pace at which a stream is replayed with default settings.
 # For each public data set: its number of clusters, and the lowest SSE that is known for it, where one is.
 DATA_SETS = {
     "s1": (15, 8.9176e12),
@@ -30,7 +31,7 @@ def arguments(description: str | None, *, takes_data: bool) -> argparse.Namespac
     """Read the command line, and hold this package and its peers to the same number of threads."""
     parser = argparse.ArgumentParser(description=description)
     if takes_data:
-        parser.add_argument("data", type=Path, help="a folder of NAME.csv.gz, each with a last column `label`")
+        parser.add_argument("data", type=Path, help="a folder of the public data; see docs/benchmarks.md")
     parser.add_argument("--threads", type=int, default=1)
     parsed = parser.parse_args()
     os.environ["LOKY_MAX_CPU_COUNT"] = str(parsed.threads)

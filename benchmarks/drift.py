@@ -1,7 +1,8 @@
-"""How well each method follows a drifting stream: one adjusted Rand index over all its labels, without scaling.
+"""How well each method follows a drifting stream: one adjusted Rand index over all its labels.
 
-A switch of ids therefore counts as an error. Every method starts on the first 500 rows, and labels each later row
-before it learns from it. A peer that has a setting for how fast it forgets gets the best of three on each stream.
+A switch of ids therefore counts as an error. Each row is labelled before it is learnt from, but for the first few.
+The first column has default settings, except that coordinates are not scaled. The others scale nothing and start on
+500 rows. A peer that has a setting for how fast it forgets gets the best of three on each stream.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,13 +14,13 @@ from river import cluster
 from sklearn.cluster import KMeans, MiniBatchKMeans
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.clustering_tools import arguments, print_header, print_row
+from benchmarks.clustering_tools import EVENTS_A_SECOND, arguments, print_header, print_row
 from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.replay import Replay
 
 FIRST_ROWS, BATCH_ROWS = 500, 100
-RATE = 1000  # The default of `stream-cluster replay`.
+WINDOW_RATE = 1000  # The default of `stream-cluster replay`.
 RIVER_STEPS = (0.01, 0.05, 0.5)
 SPARK_DECAYS = (0.1, 0.5, 0.9)
 
@@ -32,11 +33,21 @@ def first_fit(rows: np.ndarray, k: int) -> KMeans:
     return KMeans(k, n_init=10, random_state=0).fit(rows[:FIRST_ROWS])
 
 
-def replayed(rows: np.ndarray, k: int) -> Iterator[np.ndarray]:
-    refit = (f"refit.window={FIRST_ROWS}", f"refit.every={BATCH_ROWS}", f"refit.min_events={FIRST_ROWS}")
-    replay = Replay(Config.load(None, [f"model.k={k}", "model.scale=none", *refit]), FeatureSpec(rows.shape[1]), RATE)
+def replayed(rows: np.ndarray, config: Config, rate: float) -> np.ndarray:
+    replay = Replay(config, FeatureSpec(rows.shape[1]), rate)
     blocks = [block for batch in batches(rows) for block in replay.feed(batch)]
-    yield np.concatenate([labels.cluster for labels, _ in [*blocks, *replay.finish()]])
+    return np.concatenate([labels.cluster for labels, _ in [*blocks, *replay.finish()]])
+
+
+def with_defaults(rows: np.ndarray, k: int) -> Iterator[np.ndarray]:
+    """The streams of two columns are points in a plane, whose axes have one unit and so need no scaling."""
+    scale = {"scale": "none"} if rows.shape[1] == 2 else {}
+    yield replayed(rows, Config(model={"k": k, **scale}), EVENTS_A_SECOND)
+
+
+def with_window(rows: np.ndarray, k: int) -> Iterator[np.ndarray]:
+    refit = {"window": FIRST_ROWS, "every": BATCH_ROWS, "min_events": FIRST_ROWS}
+    yield replayed(rows, Config(model={"k": k, "scale": "none"}, refit=refit), WINDOW_RATE)
 
 
 def river(rows: np.ndarray, k: int) -> Iterator[np.ndarray]:
@@ -81,7 +92,8 @@ def partial_fit(rows: np.ndarray, k: int) -> Iterator[np.ndarray]:
 
 # Each gives the stream's labels, once for each of its settings.
 METHODS: dict[str, Callable[[np.ndarray, int], Iterator[np.ndarray]]] = {
-    "stream-cluster": replayed,
+    "default settings": with_defaults,
+    "a window of 500": with_window,
     "River": river,
     "Spark's rule": spark_rule,
     "partial_fit": partial_fit,

@@ -1,4 +1,4 @@
-"""From sending an event to reading its label, beside two bare trips through the broker; then idling and starting."""
+"""From sending an event to reading its label, beside two trips through the broker alone; then idling and starting."""
 
 import argparse
 import subprocess
@@ -70,7 +70,7 @@ def latencies(kafka: Judge, algorithms: list[str], seconds: float) -> None:
     )
     through_a_worker(kafka, algorithms[0], WARM_UP_S)
     with sink_topic(kafka) as topic:
-        print_latency("two bare trips (one, doubled)", 2 * delays_ms(kafka, topic, topic, seconds))
+        print_latency("the broker alone (one trip, doubled)", 2 * delays_ms(kafka, topic, topic, seconds))
     for algorithm in algorithms:
         print_latency(algorithm, through_a_worker(kafka, algorithm, seconds))
 

@@ -165,6 +165,17 @@ def race(
     return {name: Lap.median(its_laps) for name, its_laps in results.items()}
 
 
+def print_summary(results: dict[str, dict[str, Lap]], peers: list[str]) -> None:
+    """A row for each workload, as in docs/benchmarks.md."""
+    print(f"\n| workload | {OURS}, ns | its events/s | its memory, MB | {' | '.join(peers)} |")
+    print("|---|" + "--:|" * (3 + len(peers)))
+    for title, laps in results.items():
+        ours = laps[OURS]
+        costs = {name: f"{lap.cpu_ns:,.0f} ({lap.cpu_ns / ours.cpu_ns:.1f}x)" for name, lap in laps.items()}
+        beside = " | ".join(costs.get(name, "") for name in peers)
+        print(f"| {title} | {ours.cpu_ns:,.0f} | {ours.per_second:,.0f} | {ours.memory_mb:,.0f} | {beside} |")
+
+
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
@@ -173,7 +184,7 @@ async def main() -> None:
     )
     parser.add_argument("--laps", type=int, default=3)
     parser.add_argument("--chart", type=Path, help="also draw the result in this SVG file")
-    options, cpu_ns = parser.parse_args(), {}
+    options, results = parser.parse_args(), {}
     print("| workload | contender | CPU, ns an event | times ours | events/s | memory, MB | first label, s |")
     print("|---|---|--:|--:|--:|--:|--:|")
     with broker() as kafka, tempfile.TemporaryDirectory() as folder:
@@ -181,12 +192,13 @@ async def main() -> None:
             writers = {format.name.lower(): write for format, write in vector_writers(registry).items()}
             entry = [OURS, *options.peers], options.laps, Path(folder), Schemas(registry.url, writers)
             for title in options.workloads:
-                laps = await asyncio.to_thread(race, kafka, WORKLOADS[title], *entry)
-                cpu_ns[title] = {name: lap.cpu_ns for name, lap in laps.items()}
+                results[title] = laps = await asyncio.to_thread(race, kafka, WORKLOADS[title], *entry)
                 for name, lap in laps.items():
                     cost = f"{lap.cpu_ns:,.0f} | {lap.cpu_ns / laps[OURS].cpu_ns:.1f} | {lap.per_second:,.0f}"
                     print(f"| {title} | {name} | {cost} | {lap.memory_mb:,.0f} | {lap.first_label_s:.1f} |", flush=True)
+    print_summary(results, options.peers)
     if options.chart:
+        cpu_ns = {title: {name: lap.cpu_ns for name, lap in laps.items()} for title, laps in results.items()}
         options.chart.write_text(chart.svg(cpu_ns, OURS))
 
 
