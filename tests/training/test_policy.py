@@ -335,7 +335,7 @@ def test_tracked_versions_keep_a_name_and_follow_an_unpin():
 
 
 def after_an_accident(before=lambda trainer: None):
-    trainer = started()
+    trainer = started("model.scale=none")
     trainer.observe(900, (0, 1, 2, 4))
     assert [trainer.policy.due(now) for now in (30, 32)] == [None, "drift"]
     outcome = run_refit(trainer.policy.job("drift", 32))
@@ -355,12 +355,11 @@ def test_a_restored_model_is_not_pinned_though_its_unpin_was_never_seen():
 
 def test_no_model_under_old_options_is_restored_after_a_request_has_applied_new_ones():
     trainer = after_an_accident()
-    trainer.policy.reconfigure(configured("model.outlier_quantile=0.95"))
-    model = trainer.refit("request", 33).model
+    trainer.policy.reconfigure(configured("model.scale=none", "model.outlier_quantile=0.95"))
+    trainer.refit("request", 33)
     trainer.observe(1000)
     trainer.policy.due(34)
-    trainer.refit("drift", 34)
-    assert trainer.current.options == model.options
+    assert trainer.policy.job("drift", 34).rival is None
 
 
 def test_only_the_newest_rows_are_gone_through_after_a_long_pin(monkeypatch):

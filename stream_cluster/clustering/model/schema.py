@@ -13,6 +13,7 @@ from stream_cluster.limits import MAX_FEATURES, MAX_MODEL_BYTES
 FORMAT = 2
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]  # As far as every JSON reader keeps whole numbers exact.
+Label = Annotated[int, Meta(ge=-1, le=2**53)]  # A cluster's id, or -1 for noise.
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -174,7 +175,7 @@ class Baseline(Struct):
     renewed: Moment
     events: Count
     retained: tuple[tuple[Moment, Reference], ...]
-    probation: tuple[tuple[Count, Moment, Share, Reference | None], ...]
+    probation: tuple[tuple[Label, Moment, Share, Reference | None], ...]
     accepted: tuple[Count, ...]
 
 
