@@ -248,6 +248,11 @@ def test_a_token_provider_that_hangs_is_named_and_does_not_hold_up_the_exit(brok
 def documented_grants(topic: str, *, create_topics: bool, delivery: str) -> list[Grant]:
     holding = {"always", f"`kafka.create_topics = {str(create_topics).lower()}`", f'`output.delivery = "{delivery}"`'}
     rows = re.findall(r"^\| (topic|group|transactional id prefix) \| `(.+?)` \| (.+?) \| (.+?) \|$", DOCS, re.MULTILINE)
+    written = [name for resource, name, operations, when in rows if when == "always" and "Write" in operations]
+    operation, when = re.search(
+        r"^\| topic \| each that the worker writes \| (.+?) \| (.+?) \|$", DOCS, re.MULTILINE
+    ).groups()
+    rows += [("topic", name, operation, when) for name in written]
     return [
         Grant(resource, name.replace("<input.topic>", topic).replace("<name>", f"{topic}.clusters"), operation)
         for resource, name, operations, when in rows
