@@ -30,7 +30,7 @@ def silhouette(
     shares = mass / mass.sum()
     scored = np.minimum(sizes, np.maximum(rows * shares, _FEWEST_SCORED).astype(np.int64))
     if sizes.sum() <= rows:
-        scored = sizes
+        scored = sizes.copy()
     peers = max(_FEWEST_PEERS, _FEWEST_PEERS * rows // int(scored.sum()))
     edges = np.zeros(k + 1, np.int64)
     np.minimum(sizes, np.maximum(scored, 4 * peers)).cumsum(out=edges[1:])

@@ -92,6 +92,10 @@ def _with_baseline(job: RefitJob, proposal: Proposal | None) -> Proposal | None:
 def _refit(evidence: Evidence) -> Proposal | None:
     job, current = evidence.job, evidence.current
     if evidence.assigned.is_far[job.first :].mean() > 1 - 1 / FACTOR**2 and evidence.assigned.outlier[-1]:
+        # A fit from scratch would cut remembered clusters to make up k, and so not know them again.
+        back = answer_newcomers(evidence)
+        if back and all(change.kind != "born" for change in back.model.identity.changes):
+            return back
         return replace(_from_scratch(job, "none of the clusters has events any more", start=None), since=job.first)
     rows = job.sample.rows[job.first :]
     if current.preprocessor.featurizer.lacks_features_of(
