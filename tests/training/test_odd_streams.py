@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.predictors.radii import outlier_radii
 from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.assignment import NOBODY, commonest
@@ -51,3 +52,11 @@ def test_a_model_whose_noise_is_on_probation_can_be_read():
 
 def test_the_commonest_cluster_may_be_noise():
     assert [commonest(np.array(each, int)) for each in ([2, -1, 2], [-1, 0, -1], [])] == [2, NOBODY, NOBODY]
+
+
+def test_one_stray_in_each_cluster_of_repeated_rows_leaves_the_radii_in_reason():
+    for rows in range(400, 2000, 80):
+        for stray in (0.3, 1.7, 2 - 7e-16):
+            distance = np.append(np.zeros(rows - 8), np.full(8, stray))
+            radii = outlier_radii(np.arange(rows) % 8, distance, np.ones(rows), 8, 0.999, "euclidean")
+            assert ((radii >= 0) & (radii < 10 * stray)).all()

@@ -371,3 +371,16 @@ def test_only_the_newest_rows_are_gone_through_after_a_long_pin(monkeypatch):
     monkeypatch.setattr(Monitor, "observe", lambda self, rows, first, standing: seen.append((first, len(rows))))
     trainer.policy.due(1)
     assert seen == [(4000 + 2 * JUDGED_ROWS, JUDGED_ROWS)]
+
+
+def test_two_rare_clusters_with_no_row_in_the_window_can_make_room_for_a_newcomer():
+    shape = {"centres": np.array([[0, 0], [50, 0], [0, 50], [0, 58], [200, 200.0]]), "deviation": 0.01}
+    trainer = Trainer("model.scale=none")
+    for count, present in ((12, (2,)), (12, (3,)), (8000, (0, 1))):
+        trainer.observe(count, present, **shape)
+    trainer.refit("first")
+    trainer.policy.reconfigure(configured("model.scale=none", "refit.window=600"))
+    trainer.observe(200, (0, 1, 4), **shape)
+    assert [trainer.policy.due(now) for now in (2, 5)] == [None, "drift"]
+    assert [change.kind for change in trainer.refit("drift", 5).model.identity.changes] == ["born", "merged"]
+    assert trainer.ids(shape["centres"])[4] == 4

@@ -90,7 +90,8 @@ def _reach(
 
     # Each row is measured by the scale that its cluster would have without it, as a new event is.
     others = (scale[owner] * evidence[owner] - weights * excess) / np.maximum(evidence[owner] - weights, 1)
-    multiples = np.sort(np.nan_to_num(excess / others, posinf=0)[excess > 0])[::-1]
+    # If it has all the excess there is, only rounding is left of that scale, and may be of either sign.
+    multiples = np.sort(np.where(others > 1e-9 * excess, excess / others, 0)[excess > 0])[::-1]
     wanted = np.minimum(share * (members + 1) / (rows + 1), 1)  # The share of the tail that lies beyond the radius.
     # Past what the rows can tell, the tail is taken to be exponential.
     told = min(_TELLING_ROWS / (len(multiples) + 1), 1)

@@ -57,7 +57,9 @@ class _Edit:
         elder, younger = sorted(pair, key=ids.__getitem__)
         heir = elder if 2 * shares[elder] >= shares[younger] else younger
         members = evidence.relevant if evidence.job.is_moving else np.arange(len(evidence.rows))
-        merged = evidence.fit(members[np.isin(evidence.anchored.member_of[members], pair)], 1, None)
+        members = members[np.isin(evidence.anchored.member_of[members], pair)]
+        # Two rare clusters may have no row in the window.
+        merged = evidence.fit(members, 1, None) if len(members) else self._base.subset(np.array([heir]))
         self.kept = [position for position in self.kept if position not in pair]
         self._fitted.append((replace(merged, shares=shares[list(pair)].sum(keepdims=True)), heir))
         self._changes.append(Change("merged", (ids[elder], ids[younger]), (ids[heir],)))
