@@ -77,9 +77,13 @@ class Monitor:
     def rival(self, standing: Model | None, *, is_moving: bool) -> Rival | None:
         if standing is not None and self._standing_test.reaches(SIGNIFICANCE, self._autocorrelation):
             return Rival("standing", standing, self._standing_test.since)
+        is_quick, autocorrelation = self.half_life < RECENT_ROWS / FACTOR, self._autocorrelation
         # Once it is known that the clusters move, it is enough that some events would have had other labels.
-        is_behind = self.half_life < RECENT_ROWS / FACTOR or self._following_test.reaches(1, 1)
-        if (is_moving and self._moved and is_behind) or self._tracker_test.reaches(SIGNIFICANCE, self._autocorrelation):
+        is_behind = is_moving and self._moved and (is_quick or self._following_test.reaches(1, 1))
+        # Ids have no price in a quick drift, where it is the current model that gives events the wrong ones.
+        if is_behind or (self._following_test if is_quick else self._tracker_test).reaches(
+            SIGNIFICANCE, autocorrelation
+        ):
             return Rival("tracked", self._tracker.model(self.step), self._tracker_test.since)
         return None
 

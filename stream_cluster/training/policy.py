@@ -24,7 +24,7 @@ from stream_cluster.training.constants import (
 )
 from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.monitor import Monitor, Rival
-from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome
+from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, is_young
 from stream_cluster.training.standing import Standing
 from stream_cluster.training.window import EventWindow
 
@@ -262,7 +262,8 @@ class RefitPolicy:
 
     def _first_relevant(self, reason: Reason) -> int:
         """The number of the first row that tells of the stream as it is now."""
-        if (monitor := self._monitor) is None:
+        # A young model's centres move as they settle, which is no reason to forget rows.
+        if (monitor := self._monitor) is None or (reason == "growth" and self._current and is_young(self._current)):
             return self._changed_at
         alarmed_at = monitor.alarm.since if reason == "drift" else 0
         return max(self._changed_at, alarmed_at, self._window.arrived - int(FACTOR * monitor.half_life))

@@ -214,3 +214,11 @@ def test_a_cluster_that_holds_nearly_everything_is_reported():
     model = fitted(rows, k=2)
     assert model.dominant_share == pytest.approx(0.99)
     assert "one cluster holds 99.0% of the rows" in model.warnings[0]
+
+
+def test_a_few_huge_values_in_a_column_of_zeros_take_no_cluster_from_two_real_ones():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=20_000)
+    rows = np.c_[4 * truth[:, None] + rng.normal(size=(20_000, 4)), np.zeros(20_000)]
+    rows[:100, 4], rows[100:115, 4] = rng.integers(1, 6, 100), rng.uniform(600, 1000, 15)
+    assert np.bincount(fitted(rows, k=2).predict(rows).cluster).min() > 9000

@@ -53,7 +53,8 @@ class Scaler:
         scaler = replace(self, tails=Tails(low, high, tails.step))
         mean, deviation = bounded_moments(scaler.transform(sample))
         is_measured = is_auto & (sample != sample[0]).any(axis=0) & ~np.isnan(sample).all(axis=0)
-        return scaler._rescaled(np.where(is_measured, mean, 0), np.where(is_measured, deviation, 1))
+        scaler = scaler._rescaled(np.where(is_measured, mean, 0), np.where(is_measured, deviation, 1))
+        return replace(scaler, tails=scaler.tails and scaler.tails.bounded())
 
     @np.errstate(over="ignore")
     def _rescaled(self, centre: Floats, spread: Floats) -> Self:

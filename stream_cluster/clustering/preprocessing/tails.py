@@ -46,6 +46,10 @@ class Tails:
         """The same tails, for `(values - centre) / spread`."""
         return type(self)((self.low - centre) / spread, (self.high - centre) / spread, self.step / spread)
 
+    def bounded(self) -> Self:
+        """For z-scores. A column that is mostly zeros has a tiny unit, in which a few rows would outweigh the rest."""
+        return type(self)(self.low, self.high, np.minimum(self.step, _KNEE))
+
     def expanded(self, points: Floats) -> Floats:
         """Undo the compression, which `simd.scale_row` does."""
         inner = points.clip(self.low, self.high)
