@@ -54,7 +54,7 @@ class Scaler:
         mean, deviation = bounded_moments(scaler.transform(sample))
         is_measured = is_auto & (sample != sample[0]).any(axis=0) & ~np.isnan(sample).all(axis=0)
         scaler = scaler._rescaled(np.where(is_measured, mean, 0), np.where(is_measured, deviation, 1))
-        return replace(scaler, tails=scaler.tails and scaler.tails.bounded())
+        return replace(scaler, tails=scaler.tails and scaler.tails.bounded(is_measured))
 
     @np.errstate(over="ignore")
     def _rescaled(self, centre: Floats, spread: Floats) -> Self:

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.arrays import Flags, Floats
 
 _KNEE = 4  # In typical deviations. A bell curve has one row in 16,000 beyond that.
 _STEP = 2
@@ -46,9 +46,10 @@ class Tails:
         """The same tails, for `(values - centre) / spread`."""
         return type(self)((self.low - centre) / spread, (self.high - centre) / spread, self.step / spread)
 
-    def bounded(self) -> Self:
+    def bounded(self, columns: Flags) -> Self:
         """For z-scores. A column that is mostly zeros has a tiny unit, in which a few rows would outweigh the rest."""
-        return type(self)(self.low, self.high, np.minimum(self.step, _KNEE))
+        reach = np.where(columns, 1 / _LEAST_SPREAD, np.inf)
+        return type(self)(self.low.clip(-reach, reach), self.high.clip(-reach, reach), np.minimum(self.step, _KNEE))
 
     def expanded(self, points: Floats) -> Floats:
         """Undo the compression, which `simd.scale_row` does."""
