@@ -207,8 +207,9 @@ class Checker:
             return "warning", "there are none yet"
         if not found.features:
             return "failed", f"none of the newest {total} decodes: {found.diagnosis}"
-        require_room(config.model, found.features.dimensions)
-        detail = f"{found.decoded} of the newest {total} decode, to {found.features.dimensions} features"
+        dimensions = found.features.ungrouped.dimensions
+        require_room(config.model, dimensions)
+        detail = f"{found.decoded} of the newest {total} decode, to {dimensions} features"
         if found.never_seen:
             return "warning", f"{detail}, but none has the field {found.never_seen[0]!r}: is that its name?"
         if found.rejections:

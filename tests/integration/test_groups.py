@@ -19,6 +19,13 @@ def readings(count, devices=DEVICES):
     return [{"id": id_, "device": devices[owner], "x": x, "y": y} for id_, (owner, (x, y)) in pairs]
 
 
+def test_check_does_not_count_the_group_as_a_feature(deployment):
+    deployment.kafka.create(deployment.topic)
+    deployment.configure(input__format="json", input__features=["x", "y"], input__group="device")
+    deployment.send(json.dumps(event).encode() for event in readings(9))
+    assert "decode, to 2 features" in deployment.run("check").stdout
+
+
 def test_each_group_gets_clusters_of_its_own_in_one_history(deployment, tmp_path):
     deployment.kafka.create(deployment.topic, 2)
     events = readings(900)
