@@ -54,7 +54,7 @@ class LiveModel:
                 await first_of(models.follow(), models.until(lambda: models.current or models.log.newer_format))
                 models.require_readable()
             taken = await self._take(models)
-            self._following = asyncio.create_task(first_of(models.follow(), self._keep_up(models, taken)))
+            self._following = asyncio.create_task(self._follow(models, taken))
             exits.push_async_callback(cancel, self._following)
             self._exits = exits.pop_all()
         return self
@@ -62,6 +62,9 @@ class LiveModel:
     async def __aexit__(self, *_: object) -> None:
         self._following = None
         await self._exits.aclose()
+
+    async def _follow(self, models: ModelsTopic, taken: Model) -> None:
+        await first_of(models.follow(), self._keep_up(models, taken))
 
     async def _keep_up(self, models: ModelsTopic, taken: Model) -> None:
         while True:

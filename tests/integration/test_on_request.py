@@ -14,7 +14,7 @@ from tests.support.workers import CENTRES, blobs, events
 KEYS = ("cluster", "distance", "outlier", "name", "score", "why")
 
 
-async def test_all_three_agree_and_an_accepted_cluster_is_ordinary(deployment):
+async def test_all_three_agree_and_an_accepted_cluster_is_ordinary(deployment, recwarn):
     deployment.configure(output__fields=["name", "score", "why"], model__k="auto")
     live = LiveModel(deployment.config())
     entering = asyncio.create_task(live.__aenter__())  # Before there is a topic.
@@ -30,6 +30,9 @@ async def test_all_three_agree_and_an_accepted_cluster_is_ordinary(deployment):
         assert all(label["score"] > 3 for label in deployment.labels()[3003::4])
         await asyncio.to_thread(deployment.ask, "models", "pin")
         await worker.until(lambda: live.model.pinned)
+        async with LiveModel(deployment.config()) as brief:  # It ends before it has begun to follow.
+            assert brief.model.pinned
+        assert not [each for each in recwarn if "never awaited" in str(each.message)]
         assert newborn in [each["id"] for each in live.model.summary()["clusters"] if each["on_probation"]]
 
         await asyncio.to_thread(deployment.run, "models", "accept", newborn)
