@@ -83,7 +83,9 @@ async def test_metrics_hold_what_the_worker_reported():
 def test_the_manual_lists_every_metric():
     manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
     listed = re.findall(r"^\| `(\w+)", manual.split("## Metrics")[1].split("\n## ")[0], re.MULTILINE)
-    served = [family.name for family in registry_of(new_telemetry()).collect() if family.name.startswith("stream_")]
+    telemetry = new_telemetry()
+    telemetry.moved_by = lambda version, most: None  # A table, which has the most metrics.
+    served = [family.name for family in registry_of(telemetry).collect() if family.name.startswith("stream_")]
     assert {f"stream_cluster_{name.removesuffix('_total')}" for name in listed} == set(served)
 
 
