@@ -29,7 +29,7 @@ def test_a_worker_labels_refits_and_restarts_exactly_once(kafka, tmp_path):
         worker = deployment.start()
         deployment.until_caught_up()
 
-        rows[300:] += 1  # The clusters move, so that a refit is an improvement.
+        rows[300:] += 0.3  # The clusters move by their own deviation: enough for a version, and short of a jump.
         deployment.send(events(rows[300:800], first_id=300))
         deployment.until_caught_up()
         deployment.run("models", "refit")
