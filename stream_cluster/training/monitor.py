@@ -80,10 +80,9 @@ class Monitor:
         is_quick, autocorrelation = self.half_life < RECENT_ROWS / FACTOR, self._autocorrelation
         # Once it is known that the clusters move, it is enough that some events would have had other labels.
         is_behind = is_moving and self._moved and (is_quick or self._following_test.reaches(1, 1))
-        # Ids have no price in a quick drift, where it is the current model that gives events the wrong ones.
-        if is_behind or (self._following_test if is_quick else self._tracker_test).reaches(
-            SIGNIFICANCE, autocorrelation
-        ):
+        # The ids of a model that has seen few rows are not worth a price.
+        test = self._following_test if is_quick and self._model.rows < 2 * RECENT_ROWS else self._tracker_test
+        if is_behind or test.reaches(SIGNIFICANCE, autocorrelation):
             return Rival("tracked", self._tracker.model(self.step), self._tracker_test.since)
         return None
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Span
-from stream_cluster.training.refit.jobs import is_young
+from stream_cluster.training.refit.jobs import has_travelled, is_young
 
 
 class Standing:
@@ -26,7 +26,9 @@ class Standing:
             self._settled_at = now - (self._served if is_restored else 0)
             until = now + min(served, remember.seconds or math.inf)
             if is_restored or self._model is None or until > self._until:
-                self._model = None if is_young(outgoing) else replace(outgoing, pinned=False)
+                # Clusters on the move may pass each other's places, where a stop on their way would swap their ids.
+                is_stop = has_travelled(outgoing) and not model.identity.changes
+                self._model = None if is_young(outgoing) or is_stop else replace(outgoing, pinned=False)
                 self._served, self._until = served, until
         # Only a change that left the outgoing model with no events at all shows that it can be judged in another space.
         is_rescaled = is_restored or (model.reason != "drift" and not is_young(outgoing))

@@ -58,7 +58,11 @@ class RefitOutcome:
         return cls(reason, None, verdict, has_failed=True)
 
 
+def has_travelled(model: Model) -> bool:
+    """Whether most of its clusters have moved on from where their ids were given."""
+    return 2 * len(movers(model)) >= len(model.ids)
+
+
 def is_young(model: Model) -> bool:
     """Whether it has seen so few rows that a fit of twice as many may know better. None does if it is being tracked."""
-    is_tracked = 2 * len(movers(model)) >= len(model.ids)
-    return model.rows < max(ENOUGH_MEMBERS * len(model.ids), 2 * RECENT_ROWS) and not is_tracked
+    return model.rows < max(ENOUGH_MEMBERS * len(model.ids), 2 * RECENT_ROWS) and not has_travelled(model)

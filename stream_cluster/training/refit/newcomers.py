@@ -146,4 +146,4 @@ def _has_jumped(rows: Assignment, members: Integers, parent: int) -> bool:
     last = parents[parents < members[0]][-ENOUGH_MEMBERS // 2 :]
     later = np.setdiff1d(parents[parents > members[0]], members)
     gap = separation(rows.points[members[: ENOUGH_MEMBERS // 2]], rows.points[last])
-    return gap >= APART and 2 * len(later) <= len(members)
+    return gap >= ONE_BELL and 2 * len(later) <= len(members)
