@@ -30,7 +30,8 @@ def test_the_events_that_replace_a_lost_end_are_labelled_once(tmp_path):
                 deployment.send(events(blobs(30)[0], first_id=60))
                 deployment.start()
             for deployment in (frozen, stopped):
-                deployment.until_caught_up()
+                # Not by its commits: librdkafka's admin client hangs or crashes while a coordinator is loading.
+                deployment.until(lambda each=deployment: len(each.labels()) == 90)
             assert stopped.workers[0].stop() == 0
             frozen.workers[0].process.send_signal(signal.SIGSTOP)
 
@@ -45,7 +46,6 @@ def test_the_events_that_replace_a_lost_end_are_labelled_once(tmp_path):
             frozen.workers[0].process.send_signal(signal.SIGCONT)
             stopped.start()
             for deployment in (frozen, stopped):
-                # Not by its commits: librdkafka's admin client hangs or crashes while a coordinator is loading.
                 deployment.until(lambda each=deployment: each.labels()[-1]["id"] == 149)
                 assert [label["id"] for label in deployment.labels()] == list(range(150))
                 [entry] = deployment.workers[-1].logged("the input was truncated")

@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import closing
 from typing import TypeVar
 
 from confluent_kafka import (
@@ -55,6 +56,7 @@ class Judge:
             **_dotted(config),
         }
         self.admin = AdminClient(self._config)
+        self._has_coordinator = False
 
     def create(self, topic: str, partitions: int = 1, **config: object) -> None:
         """Create a topic with the broker's replication factor, and wait until every partition has a leader."""
@@ -117,6 +119,11 @@ class Judge:
 
     def committed(self, group: str, topic: str) -> dict[int, int]:
         """The group's committed offset for each partition that has one."""
+        if not self._has_coordinator:
+            # librdkafka's admin client may crash on a broker that has no coordinator yet, where its consumer waits.
+            with closing(self.consumer()) as consumer:
+                _patiently(lambda: consumer.committed([TopicPartition(topic, 0)], timeout=TIMEOUT_S))
+            self._has_coordinator = True
         request = [ConsumerGroupTopicPartitions(group)]
         answer = _patiently(lambda: self.admin.list_consumer_group_offsets(request)[group].result())
         return {at.partition: at.offset for at in answer.topic_partitions if at.topic == topic and at.offset >= 0}
