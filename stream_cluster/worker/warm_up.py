@@ -56,6 +56,15 @@ def warm_up_embedder(config: Config, model: Model | None) -> Embedder:
     return embedder_of(recorded) if recorded else load_embedder(config.input.embedder)
 
 
+def _warm_up_refits() -> None:
+    """What a stream needs besides a fit: the tracker, and the score that every published model has."""
+    from stream_cluster.training.replay import Replay
+
+    config = Config.load(overrides=["model.k=2", 'output.fields=["score", "why"]'])
+    rows = np.random.default_rng(0).normal(size=(400, 2)) + np.tile([[10, 0], [0, 10]], (200, 1))
+    Replay(config, FeatureSpec(2), rate=5).feed(rows)
+
+
 def _warm_up_everything() -> None:
     from stream_cluster.clustering.fit import warm_up
     from stream_cluster.config import ModelConfig
@@ -75,6 +84,7 @@ def _warm_up_everything() -> None:
         warm_up(ModelConfig.of(k="auto", init=init))
     for name, algorithm in ALGORITHMS.items():
         warm_up(ModelConfig.of(algorithm=name, k=2 if algorithm.needs_k else None))
+    _warm_up_refits()
 
 
 if __name__ == "__main__":
