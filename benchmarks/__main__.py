@@ -26,6 +26,13 @@ BENCHMARKS = {
 }
 
 
+def module_of(name: str) -> str:
+    """The module of the benchmark `name`, in whichever subfolder it lies."""
+    root = Path(__file__).parent
+    (file,) = root.rglob(f"{name}.py")
+    return ".".join(file.relative_to(root.parent).with_suffix("").parts)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", default=list(BENCHMARKS), help=f"any of: {', '.join(BENCHMARKS)}")
@@ -40,7 +47,7 @@ def main() -> None:
             print("Left out: it needs --data.", flush=True)
         else:
             data = [options.data / subfolder] if subfolder else []
-            subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *data], check=True)
+            subprocess.run([sys.executable, "-m", module_of(name), *data], check=True)
 
 
 main()

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from confluent_kafka import Consumer, Producer
 
-from benchmarks.formats import Label, cases
+from benchmarks.speed.formats import Label, cases
 from tests.support.registry import FakeRegistry
 
 Assign = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -42,7 +42,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("bootstrap", "source", "sink", "centroids"):
         parser.add_argument(name)
-    parser.add_argument("--case", default="16 float64", help="one of benchmarks.formats, for the shape of the events")
+    parser.add_argument(
+        "--case", default="16 float64", help="one of benchmarks.speed.formats, for the shape of the events"
+    )
     parser.add_argument("--method", default="euclidean")
     parser.add_argument("--headers", action="store_true")
     parser.add_argument("--transactions", action="store_true")

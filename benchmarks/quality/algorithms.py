@@ -1,6 +1,6 @@
 """Each algorithm beside scikit-learn's with the same options: agreement with the true classes, memory and speed.
 
-    python -m benchmarks.algorithms FOLDER [--only quality starts k memory labelling] [--features 384]
+    python -m benchmarks.quality.algorithms FOLDER [--only quality starts k memory labelling] [--features 384]
 
 FOLDER holds NAME.csv.gz for the sets named below, each with a header and with the class in its last column.
 """

@@ -1,6 +1,6 @@
 """Times the file commands as whole processes, start-up included, beside pandas with scikit-learn.
 
-    python -m benchmarks.commands [--rows 100000] [--only fit predict]
+    python -m benchmarks.speed.commands [--rows 100000] [--only fit predict]
 
 The files hold customers with an id and 20 features: 1,000 of them, `--rows`, and ten times that. The peers have the
 easier job, since they write only the labels where `predict` and `replay` write every cell as well.

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.formats import cases
-from benchmarks.race import WORKLOADS, Workload
 from benchmarks.shapes.case import Case
+from benchmarks.speed.formats import cases
 from benchmarks.track import Backlog, Lap, broker, contender, python_peer, run_lap, sink_topic, worker_command
+from benchmarks.worker.race import WORKLOADS, Workload
 from stream_cluster import Model
 from tests.support.broker import Judge
 from tests.support.registry import FakeRegistry, fake_registry

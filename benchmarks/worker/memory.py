@@ -1,6 +1,6 @@
 """Peak memory with default settings: a worker through a refit of a full window, and `replay` on the widest file.
 
-    python -m benchmarks.memory [--widths 384 1536] [--clusters 200] [--broker HOST:PORT]
+    python -m benchmarks.worker.memory [--widths 384 1536] [--clusters 200] [--broker HOST:PORT]
 
 A worker's figure is its own peak RSS plus its fit process's, with the libraries that both map counted once (Linux).
 That is an upper bound, as the two peaks need not coincide.
@@ -19,7 +19,7 @@ import msgpack
 import numpy as np
 import psutil
 
-from benchmarks.commands import measure, script
+from benchmarks.speed.commands import measure, script
 from benchmarks.track import CORES, Backlog, broker, contender, sink_topic, usage, worker_command
 from stream_cluster.limits import MAX_FEATURES
 from stream_cluster.training.constants import WINDOW_NUMBERS
@@ -27,7 +27,7 @@ from tests.support.broker import Judge
 
 GENERATE = """
 import numpy as np
-from benchmarks.memory import embeddings
+from benchmarks.worker.memory import embeddings
 np.save(file, np.array(list(embeddings(width, clusters))))
 """
 

@@ -76,7 +76,7 @@ def _until_settled(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.groups", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.worker.groups", description=__doc__)
     parser.add_argument("--groups", type=int, default=10_000)
     parser.add_argument("--events", type=int, default=10_000_000, help="in the second backlog")
     parser.add_argument("--seconds", type=float, default=30, help="the most time for the second backlog")

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 
 from benchmarks.clustering_tools import gaussians, median_seconds, print_header, print_row
-from benchmarks.race import Workload
 from benchmarks.track import CORES, Backlog, broker, contender, run_lap, sink_topic, worker_command
+from benchmarks.worker.race import Workload
 from stream_cluster import fit
 from stream_cluster.runtime.cpus import available_cpus
 

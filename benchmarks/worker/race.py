@@ -18,16 +18,16 @@ import msgpack
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks import chart
 from benchmarks.shapes.case import NAMES, by_name
 from benchmarks.shapes.json_events import SOURCE, dumps
 from benchmarks.shapes.schema_events import vector_writers
 from benchmarks.shapes.schema_formats import Write
 from benchmarks.track import Backlog, Lap, broker, contender, python_peer, run_lap, sink_topic, worker_command
+from benchmarks.worker import chart
 from tests.support.broker import Judge
 from tests.support.registry import fake_registry
 
-PEER_SOURCES = Path(__file__).parent / "peers"
+PEER_SOURCES = Path(__file__).parents[1] / "peers"
 PEERS = {
     "Go (franz-go)": "go",
     "Rust (rdkafka)": "cargo",

@@ -1,0 +1,1 @@
+"""How good the clusters and the scores are, on public data."""

@@ -1,0 +1,1 @@
+"""The speed of the parts that need no broker: formats, fitting, labelling and the file commands."""

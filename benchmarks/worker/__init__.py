@@ -1,0 +1,1 @@
+"""The time and memory of a whole worker on a real broker."""
