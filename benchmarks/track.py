@@ -19,7 +19,7 @@ import psutil
 from aiokafka import AIOKafkaProducer
 
 from stream_cluster.local.brokers import local_brokers
-from tests.support.broker import Judge, fresh_name
+from tests.support.kafka.broker import Judge, fresh_name
 
 CORES = sorted(os.sched_getaffinity(0))
 BROKER_CORE, CONTENDER_CORE = CORES[0], CORES[-1]

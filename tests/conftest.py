@@ -4,7 +4,7 @@ from collections.abc import Iterator
 import pytest
 
 from stream_cluster.local.broker import local_kafka
-from tests.support.broker import Judge, fresh_name
+from tests.support.kafka.broker import Judge, fresh_name
 
 
 @pytest.fixture(scope="session")

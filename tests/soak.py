@@ -15,7 +15,7 @@ import psutil
 from stream_cluster.local.brokers import local_brokers
 from tests.chaos.audit import Audit, History
 from tests.chaos.stream import CLUSTERS, PARTITIONS, Load, Stream
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 from tests.support.workers import Deployment, RunningWorker
 
 _SAMPLE_EVERY_S = 2

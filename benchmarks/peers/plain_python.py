@@ -10,7 +10,7 @@ import numpy as np
 from confluent_kafka import Consumer, Producer
 
 from benchmarks.speed.formats import Label, cases
-from tests.support.registry import FakeRegistry
+from tests.support.formats.registry import FakeRegistry
 
 Assign = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 

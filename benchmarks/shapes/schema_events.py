@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.shapes.case import BUCKETS, NAMES, Case, by_name, draw, events, vector, with_categories
 from benchmarks.shapes.json_events import SOURCE, TEXT
 from benchmarks.shapes.schema_formats import PLANS, Avro, Fields, Protobuf, Write
-from tests.support.registry import FakeRegistry
+from tests.support.formats.registry import FakeRegistry
 
 VECTOR = {"features": ["double"]}
 OTHERS = [("string", "a short text"), ("long", 1234567), ("double", 0.5), ("boolean", True), ("string?", None)]

@@ -18,7 +18,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from benchmarks.shapes.case import gatherer
-from tests.support.registry import FakeRegistry
+from tests.support.formats.registry import FakeRegistry
 
 Fields = dict[str, Any]
 Write = Callable[[dict[str, Any]], bytes]

@@ -20,8 +20,8 @@ from benchmarks.shapes.json_events import json_cases
 from benchmarks.shapes.msgpack_events import msgpack_cases
 from benchmarks.shapes.schema_events import schema_cases
 from stream_cluster.formats.blocks import join
-from tests.support.codecs import codec_of
-from tests.support.registry import FakeRegistry, fake_registry
+from tests.support.formats.codecs import codec_of
+from tests.support.formats.registry import FakeRegistry, fake_registry
 
 LAPS = 15
 

@@ -16,7 +16,7 @@ from benchmarks.track import Backlog, broker, contender, sink_topic, usage, work
 from stream_cluster import Config, Model, fit
 from stream_cluster.admin.models import find_model
 from stream_cluster.kafka.client.client import KafkaClient
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 
 K, FEATURES = 8, 16
 LEARNING_S = 600

@@ -12,7 +12,7 @@ import numpy as np
 from confluent_kafka import OFFSET_END, TopicPartition
 
 from benchmarks.track import CORES, Backlog, broker, contender, run_lap, sink_topic, usage, worker_command
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 
 RATE, FEATURES, CLUSTERS = 5000, 16, 16
 ALGORITHMS = ["minibatch-kmeans", "kmeans", "gmm", "dbscan", "hierarchical"]

@@ -23,7 +23,7 @@ from benchmarks.speed.commands import measure, script
 from benchmarks.track import CORES, Backlog, broker, contender, sink_topic, usage, worker_command
 from stream_cluster.limits import MAX_FEATURES
 from stream_cluster.training.constants import WINDOW_NUMBERS
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 
 GENERATE = """
 import numpy as np

@@ -23,7 +23,7 @@ from stream_cluster.kafka.producer.idempotent import Producer
 from stream_cluster.kafka.records.columns import NO_HEADERS, Column
 from stream_cluster.local.ports import free_ports
 from stream_cluster.worker.table.states import KeyStates
-from tests.support.broker import Judge, fresh_name
+from tests.support.kafka.broker import Judge, fresh_name
 
 FEATURES, CLUSTERS, PARTITIONS, LIVE_RATE = 16, 16, 4, 1000
 CHUNK = 100_000

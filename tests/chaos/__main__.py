@@ -9,8 +9,8 @@ import click
 
 from tests.chaos import table
 from tests.chaos.campaign import Campaign, Plan, deal
-from tests.support.broker import Judge
-from tests.support.outages import brokers_to_strike
+from tests.support.kafka.broker import Judge
+from tests.support.kafka.outages import brokers_to_strike
 from tests.support.workers import Deployment
 
 _DELIVERIES = ("at-least-once", "exactly-once")

@@ -11,7 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Messag
 
 from stream_cluster import Model
 from tests.chaos.stream import PARTITIONS, Stream
-from tests.support.broker import TIMEOUT_S, Judge
+from tests.support.kafka.broker import TIMEOUT_S, Judge
 from tests.support.workers import Deployment
 
 _TIE = 1e-5

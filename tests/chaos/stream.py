@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 
 PARTITIONS = 6
 CLUSTERS = 4

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from stream_cluster import Config
-from tests.support.codecs import codec_of, decode
+from tests.support.formats.codecs import codec_of, decode
 from tests.support.workers import PATIENCE_S, Deployment, blobs, events
 
 ROOT = Path(__file__).parents[2]

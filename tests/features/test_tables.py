@@ -16,7 +16,7 @@ from stream_cluster.features.tables import read_table
 from stream_cluster.files.reader import open_reader
 from stream_cluster.files.sample import read_sample
 from stream_cluster.sklearn import StreamKMeans
-from tests.support.codecs import codec_of, decode
+from tests.support.formats.codecs import codec_of, decode
 
 SOURCE = {
     "features": ["x", "day", "at", "vip"],

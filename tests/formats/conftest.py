@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.codecs import codec_of
-from tests.support.registry import fake_registry
+from tests.support.formats.codecs import codec_of
+from tests.support.formats.registry import fake_registry
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import msgpack
 import numpy as np
 import pytest
 
-from tests.support.codecs import codec_of, decode
-from tests.support.msgpack_fuzz import SHAPES, Maker
+from tests.support.formats.codecs import codec_of, decode
+from tests.support.formats.msgpack_fuzz import SHAPES, Maker
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -73,7 +73,7 @@ def test_mutated_events_never_lead_the_kernels_out_of_bounds_or_astray(tmp_path,
     count = int(os.environ.get("STREAM_CLUSTER_FUZZ", 20_000))
     # A cache of its own, since Numba's does not tell kernels with bounds checks from those without.
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", f"tests.support.{format}_fuzz", str(count)]
+    command = [sys.executable, "-m", f"tests.support.formats.{format}_fuzz", str(count)]
     root = Path(__file__).parents[2]
     result = subprocess.run(command, env=checked, cwd=root, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr

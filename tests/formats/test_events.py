@@ -13,7 +13,7 @@ from stream_cluster.features.codes import bucket_of, code_of
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
-from tests.support.codecs import codec_of, config_of, decode
+from tests.support.formats.codecs import codec_of, config_of, decode
 
 NAN = math.nan
 GOOD = {"id": "good", "features": [1.5, 2]}

@@ -9,7 +9,7 @@ from stream_cluster import fit
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.label_reader import LabelReader
-from tests.support.codecs import config_of
+from tests.support.formats.codecs import config_of
 from tests.support.watching import customers, successor
 
 ODD = '=1+1 <img onerror="x"> \\ é\n' + "long " * 30

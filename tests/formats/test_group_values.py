@@ -9,8 +9,8 @@ import pytest
 
 from stream_cluster.features.codes import code_of
 from stream_cluster.formats import group_values
-from tests.support.codecs import codec_of, decode, encode, fetch_and_decode
-from tests.support.registry import fake_registry
+from tests.support.formats.codecs import codec_of, decode, encode, fetch_and_decode
+from tests.support.formats.registry import fake_registry
 
 WRITE = {"msgpack": msgpack.packb, "json": lambda event: json.dumps(event).encode()}
 READ = {"msgpack": msgpack.unpackb, "json": json.loads}

@@ -12,9 +12,9 @@ import pytest
 
 from stream_cluster.formats.events import OK, REJECTED
 from stream_cluster.limits import MAX_NESTING
-from tests.support.codecs import codec_of, decode, encode, label
-from tests.support.floats import awkward_floats
-from tests.support.json_fuzz import SHAPES, Maker, decimal_field
+from tests.support.formats.codecs import codec_of, decode, encode, label
+from tests.support.formats.floats import awkward_floats
+from tests.support.formats.json_fuzz import SHAPES, Maker, decimal_field
 
 
 def read_by_kernel(events):

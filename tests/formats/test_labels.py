@@ -9,7 +9,7 @@ import pytest
 from stream_cluster.errors import UsageError
 from stream_cluster.formats.events import OK, REJECTED
 from stream_cluster.formats.label_reader import LabelReader
-from tests.support.codecs import codec_of, config_of, decode, encode, label
+from tests.support.formats.codecs import codec_of, config_of, decode, encode, label
 
 WRITERS = {"msgpack": msgpack.packb, "json": lambda event: json.dumps(event).encode()}
 READERS = {"msgpack": msgpack.unpackb, "json": lambda value: json.loads(value, parse_constant=pytest.fail)}

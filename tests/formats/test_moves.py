@@ -15,7 +15,7 @@ from stream_cluster.formats.deletions import DeletedIds
 from stream_cluster.formats.moves import NO_CLUSTER, Moves, MoveSerializer
 from stream_cluster.kafka.records.columns import Column
 from stream_cluster.worker.table.changelog import output_codec
-from tests.support.codecs import codec_of, decode
+from tests.support.formats.codecs import codec_of, decode
 
 READERS = {
     "msgpack": msgpack.unpackb,

@@ -6,7 +6,7 @@ import pytest
 
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.samples.survey import survey
-from tests.support.codecs import config_of
+from tests.support.formats.codecs import config_of
 
 ROW = {"id": 1, "age": 30, "income": 1.5, "city": "x"}
 

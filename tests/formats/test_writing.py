@@ -7,7 +7,7 @@ import pytest
 from stream_cluster.errors import UsageError
 from stream_cluster.features.codes import code_of
 from stream_cluster.formats.event_writer import encode_events
-from tests.support.codecs import codec_of, config_of, decode
+from tests.support.formats.codecs import codec_of, config_of, decode
 
 ROWS = np.array([[1.5, -2], [np.nan, 1024]])
 

@@ -18,7 +18,7 @@ from stream_cluster.kafka.consumer import offsets
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.producer.idempotent import Producer
 from stream_cluster.limits import MIB
-from tests.support.batches import build_batch
+from tests.support.kafka.batches import build_batch
 from tests.support.workers import blobs, events
 
 LARGE = {"message_max_bytes": 1_000_000_000, "queue_buffering_max_kbytes": 2_000_000}

@@ -13,7 +13,7 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from stream_cluster.errors import StreamClusterError
 from stream_cluster.local.brokers import local_brokers
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 
 BROKER = [sys.executable, "-m", "stream_cluster", "broker"]
 

@@ -11,7 +11,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, wrappers_pb2
 
-from tests.support.registry import apicurio
+from tests.support.formats.registry import apicurio
 from tests.support.workers import blobs, nearest
 
 EACH = 90

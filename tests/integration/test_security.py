@@ -16,9 +16,9 @@ from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.errors import AccessDenied
 from stream_cluster.local.ports import LOOPBACK, free_ports
 from stream_cluster.runtime.tasks import cancel
-from tests.support import oauth
-from tests.support.broker import fresh_name
-from tests.support.security import KEY_PASSWORD, PASSWORD, Grant, secured_broker
+from tests.support.kafka import oauth
+from tests.support.kafka.broker import fresh_name
+from tests.support.kafka.security import KEY_PASSWORD, PASSWORD, Grant, secured_broker
 from tests.support.workers import PATIENCE_S, Deployment, blobs, events
 
 WRONG_PASSWORD = "wrong-password-d04c"

@@ -4,7 +4,7 @@ import pytest
 from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.columns import Column, pack_headers
-from tests.support.batches import build_batch, random_records, read_with_aiokafka
+from tests.support.kafka.batches import build_batch, random_records, read_with_aiokafka
 
 
 def outbox_of(partitions=1, limit=1 << 20):

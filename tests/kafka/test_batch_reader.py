@@ -11,7 +11,7 @@ from aiokafka.record.util import decode_varint_py
 
 from stream_cluster.kafka.records.batch_reader import BatchReader, CorruptBatch, OldFormat
 from stream_cluster.limits import MAX_EXPANDED_BATCH_BYTES
-from tests.support.batches import (
+from tests.support.kafka.batches import (
     build_batch,
     fetch_of,
     random_records,

@@ -12,7 +12,7 @@ from stream_cluster.features.decimals import scaled
 from stream_cluster.features.parsers import parse_unscaled
 from stream_cluster.kernels.floats import nearest_float, shortest_decimal
 from stream_cluster.kernels.jit import kernel
-from tests.support.floats import awkward_floats
+from tests.support.formats.floats import awkward_floats
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ import numpy as np
 from stream_cluster import Config, Model, Worker
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.runtime.tasks import cancel
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 
 COMMAND = [sys.executable, "-m", "stream_cluster"]
 CENTRES = np.array([[0.0, 0.0], [5.0, 5.0], [10.0, 0.0]])

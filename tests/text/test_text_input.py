@@ -20,7 +20,7 @@ from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
 from stream_cluster.formats.samples.survey import survey
 from stream_cluster.text.documents import Document
 from stream_cluster.text.embedder import load_embedder
-from tests.support.codecs import codec_of, config_of, encode, label
+from tests.support.formats.codecs import codec_of, config_of, encode, label
 from tests.support.texts import TEXTS, TRUTH, assert_described
 
 RECIPE = Path(__file__).parents[2] / "config/text.toml"

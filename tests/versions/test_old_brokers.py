@@ -9,7 +9,7 @@ from stream_cluster.errors import StreamClusterError
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.consumer.tail import read_all
 from stream_cluster.kafka.records.batch_reader import CorruptBatch
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 from tests.support.workers import Deployment, blobs, events
 from tests.versions.old_brokers import WITH_KRAFT, WITH_ZOOKEEPER, old_broker
 

@@ -21,8 +21,8 @@ from stream_cluster.local.broker import local_kafka
 from stream_cluster.training.api import fit_with
 from stream_cluster.training.replay import Replay
 from stream_cluster.training.succession import founded, imported, rolled_back, with_name, with_pin
-from tests.support.broker import Judge
-from tests.support.codecs import codec_of, decode
+from tests.support.kafka.broker import Judge
+from tests.support.formats.codecs import codec_of, decode
 from tests.support.workers import Deployment
 
 CENTRES = np.array([[20, 2, 3], [3, 20, -4], [-5, 4, 20], [-60, -50, 9], [20, 10, 3]], float)

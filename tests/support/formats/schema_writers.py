@@ -10,8 +10,8 @@ from typing import Any
 
 from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto, FileDescriptorProto
 
-from tests.support.registry import FakeRegistry
-from tests.support.schema_shapes import KEYS, LENGTH, SYMBOLS, Shape, content, floating, integer, unscaled
+from tests.support.formats.registry import FakeRegistry
+from tests.support.formats.schema_shapes import KEYS, LENGTH, SYMBOLS, Shape, content, floating, integer, unscaled
 
 Write = Callable[[], bytes]
 

@@ -16,8 +16,8 @@ from stream_cluster.formats.blocks import join
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
 from stream_cluster.formats.registry import schemas
 from stream_cluster.formats.samples.survey import survey
-from tests.support.codecs import config_of, fetch_and_decode
-from tests.support.registry import fake_registry
+from tests.support.formats.codecs import config_of, fetch_and_decode
+from tests.support.formats.registry import fake_registry
 
 VECTOR = '{"type": "array", "items": "int"}'
 ONE_TWO = b"\4\2\4\0"

@@ -17,7 +17,7 @@ from stream_cluster.formats.registry import wire
 from stream_cluster.formats.samples.survey import survey
 from stream_cluster.kafka.records.columns import Column, pack_headers
 from stream_cluster.worker.event_values import event_values
-from tests.support.codecs import config_of, fetch_and_decode
+from tests.support.formats.codecs import config_of, fetch_and_decode
 
 ONE_TWO = b"\2\4"
 XY = {"features": ["x", "y"]}

@@ -1,6 +1,6 @@
 """Seeded JSON events, whole and mutated, on which the kernels must agree with the library.
 
-`python -m tests.support.json_fuzz COUNT` checks that many mutations.
+`python -m tests.support.formats.json_fuzz COUNT` checks that many mutations.
 """
 
 import json
@@ -19,8 +19,8 @@ from stream_cluster.features.events import find_id, find_root, read_row
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, pack, unpack
 from stream_cluster.formats.json.serde import JsonDeserializer
-from tests.support import msgpack_fuzz
-from tests.support.codecs import config_of, decode, encode
+from tests.support.formats import msgpack_fuzz
+from tests.support.formats.codecs import config_of, decode, encode
 
 ENVELOPED = {"features": ["price", "tax.rate", "weight"], "root": "payload.after", "categorical": ["kind"]}
 SHAPES = [*msgpack_fuzz.SHAPES, ENVELOPED]

@@ -11,7 +11,7 @@ from stream_cluster.text import embedder
 from stream_cluster.text.network import Network
 from tests.support.texts import TEXTS, TRUTH, assert_described
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 async def test_the_readme_recipe_embeds_each_event_once(deployment, kafka, monkeypatch):

@@ -15,10 +15,10 @@ import pytest
 
 from stream_cluster.formats.avro.labels import LABEL_SCHEMA
 from stream_cluster.formats.events import OK, REJECTED
-from tests.support.codecs import encode, fetch_and_decode, label
-from tests.support.schema_fuzz import WRITERS, Trial
-from tests.support.schema_shapes import integer, unscaled
-from tests.support.schema_writers import zigzag
+from tests.support.formats.codecs import encode, fetch_and_decode, label
+from tests.support.formats.schema_fuzz import WRITERS, Trial
+from tests.support.formats.schema_shapes import integer, unscaled
+from tests.support.formats.schema_writers import zigzag
 
 
 def record(**fields):
@@ -113,8 +113,8 @@ def test_mutated_events_never_lead_the_kernels_out_of_bounds_or_astray(format, t
     count = int(os.environ.get("STREAM_CLUSTER_FUZZ", 10_000))
     # A cache of its own, since Numba's does not tell kernels with bounds checks from those without.
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.support.schema_fuzz", format, str(count)]
-    root = Path(__file__).parents[2]
+    command = [sys.executable, "-m", "tests.support.formats.schema_fuzz", format, str(count)]
+    root = Path(__file__).parents[3]
     result = subprocess.run(command, env=checked, cwd=root, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
     assert int(result.stdout) > count / 50

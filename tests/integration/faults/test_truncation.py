@@ -5,7 +5,7 @@ import signal
 from contextlib import closing
 
 from stream_cluster.local.brokers import local_brokers
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 from tests.support.workers import Deployment, blobs, events
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.chaos import table
 from tests.chaos.campaign import Campaign, Plan
-from tests.support.broker import Judge, fresh_name
-from tests.support.outages import brokers_to_strike
+from tests.support.kafka.broker import Judge, fresh_name
+from tests.support.kafka.outages import brokers_to_strike
 from tests.support.workers import Deployment
 
 

@@ -22,7 +22,7 @@ from stream_cluster.worker.table.mode import with_mode
 from tests.support.changes import Table, latest, replayed
 from tests.support.workers import CENTRES, blobs
 
-RECIPE = Path(__file__).parents[2] / "config/segments.toml"
+RECIPE = Path(__file__).parents[3] / "config/segments.toml"
 ROWS = dict(enumerate(blobs(300, spread=1)[0].tolist()))
 OTHER_MODEL = partial(fit, blobs(300, CENTRES + np.array([[0, 0], [0, 0], [-3, -6]]), spread=1)[0], k=3)
 

@@ -10,8 +10,8 @@ import pytest
 from tests.chaos.audit import Audit, History
 from tests.chaos.campaign import until_committed
 from tests.chaos.stream import CLUSTERS, PARTITIONS, Load, Stream
-from tests.support.broker import Judge, fresh_name
-from tests.support.outages import brokers_to_strike
+from tests.support.kafka.broker import Judge, fresh_name
+from tests.support.kafka.outages import brokers_to_strike
 from tests.support.workers import PATIENCE_S, Deployment, RunningWorker
 
 SURGE = 100_000

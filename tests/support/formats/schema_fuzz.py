@@ -1,6 +1,6 @@
 """Seeded Avro and Protobuf schemas, configs and events, on which the kernels must agree with the libraries.
 
-`python -m tests.support.schema_fuzz FORMAT COUNT` checks that many mutations.
+`python -m tests.support.formats.schema_fuzz FORMAT COUNT` checks that many mutations.
 """
 
 import asyncio
@@ -16,10 +16,10 @@ from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Rejected, pack, unpack
-from tests.support.codecs import config_of, decode
-from tests.support.registry import FakeRegistry, fake_registry
-from tests.support.schema_shapes import KEYS, LENGTH, Shape, random_record
-from tests.support.schema_writers import AvroWriter, ProtobufWriter
+from tests.support.formats.codecs import config_of, decode
+from tests.support.formats.registry import FakeRegistry, fake_registry
+from tests.support.formats.schema_shapes import KEYS, LENGTH, Shape, random_record
+from tests.support.formats.schema_writers import AvroWriter, ProtobufWriter
 
 WRITERS = {"avro": AvroWriter, "protobuf": ProtobufWriter}
 _TELLING = [bytes([byte]) for byte in (*range(20), 0x1A, 0x7F, 0x80, 0x81, 0xC3, 0xED, 0xF0, 0xFE, 0xFF)]

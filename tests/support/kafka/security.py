@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives import serialization
 
 from stream_cluster.local.brokers import LocalBrokers, local_brokers
 from stream_cluster.local.ports import LOOPBACK
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 
 PASSWORD = "sasl-password-5f3e"
 KEY_PASSWORD = "key-password-91ab"

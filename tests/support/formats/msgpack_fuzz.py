@@ -1,6 +1,6 @@
 """Seeded msgpack events, whole and mutated, on which the kernels must agree with the library.
 
-`python -m tests.support.msgpack_fuzz COUNT` checks that many mutations.
+`python -m tests.support.formats.msgpack_fuzz COUNT` checks that many mutations.
 """
 
 import base64
@@ -19,7 +19,7 @@ from stream_cluster.features.events import find_id, find_root, read_row
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, unpack
-from tests.support.codecs import config_of, decode, encode
+from tests.support.formats.codecs import config_of, decode, encode
 
 NAMES = ["a", "b.c", "b.d.e", "a_name_of_more_than_sixteen_bytes", "größe", "exactly8"]
 SHAPES: list[dict[str, Any]] = [

@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
-from tests.support.codecs import fetch_and_decode
+from tests.support.formats.codecs import fetch_and_decode
 
 UNSCALED = (-123456).to_bytes(3, signed=True)
 ENVELOPE = """

@@ -22,10 +22,10 @@ from stream_cluster.local.brokers import local_brokers
 from stream_cluster.training.ids.operator_actions import with_name, with_pin
 from stream_cluster.worker import blueprints, lifecycle
 from stream_cluster.worker.models import log
-from tests.support.broker import Judge
+from tests.support.kafka.broker import Judge
 from tests.support.workers import PATIENCE_S, Deployment, blobs, events
 
-RELEASED = Path(__file__).parents[1] / "stored/format1/models-topic.msgpack"
+RELEASED = Path(__file__).parents[2] / "stored/format1/models-topic.msgpack"
 
 
 @pytest.fixture(scope="module")
