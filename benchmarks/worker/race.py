@@ -24,8 +24,8 @@ from benchmarks.shapes.schema_events import vector_writers
 from benchmarks.shapes.schema_formats import Write
 from benchmarks.track import Backlog, Lap, broker, contender, python_peer, run_lap, sink_topic, worker_command
 from benchmarks.worker import chart
-from tests.support.kafka.broker import Judge
 from tests.support.formats.registry import fake_registry
+from tests.support.kafka.broker import Judge
 
 PEER_SOURCES = Path(__file__).parents[1] / "peers"
 PEERS = {

@@ -15,8 +15,8 @@ from benchmarks.speed.formats import cases
 from benchmarks.track import Backlog, Lap, broker, contender, python_peer, run_lap, sink_topic, worker_command
 from benchmarks.worker.race import WORKLOADS, Workload
 from stream_cluster import Model
-from tests.support.kafka.broker import Judge
 from tests.support.formats.registry import FakeRegistry, fake_registry
+from tests.support.kafka.broker import Judge
 
 BACKLOG_BYTES, MOST_EVENTS = 2_500_000_000, 12_000_000
 
