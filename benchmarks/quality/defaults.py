@@ -19,7 +19,7 @@ from stream_cluster.training.replay import Replay
 SMALL_TABLES = ("tables/wine", "tables/wdbc", "tables/ecoli")
 LARGE_TABLES = ("tables/nsl_kdd", "benchmark/shuttle", "benchmark/pendigits", "benchmark/letter")
 SEEDS = range(5)
-SETTLING_EVENTS, STEADY_EVENTS, EVENTS_WITH_NEWCOMER = 5000, 25_000, 5000
+WARM_UP_EVENTS, STEADY_EVENTS, EVENTS_WITH_NEWCOMER = 5000, 25_000, 5000
 MOST_NEWCOMERS = 10  # For each table.
 
 
@@ -40,14 +40,14 @@ def models(k: int | str, earlier: np.ndarray, later: np.ndarray, count: int) -> 
     """The model after a stream drawn from `earlier`, and each version during `count` more events from `later`."""
     rng, versions = np.random.default_rng(0), []
     replay = Replay(Config(model={"k": k}), FeatureSpec(earlier.shape[1]), EVENTS_A_SECOND, versions.append)
-    replay.feed(rng.choice(earlier, SETTLING_EVENTS))
+    replay.feed(rng.choice(earlier, WARM_UP_EVENTS))
     del versions[:-1]
     replay.feed(rng.choice(later, count))
     return versions
 
 
 def share_that_changes_id(rows: np.ndarray, k: int | str) -> float:
-    """The share of the rows to which any later version gives another id than the settled model does."""
+    """The share of the rows to which any later version gives another id than the model after the warm-up does."""
     labels = np.array([model.predict(rows).cluster for model in models(k, rows, rows, STEADY_EVENTS)])
     return float((labels != labels[0]).any(axis=0).mean())
 

@@ -112,7 +112,7 @@ def _beyond(current: Model, stamps: list[Stamp]) -> Model:
 def _after_loss(model: Model, stamps: list[Stamp]) -> Model:
     """The first model of a topic. If the commits tell of a lost one, it takes up that history, and reuses no id."""
     if not stamps:
-        return operator_actions.founded(model, uuid.uuid4().hex)
+        return operator_actions.with_lineage(model, uuid.uuid4().hex)
     last = max(stamps, key=lambda stamp: stamp.model)
     return ids.recovered(model, last.lineage, last.model, max(stamp.next_id for stamp in stamps))
 

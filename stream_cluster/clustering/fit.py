@@ -47,21 +47,10 @@ def fit_model(
     rows = as_rows(rows)
     if event_ids is not None and len(event_ids) != len(rows):
         raise UsageError(f"there are {len(event_ids):,} event ids for {len(rows):,} rows")
-    preprocessed = preprocess(
-        rows,
-        options,
-        seed=seed,
-        features=features,
-        weights=weights,
-        start=start,
-        search=search,
-        preprocessor=preprocessor,
-    )
-    problem = (
-        replace(preprocessed.problem, report=_reporter(on_step, preprocessed.preprocessor.scaler))
-        if on_step
-        else preprocessed.problem
-    )
+    preprocessed = preprocess(rows, options, seed, features, weights, preprocessor).starting_from(start, search)
+    problem = preprocessed.problem
+    if on_step:
+        problem = replace(problem, report=_reporter(on_step, preprocessed.preprocessor.scaler))
     solution = solve_auto(problem) if options.k == "auto" and not problem.k else solve(problem)
     return describe(solution, preprocessed, int(seed), event_ids)
 
@@ -91,19 +80,13 @@ def survey_k(
         raise UsageError(f"{options.algorithm} finds the number of clusters itself: there is no k to choose")
     marked = options.k if isinstance(options.k, int) else 0
     options = options.model_copy(update={"k": "auto"})
-    return survey_problem(preprocess(rows, options, seed=seed, features=features).problem, on_progress, marked)
+    return survey_problem(preprocess(rows, options, seed, features).problem, on_progress, marked)
 
 
 def warm_up(options: ModelConfig) -> None:
     """Compile what a fit with these options needs, or load it from the cache."""
-    small: dict[str, object] = {
-        "k": "auto" if options.k == "auto" else 2,
-        "k_min": 2,
-        "k_max": 3,
-        "n_init": 1,
-        "batch_size": 150,
-    }
-    small |= {"eps": None, "min_samples": None}
+    k = "auto" if options.k == "auto" else 2
+    small = {"k": k, "k_min": 2, "k_max": 3, "n_init": 1, "batch_size": 150, "eps": None, "min_samples": None}
     rows = np.random.default_rng(0).normal(size=(200, 2)) + np.tile([[10, 0], [0, 10]], (100, 1))
     model = fit_model(rows, options.model_copy(update=small), seed=0)
     model.predict(rows)

@@ -1,6 +1,7 @@
 """From rows to the problem that an algorithm solves."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,16 +33,28 @@ class Preprocessed:
     kept: Integers | None  # The row number of each point; None where every row is one.
     wild_rows: int
 
+    def starting_from(self, start: Model | None, search: bool) -> Self:
+        """With that model's centres as the first ones. Without `search`, its number of clusters stays too."""
+        problem = replace(self.problem, search=search)
+        if start is not None:
+            as_rows(self.rows, start.features.dimensions)
+            kept = slice(None) if self.kept is None else self.kept
+            problem = replace(
+                problem,
+                k=len(start.centres) if problem.options.k == "auto" and not search else problem.k,
+                start=self.preprocessor.carry(start.centres, start.preprocessor),
+                current=lambda: start.locate(self.rows).cluster[kept],
+            )
+            problem.require_room_for_centres()
+        return replace(self, problem=problem)
+
 
 def preprocess(
     rows: ArrayLike,
     options: ModelConfig,
-    *,
     seed: int,
-    features: FeatureSpec | None = None,
+    features: FeatureSpec | None,
     weights: ArrayLike | None = None,
-    start: Model | None = None,
-    search: bool = True,
     preprocessor: Preprocessor | None = None,
 ) -> Preprocessed:
     """Check the rows, set the wild ones aside and scale the rest."""
@@ -74,9 +87,7 @@ def preprocess(
     if kept is not None:
         points, weights = _closed_up(points, kept), weights[kept]
 
-    problem = Problem(points, weights, options.k if isinstance(options.k, int) else 0, options, rng, search=search)
-    if start is not None:
-        problem = _started(problem, start, preprocessor, rows, kept)
+    problem = Problem(points, weights, options.k if isinstance(options.k, int) else 0, options, rng)
     problem.require_room_for_centres()
     return Preprocessed(problem, preprocessor, rows, kept, len(wild))
 
@@ -92,16 +103,3 @@ def _closed_up(points: Floats, kept: Integers) -> Floats:
     for block in blocks_of(front):
         front[block] = points.take(kept[block], axis=0)
     return front
-
-
-def _started(
-    problem: Problem, start: Model, preprocessor: Preprocessor, rows: Floats, kept: Integers | None
-) -> Problem:
-    as_rows(rows, start.features.dimensions)
-
-    def clusters() -> Integers:
-        return start.locate(rows).cluster[slice(None) if kept is None else kept]
-
-    centres = preprocessor.carry(start.centres, start.preprocessor)
-    k = len(start.centres) if problem.options.k == "auto" and not problem.search else problem.k
-    return replace(problem, k=k, start=centres, current=clusters)

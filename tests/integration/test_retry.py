@@ -13,7 +13,7 @@ from stream_cluster.admin.retry import retry_dead_letters
 from tests.support.workers import blobs
 
 GOOD, GAP = (msgpack.packb({"features": row}) for row in ([0.0, 0.0], [5.0, None]))
-MENDED = ["input.missing=mean"]
+CORRECTED = ["input.missing=mean"]
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ async def test_a_retry_into_a_compacted_topic_labels_only_a_keys_latest_event(st
     await label(stream, *((key, GAP) for key in keys), (b"deleted", None), (b"changed", GOOD))
     for deletion in stream.kafka.admin.delete_records([TopicPartition(stream.topic, 0, 1)]).values():
         deletion.result()
-    labelled, causes = await stream.call(retry_dead_letters, overrides=MENDED)
+    labelled, causes = await stream.call(retry_dead_letters, overrides=CORRECTED)
     assert (labelled, [(cause.kind, cause.count) for cause in causes]) == (1, [("expired", 1)])
     assert table(stream) == {b"deleted": None, b"changed": 6, b"twice": 4}
     assert sum(cause.count for cause in await stream.call(list_dead_letters)) == 1
@@ -65,7 +65,7 @@ async def test_a_key_that_is_deleted_during_a_retry_stays_deleted(stream, monkey
         return found
 
     monkeypatch.setattr(Originals, "latest", scan_and_be_overtaken)
-    await stream.call(retry_dead_letters, overrides=MENDED)
+    await stream.call(retry_dead_letters, overrides=CORRECTED)
     assert table(stream) == {b"key": None}
 
 

@@ -7,7 +7,7 @@ from stream_cluster.kafka.records.columns import Column, pack_headers
 from tests.support.kafka.batches import build_batch, random_records, read_with_aiokafka
 
 
-def outbox_of(partitions=1, limit=1 << 20):
+def builder_of(partitions=1, limit=1 << 20):
     return BatchBuilder(Topic("labels", partitions, {"max.message.bytes": str(limit)}))
 
 
@@ -27,7 +27,7 @@ def sealed(builder):
 def test_aiokafka_reads_back_each_record_that_fits_in_order(seed):
     rng = np.random.default_rng(seed)
     limit = int(rng.choice([300, 9000, 1 << 20]))
-    builder, expected = outbox_of(3, limit), {0: [], 1: [], 2: []}
+    builder, expected = builder_of(3, limit), {0: [], 1: [], 2: []}
     for _ in range(3):
         records = random_records(rng, 150)
         sources, wanted = np.sort(rng.integers(7, size=150)), rng.random(150) < 0.9
@@ -46,11 +46,11 @@ def test_aiokafka_reads_back_each_record_that_fits_in_order(seed):
 
 
 def test_writes_the_very_bytes_that_aiokafka_does():
-    records, builder = random_records(np.random.default_rng(1), 200), outbox_of()
+    records, builder = random_records(np.random.default_rng(1), 200), builder_of()
     add(builder, records, [0] * 200, [True] * 200)
     assert [bytes(batch.data) for batch in sealed(builder)] == [build_batch(records)]
 
 
 def test_a_record_at_the_limit_fits_and_one_byte_more_does_not():
     limit = len(build_batch([(None, bytes(1000), [], 0)]))
-    assert outbox_of(limit=limit).add_values([bytes(1000), bytes(1001)], 0) == [1]
+    assert builder_of(limit=limit).add_values([bytes(1000), bytes(1001)], 0) == [1]

@@ -16,7 +16,7 @@ from stream_cluster.features.tables import read_columns
 from stream_cluster.training.groups import fit as group_fit
 from stream_cluster.training.groups import ids, roster
 from stream_cluster.training.groups.sampling import GroupSampler
-from stream_cluster.training.ids.operator_actions import accepted, founded, with_name, with_pin
+from stream_cluster.training.ids.operator_actions import accepted, with_lineage, with_name, with_pin
 from stream_cluster.training.replay import Replay
 from stream_cluster.worker.models import log
 from stream_cluster.worker.models.log import MODEL_KEY, ForeignRecord, ModelLog
@@ -61,7 +61,7 @@ def assert_finds_the_states(model, devices):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return founded(fit(readings(np.arange(600) % 4)[0], k=3, group="device"), "history")
+    return with_lineage(fit(readings(np.arange(600) % 4)[0], k=3, group="device"), "history")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,14 @@ from stream_cluster import Model, fit
 from stream_cluster.clustering.model.identity import Anchor, Dormant, Identity, Remembered
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MIB
-from stream_cluster.training.ids.operator_actions import founded, imported, recovered, rolled_back, with_name, with_pin
+from stream_cluster.training.ids.operator_actions import (
+    imported,
+    recovered,
+    rolled_back,
+    with_lineage,
+    with_name,
+    with_pin,
+)
 from tests.support.streams import CENTRES, blobs
 
 
@@ -34,7 +41,7 @@ def refitted(current, *present):
 
 @pytest.fixture
 def first():
-    return founded(fit(rows_of(0, 1, 2), k=3, scale="none"), "stream")
+    return with_lineage(fit(rows_of(0, 1, 2), k=3, scale="none"), "stream")
 
 
 def test_previous_keeps_ids_and_options_and_retires_what_has_gone(first):

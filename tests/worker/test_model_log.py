@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from stream_cluster import fit
-from stream_cluster.training.ids.operator_actions import founded
+from stream_cluster.training.ids.operator_actions import with_lineage
 from stream_cluster.worker.models import chunks
 from stream_cluster.worker.models import log as model_log
 from stream_cluster.worker.models.log import (
@@ -26,7 +26,7 @@ from tests.support.workers import blobs
 
 @pytest.fixture(scope="module")
 def model():
-    return founded(fit(blobs(90)[0], k=3), "ours")
+    return with_lineage(fit(blobs(90)[0], k=3), "ours")
 
 
 def test_a_model_counts_only_above_every_version_before_it(model):
@@ -43,7 +43,7 @@ def test_of_two_first_models_the_earlier_one_founds_the_lineage(model):
     log = ModelLog()
     log.take(0, MODEL_KEY, model.to_bytes())
     with pytest.raises(ForeignRecord):
-        log.take(1, MODEL_KEY, replace(founded(model, "theirs"), version=9).to_bytes())
+        log.take(1, MODEL_KEY, replace(with_lineage(model, "theirs"), version=9).to_bytes())
     assert log.current.identity.lineage == "ours"
 
 

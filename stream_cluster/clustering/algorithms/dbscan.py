@@ -152,10 +152,10 @@ def _intrinsic_dimension(distances: Floats, features: int) -> float:
 
 def _describe(density: _Density, cluster: Integers, eps: Floats, metric: Metric) -> Solution:
     """Hand each border point to its nearest core point, and keep enough core points to label them all."""
-    points, reach = density.points, np.array([from_chord(each, metric) for each in eps])
+    points, radii = density.points, np.array([from_chord(each, metric) for each in eps])
     cores, others = np.flatnonzero(cluster >= 0), np.flatnonzero(cluster < 0)
     closest, distance = nearest(points[others], points[cores], metric)
-    is_border = distance <= reach[cluster[cores][closest]]
+    is_border = distance <= radii[cluster[cores][closest]]
     members = np.concatenate([cores, others[is_border]])
     anchors = np.concatenate([np.arange(len(cores)), closest[is_border]])
     owners = cluster[cores][anchors]
@@ -165,12 +165,12 @@ def _describe(density: _Density, cluster: Integers, eps: Floats, metric: Metric)
     )
     prototypes = points[members[picks]]
     if len(picks) >= most_prototypes(points.shape[1]):
-        # Too little room for the core points: widen the reach until it leaves the same share of noise.
+        # Too little room for the core points: widen eps until it leaves the same share of noise.
         gaps = gaps_to_others(points, members[picks], metric)
         own = owners[picks][nearest(points, prototypes, metric)[0]]
-        reach *= max(1.0, float(np.quantile(gaps / reach[own], (len(members) - 1) / len(points))))
+        radii *= max(1.0, float(np.quantile(gaps / radii[own], (len(members) - 1) / len(points))))
     centres = cluster_means(points[members], density.counts[members].astype(np.float64), owners, metric)
-    return Solution(Prototypes(centres, metric, prototypes, owners[picks], reach), radii=reach)
+    return Solution(Prototypes(centres, metric, prototypes, owners[picks], radii), radii=radii)
 
 
 def _all_noise(problem: Problem) -> Solution:

@@ -30,7 +30,7 @@ RIDGE = 1e-6  # Of a feature's variance within clusters: keeps collinear and con
 ROWS_FOR_A_FEATURE = 4  # With fewer, a component's correlations are mostly chance, and are shrunk.
 
 CHOOSING_ROWS = 10_000
-CHOOSING_REACH = 4  # The ks that are tried: this far from the suggestion, and twice as many from 1.
+CHOOSING_RANGE = 4  # The ks that are tried: this far from the suggestion, and twice as many from 1.
 HYSTERESIS = 0.05  # In log-likelihood for each row: what another k must gain to displace that of the current model.
 
 Members = list[tuple[Integers, Floats]]  # For each component: rows, and the weight of each that it takes.
@@ -57,7 +57,7 @@ def choose_k(problem: Problem, suggestion: int) -> int:
     options, rows = problem.options, draw(problem.weights, CHOOSING_ROWS, problem.rng)
     parameters = _parameters(problem, problem.points.shape[1])
     current_k = 0 if problem.start is None else len(problem.start)
-    most = min(options.k_max, suggestion + CHOOSING_REACH)
+    most = min(options.k_max, suggestion + CHOOSING_RANGE)
     if len(rows) < most * parameters:  # The charge for parameters would outweigh any evidence.
         return suggestion
     sample = Problem(
@@ -73,7 +73,7 @@ def choose_k(problem: Problem, suggestion: int) -> int:
         charge = run.entropy + k * parameters * math.log(len(rows)) / (2 * len(rows))
         return run.log_likelihood - charge + HYSTERESIS * (k == current_k) + HYSTERESIS / 2 * (k == suggestion)
 
-    near = {*range(1, 1 + 2 * CHOOSING_REACH), *range(suggestion - CHOOSING_REACH, most + 1), current_k}
+    near = {*range(1, 1 + 2 * CHOOSING_RANGE), *range(suggestion - CHOOSING_RANGE, most + 1), current_k}
     return max(sorted(k for k in near if options.k_min <= k <= options.k_max), key=rating)
 
 

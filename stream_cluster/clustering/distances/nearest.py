@@ -33,7 +33,7 @@ from stream_cluster.kernels.vectors import CHUNK
 from stream_cluster.runtime.threads import in_chunks, row_work
 
 _ROUNDING = 2.0**-24
-_TILES_TO_REST = 16  # After a shortlist has failed, so many tiles go straight to float32.
+_TILES_TO_SKIP = 16  # After a shortlist has failed, so many tiles go straight to float32.
 _CACHE_LINE = 64
 
 
@@ -124,7 +124,7 @@ def workspace(targets: Targets) -> Singles:
 
 @kernel(inline="always")
 def parts_of(room: Singles, dimensions: int) -> tuple[Singles, Singles, Singles, NDArray[np.int32]]:
-    """A workspace's tile, scores, ranking and winners. Its first number counts the tiles that are left to rest."""
+    """A workspace's tile, scores, ranking and winners. Its first number counts the tiles that skip the shortlist."""
     return room[5:], room[5 + dimensions + CHUNK :], room[2:5], room[1].view(np.int32)
 
 
@@ -156,7 +156,7 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
                 part = points[first : first + count]
                 if assign_tile(part, centres, codes, origin, zoom, tile, scores, index[first:], gaps[first:]):
                     continue
-                room[0, 0] = _TILES_TO_REST
+                room[0, 0] = _TILES_TO_SKIP
         is_few = 8 * count <= TILE
         lane_step, centre_step = (padded, 1) if is_few else (1, TILE)
         if is_few:

@@ -27,7 +27,7 @@ STRIDE = 1.4  # From one k that is tried to the next, before the gaps beside the
 JUMPS = 3  # So many of the ks at which merging gets suddenly dearer are tried too.
 
 ELBOW_WEIGHT = 0.05  # In units of silhouette, as are the next three.
-THRIFT = 0.004  # The charge for doubling k, which settles it where the rows have no clusters.
+THRIFT = 0.004  # The charge for doubling k, which decides where the rows have no clusters.
 OPTIMISM = 1.0  # Times k over the rows: what clusters of few rows gain by chance.
 HYSTERESIS = 0.05  # By how much another k must be better to displace that of the current model.
 CLEARLY_APART = 2.2  # Of `Trial.separation`; above what chance gives to a single cluster of any shape.

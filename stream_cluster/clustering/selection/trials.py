@@ -54,7 +54,7 @@ class Trial:
         return bool(self.refined.mass.max() >= LOPSIDED * self.refined.mass.sum())
 
     def lowered(self, k: int) -> "Trial":
-        return _settled(self.problem, merged(self.refined.centres, self.refined.mass, k)[0])
+        return _refined(self.problem, merged(self.refined.centres, self.refined.mass, k)[0])
 
     def jumps(self) -> Floats:
         """For each k from 0 to this one: by what factor the merge below it costs more than the merge above it."""
@@ -66,10 +66,10 @@ class Trial:
 def highest_trial(problem: Problem, k: int) -> Trial:
     """With `k` clusters or somewhat more, or with one for each distinct point."""
     centres = summarise(problem.points, problem.weights, round(k / 0.9) + 1, problem.rng)[0]
-    return _settled(problem, np.unique(centres, axis=0))
+    return _refined(problem, np.unique(centres, axis=0))
 
 
-def _settled(problem: Problem, centres: Floats) -> Trial:
+def _refined(problem: Problem, centres: Floats) -> Trial:
     steps = min(max(STEP_WORK // len(centres), FEWEST_STEPS), MOST_STEPS)
     metric = problem.options.metric
     return Trial(problem, refine(problem.points, problem.weights, centres, metric, max_iter=steps, tol=2e-3))

@@ -9,7 +9,7 @@ from stream_cluster.training.ids.lineage import Clock, number, with_ids
 from stream_cluster.training.ids.overlap import first_come, recognise
 
 
-def founded(model: Model, lineage: str) -> Model:
+def with_lineage(model: Model, lineage: str) -> Model:
     """The first model of a topic."""
     return replace(model, identity=replace(model.identity, lineage=lineage, forked_at=None))
 

@@ -22,9 +22,13 @@ def is_significant(gains: Floats, autocorrelation: float) -> bool:
 
 def has_stale_radii(current: Assignment, fitted: Assignment, autocorrelation: float) -> bool:
     """Whether `current` flags several times the rows that it is meant to, or a cluster has shrunk to a fraction."""
-    flagged, mended = current.outlier.sum(), current.outlier.astype(float) - fitted.outlier
+    flagged, recovered = current.outlier.sum(), current.outlier.astype(float) - fitted.outlier
     meant = (1 - current.model.options.outlier_quantile) * len(current)
-    if flagged > FACTOR * meant and 2 * mended.sum() >= flagged and is_significant(mended, FACTOR * autocorrelation):
+    if (
+        flagged > FACTOR * meant
+        and 2 * recovered.sum() >= flagged
+        and is_significant(recovered, FACTOR * autocorrelation)
+    ):
         return True
     both = ~current.outlier & ~fitted.outlier
     radii = (each.squared(each.model.radii[each.cluster[both]]) for each in (current, fitted))

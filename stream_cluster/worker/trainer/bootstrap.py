@@ -56,7 +56,7 @@ def is_steady(rows: Floats) -> bool:
 def as_first(model: Model, replaced: Model | None) -> Model:
     """A model without a parent as the topic's first, or under unused ids in place of one of another length."""
     if replaced is None:
-        return operator_actions.founded(model, uuid.uuid4().hex)
+        return operator_actions.with_lineage(model, uuid.uuid4().hex)
     old = replaced.identity
     model = ids.recovered(model, old.lineage, replaced.version, old.next_id)
     died = (Change("died", (each,), ()) for each in old.ids)

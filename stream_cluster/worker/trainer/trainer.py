@@ -81,7 +81,7 @@ class Trainer:
         features = await first_of(of_model(), self._bootstrap.features(self._live_config.current))
         try:
             await in_daemon_thread(lambda: require_room(self._live_config.current.model, features.dimensions))
-        except UsageError as error:  # Not yet the end: the config may be mended, or these events be a mistake.
+        except UsageError as error:  # Not yet the end: the config may be corrected, or these events be a mistake.
             log.error("the first fit will fail: %s", error)
         return features
 

@@ -104,7 +104,7 @@ async def test_writes_to_the_models_topic_share_a_producer(deployment, model, mo
     assert (len(opened), models.log.schedule.read_to) == (1, {0: 2})
 
 
-async def test_an_import_mends_a_models_topic_that_lost_its_newest_models(deployment, model):
+async def test_an_import_repairs_a_models_topic_that_lost_its_newest_models(deployment, model):
     config, current = await imported(deployment, model)
     lost = replace(current, version=7, identity=replace(current.identity, next_id=12))
     with KafkaClient(config.kafka) as cluster:

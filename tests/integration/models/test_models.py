@@ -162,7 +162,7 @@ def test_list_follows_new_models(deployment):
 def test_corrupt_and_foreign_records_in_the_models_topic_harm_nothing(deployment):
     worker, producer = pipeline(deployment), deployment.kafka.producer()
     own = current(deployment).to_bytes()
-    foreign = operator_actions.founded(replace(fit(blobs(90)[0], k=2), version=50), "elsewhere").to_bytes()
+    foreign = operator_actions.with_lineage(replace(fit(blobs(90)[0], k=2), version=50), "elsewhere").to_bytes()
     for value in (
         None,
         b"",

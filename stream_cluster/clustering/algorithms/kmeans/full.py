@@ -1,6 +1,6 @@
 """k-means on every row; under cosine, spherical k-means, and under Manhattan, k-medians.
 
-A swap search on a summary finds where the centres belong, and Lloyd's steps on all the rows then settle them.
+A swap search on a summary finds where the centres belong, and Lloyd's steps on all the rows then refine them.
 
 >>> from stream_cluster import fit
 >>> sorted(fit([[0], [2], [10], [12]], k=2, algorithm="kmeans", scale="none").centroids.tolist())

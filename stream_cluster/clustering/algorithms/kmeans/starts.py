@@ -1,4 +1,4 @@
-"""The course of a k-means fit: search a mini-batch for where the centres belong, then settle them on more rows."""
+"""The course of a k-means fit: search a mini-batch for where the centres belong, then refine them on more rows."""
 
 import math
 from functools import partial
