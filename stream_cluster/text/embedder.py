@@ -23,7 +23,7 @@ _ENGLISH = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_EMBEDDER = f"{_ENGLISH}/onnx/model_quantized.onnx"
 
 _CACHE_BYTES = 64 * MIB
-_TEXTS_PER_CORE = 64  # In one turn. Another caller, or a cancellation, waits no longer than that takes.
+_CHARACTERS_PER_CORE = 16_000  # In one turn. Another caller, or a cancellation, waits no longer than that takes.
 _JUDGED_TEXTS, _JUDGED_CHARACTERS = 50, 200
 _ENGLISH_TOKENS_PER_WORD = 1.6  # English takes about 1.2, and other languages from 1.8 up.
 
@@ -40,7 +40,7 @@ class Embedder:
     """It is safe to share between threads. A text's vector does not depend on the texts that come with it."""
 
     def __init__(self, name: str) -> None:
-        if not all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
+        if not all(map(find_spec, ("onnx", "onnxruntime", "tokenizers", "huggingface_hub"))):
             raise UsageError('embedding text needs the extra `text`: pip install "stream-cluster[text]"')
         source = locate(name)
         try:
@@ -100,8 +100,10 @@ class Embedder:
 
 def _turns(texts: Sequence[str]) -> Iterator[list[int]]:
     """The positions of the texts, a turn's worth at a time, with those of like length together."""
-    order, size = sorted(range(len(texts)), key=lambda at: len(texts[at])), _TEXTS_PER_CORE * available_cpus()
-    return (order[start : start + size] for start in range(0, len(order), size))
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    order = np.argsort(lengths, kind="stable")
+    turns = np.cumsum(lengths[order]) // (_CHARACTERS_PER_CORE * available_cpus())
+    return (turn.tolist() for turn in np.split(order, np.flatnonzero(np.diff(turns)) + 1) if len(turn))
 
 
 _loaded: dict[str, Embedder] = {}

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from threading import Thread
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 from stream_cluster import Config, Model, fit
 from stream_cluster.errors import UsageError
 from stream_cluster.text import embedder as module
+from stream_cluster.text import quantisation
 from stream_cluster.text.embedder import DEFAULT_EMBEDDER, Embedder, load_embedder
 from stream_cluster.text.network import Network
 from stream_cluster.text.sources import locate
@@ -46,6 +48,20 @@ def test_vectors_go_by_meaning():
 def test_a_vector_does_not_depend_on_its_batch(name):
     network, texts = Network(locate(name)), [*TEXTS[:20], "word " * 200, "🙂", "\u200b", "我的卡"]
     np.testing.assert_allclose(network(texts), [network([text])[0] for text in texts], atol=1e-5)
+
+
+def test_the_default_runs_in_batches_and_stays_near_the_full_model(monkeypatch):
+    network, full = Network(locate(DEFAULT_EMBEDDER)), Network(locate("Xenova/all-MiniLM-L6-v2"))
+    batches, run = [], network._run
+    monkeypatch.setattr(network, "_run", lambda batch: batches.append(batch) or run(batch))
+    assert (network(TEXTS) * full(TEXTS)).sum(axis=1).min() > 0.99
+    assert len(batches) < len(TEXTS) / 8
+
+
+def test_a_network_that_stays_swayed_by_its_batch_takes_texts_singly(monkeypatch):
+    monkeypatch.setattr(quantisation, "quantised_by_token", Path.read_bytes)
+    network, texts = Network(locate(DEFAULT_EMBEDDER)), TEXTS[:20]
+    np.testing.assert_array_equal(network(texts), [network([text])[0] for text in texts])
 
 
 async def test_two_readers_embed_each_text_once(embedded):
