@@ -13,13 +13,13 @@ import msgspec
 import numpy as np
 import polars as pl
 import psutil
+from tests.support.broker import Judge
 
 from benchmarks.clustering_tools import print_header, print_row
 from benchmarks.track import CONTENDER_CORE, Backlog, broker, contender, sink_topic, usage, worker_command
 from stream_cluster.text.embedder import DEFAULT_EMBEDDER
 from stream_cluster.text.network import Network, open_session
 from stream_cluster.text.sources import locate
-from tests.support.broker import Judge
 
 BATCHES = 16, 32, 64
 TIMED_TEXTS = 3000
