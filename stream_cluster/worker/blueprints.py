@@ -1,7 +1,8 @@
 """The topics that the worker writes: what each must be like, and making those that are missing."""
 
+import asyncio
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from stream_cluster.config import Config
@@ -17,6 +18,7 @@ _warnings = Throttle(log, interval_s=3600)
 
 _HEADROOM_BYTES = 4096  # For a label's own fields, or a dead letter's headers.
 _SAFE_REPLICAS = 3
+_ALTER_TIMEOUT_S = 10  # A managed service may refuse with an error that invites retries.
 _SIZE = "max.message.bytes"
 _NO_COMPACTION = {"cleanup.policy": "delete"}
 COMPACTED = {"cleanup.policy": "compact"}
@@ -62,6 +64,12 @@ class Blueprint:
                 "a stale label from a worker that froze goes unnoticed"
             )
         return self._difference(topic, KEPT_FOR_EVER, "should") if self.is_kept_for_ever else None
+
+    def default_expiry(self, topic: Topic) -> dict[str, str]:
+        """The settings to give a topic whose records should stay, and expire only by the broker's defaults."""
+        wanted = KEPT_FOR_EVER if self.is_kept_for_ever else {}
+        defaults = {key: value for key, value in topic.settings.items() if key not in topic.own_keys}
+        return {key: value for key, value in wanted.items() if defaults.get(key, value) != value}
 
     def _difference(self, topic: Topic, settings: dict[str, str], verb: str) -> str | None:
         for key, needed in settings.items():
@@ -139,9 +147,23 @@ async def provide(client: KafkaClient, config: Config, blueprint: Blueprint) -> 
     while (topic := await inspect(client, config, blueprint)) is None:
         await create(client, config, blueprint)
         log.info("created a topic", extra={"topic": blueprint.name, "partitions": blueprint.partitions})
+    if config.kafka.create_topics and (settings := blueprint.default_expiry(topic)):
+        topic = await _altered(client, topic, settings)
     if advice := blueprint.advice(topic):
         _warnings.log(logging.WARNING, advice, advice)
     return topic
+
+
+async def _altered(client: KafkaClient, topic: Topic, settings: dict[str, str]) -> Topic:
+    """The topic with these settings, or as it was if the broker refuses them."""
+    try:
+        async with asyncio.timeout(_ALTER_TIMEOUT_S):
+            await topics.alter(client, topic.name, settings)
+    except (StreamClusterError, TimeoutError) as error:
+        _warnings.log(logging.WARNING, topic.name, f"can't stop {topic.name} expiring: {str(error) or 'no answer'}")
+        return topic
+    log.info("stopped a topic's records expiring", extra={"topic": topic.name, "settings": settings})
+    return replace(topic, settings={**topic.settings, **settings})
 
 
 async def provide_outputs(client: KafkaClient, config: Config) -> tuple[Topic, ...]:

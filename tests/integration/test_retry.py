@@ -10,6 +10,8 @@ from stream_cluster.admin.dead_letters import list_dead_letters
 from stream_cluster.admin.models import import_model
 from stream_cluster.admin.originals import Originals
 from stream_cluster.admin.retry import retry_dead_letters
+from stream_cluster.kafka.errors import AccessDenied
+from stream_cluster.worker.blueprints import provide_outputs
 from tests.support.workers import blobs
 
 GOOD, GAP = (msgpack.packb({"features": row}) for row in ([0.0, 0.0], [5.0, None]))
@@ -30,6 +32,11 @@ async def label(stream, *records, **producer_config):
     producer.flush()
     async with stream.embed() as worker:
         await worker.until(stream.is_caught_up)
+
+
+def retention_of(stream):
+    resource = ConfigResource("topic", stream.dead_letter_topic)
+    return stream.kafka.admin.describe_configs([resource])[resource].result()["retention.ms"].value
 
 
 def table(stream):
@@ -76,5 +83,30 @@ async def test_the_events_of_a_batch_that_the_worker_would_not_open_are_labelled
     assert stream.kafka.size(stream.dead_letter_topic) == 70
     assert [await stream.call(retry_dead_letters) for _ in range(2)] == [(70, []), (0, [])]
     assert table(stream) == {b"%d" % n: n for n in range(70)}
-    resource = ConfigResource("topic", stream.dead_letter_topic)
-    assert stream.kafka.admin.describe_configs([resource])[resource].result()["retention.ms"].value == "-1"
+    assert retention_of(stream) == "-1"
+
+
+@pytest.mark.parametrize(
+    ("settings", "create_topics", "retention"),
+    [({}, True, "-1"), ({"retention_ms": 604_800_000}, True, "604800000"), ({}, False, "604800000")],
+    ids=["the broker's default", "the operator's choice", "topics are not the worker's"],
+)
+async def test_dead_letters_stop_expiring_in_a_topic_that_only_has_the_default(
+    stream, settings, create_topics, retention
+):
+    stream.kafka.create(stream.labels_topic)
+    stream.kafka.create(stream.dead_letter_topic, cleanup_policy="delete", **settings)
+    stream.configure(kafka__create_topics=create_topics)
+    await stream.call(provide_outputs)
+    stream.until(lambda: retention_of(stream) == retention, 30)
+
+
+async def test_a_worker_that_may_not_lift_the_expiry_says_so_and_goes_on(stream, monkeypatch, caplog):
+    async def refuse(_, name, settings):
+        raise AccessDenied(f"AlterConfigs on topic {name}")
+
+    monkeypatch.setattr("stream_cluster.kafka.admin.topics.alter", refuse)
+    stream.kafka.create(stream.dead_letter_topic)
+    assert (await stream.call(provide_outputs))[1].name == stream.dead_letter_topic
+    assert "an ACL is missing for AlterConfigs" in caplog.text
+    assert "should have retention.ms=-1" in caplog.text

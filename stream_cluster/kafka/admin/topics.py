@@ -1,4 +1,4 @@
-"""Describes, creates and trims topics."""
+"""Describes, creates, alters and trims topics."""
 
 import asyncio
 import logging
@@ -20,6 +20,8 @@ READ_UNCOMMITTED, READ_COMMITTED = 0, 1
 
 _POLL_S = 0.25
 _TOPIC_RESOURCE = 2
+_SET_ON_TOPIC = 1  # Among the sources of a setting.
+_SET = 0  # Among the operations on one.
 _BROKER_DEFAULT = -1
 _ADMIN_TIMEOUT_MS = 10_000
 _CLOCK_MARGIN_MS = 10_000
@@ -35,6 +37,7 @@ class Topic:
     name: str
     partitions: int
     settings: Mapping[str, str]
+    own_keys: frozenset[str] = frozenset()  # Those set on the topic. The others are the broker's defaults.
 
     @property
     def max_batch_bytes(self) -> int:
@@ -65,7 +68,9 @@ async def describe(client: KafkaClient, name: str) -> Topic | None:
         response = await client.ask_any(DescribeConfigsRequest_v2([(_TOPIC_RESOURCE, name, None)], False))
         code, detail, _, _, entries = response.resources[0]
         check(code, f"DescribeConfigs on topic {name}", detail)
-        return Topic(name, len(partitions), {key: value for key, value, *_ in entries if value is not None})
+        settings = {key: value for key, value, *_ in entries if value is not None}
+        own_keys = frozenset(key for key, _, _, source, *_ in entries if source == _SET_ON_TOPIC)
+        return Topic(name, len(partitions), settings, own_keys)
 
     return await client.retry(attempt)
 
@@ -113,6 +118,18 @@ async def create(
     await client.retry(request)
     if not dry_run:
         await client.retry(appear)
+
+
+async def alter(client: KafkaClient, name: str, settings: Mapping[str, str]) -> None:
+    """Change these settings of the topic, and no others."""
+    changes = [(key, _SET, value) for key, value in settings.items()]
+
+    async def attempt() -> None:
+        response = await client.ask_any(protocol.IncrementalAlterConfigs([(_TOPIC_RESOURCE, name, changes)], False))
+        code, detail, *_ = response.resources[0]
+        check(code, f"AlterConfigs on topic {name}", detail)
+
+    await client.retry(attempt)
 
 
 async def offsets_at(

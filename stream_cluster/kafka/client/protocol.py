@@ -116,6 +116,19 @@ DescribeGroups = _request(
     ),
 )
 
+IncrementalAlterConfigs = _request(
+    "IncrementalAlterConfigs",
+    key=44,
+    version=0,
+    schema=_fixed(
+        resources=Array(_fixed(kind=Int8, name=_TEXT, settings=Array(_fixed(key=_TEXT, operation=Int8, value=_TEXT)))),
+        dry_run=Boolean,
+    ),
+    answer=_fixed(
+        throttle_time_ms=Int32, resources=Array(_fixed(error_code=Int16, detail=_TEXT, kind=Int8, name=_TEXT))
+    ),
+)
+
 # These two name the static member, without which a broker can't tell it that another has taken its id.
 Heartbeat = _request(
     "Heartbeat",
