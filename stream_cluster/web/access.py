@@ -10,6 +10,7 @@ from aiohttp import hdrs, web
 from stream_cluster.config.root import HttpConfig
 
 _OPEN_PATHS = ("/live", "/ready", "/metrics")
+_PROXY_HEADERS = (hdrs.FORWARDED, hdrs.X_FORWARDED_FOR, "X-Real-IP")  # The peer is then not the client.
 
 
 def check_access(request: web.Request, http: HttpConfig) -> None:
@@ -30,6 +31,8 @@ def check_access(request: web.Request, http: HttpConfig) -> None:
 
 def _is_local(request: web.Request) -> bool:
     """The host counts too, since any web site can point its own name at 127.0.0.1 and so use a local browser."""
+    if any(header in request.headers for header in _PROXY_HEADERS):
+        return False
     try:
         host = urlsplit(f"//{request.headers.get(hdrs.HOST, '')}").hostname or ""
         return _is_loopback(request.remote or "") and (host == "localhost" or _is_loopback(host))

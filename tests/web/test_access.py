@@ -41,6 +41,8 @@ async def test_another_host_name_gets_only_probes_and_metrics_without_the_token(
             assert await statuses(client, private, Host=host) == {200}
         for host in ("example.com", "localhost.example.com", "127.0.0.1.example.com", "[", ""):
             assert await statuses(client, private, Host=host) == {refusal}
+        for by_proxy in ({"X-Forwarded-For": "192.0.2.1"}, {"Forwarded": "for=192.0.2.1"}):
+            assert await statuses(client, private, Host="localhost", **by_proxy) == {refusal}
         assert await statuses(client, ["/live", "/ready", "/metrics"], Host="example.com") == {200}
         for wrong in ("Bearer", "Bearer sésame", "Basic é", basic(":"), basic(TOKEN), f"Digest {TOKEN}"):
             assert await statuses(client, private, Host="example.com", Authorization=wrong) == {refusal}
