@@ -263,9 +263,16 @@ tests:
     interval: 1m
     input_series:
       - {series: 'stream_cluster_config_errors_total{job="stream-cluster", instance="a"}', values: 0x10 1x60}
+      - {series: 'stream_cluster_config_invalid{job="stream-cluster", instance="a"}', values: 0x10 1x44 0x15}
     alert_rule_test:
       - {eval_time: 10m, alertname: StreamClusterConfigRejected, exp_alerts: []}
       - eval_time: 12m
+        alertname: StreamClusterConfigRejected
+        exp_alerts:
+          - exp_labels: {job: stream-cluster, instance: a, severity: warning}
+            exp_annotations:
+              summary: A worker refused an edit of its config, and would not start with it.
+      - eval_time: 50m
         alertname: StreamClusterConfigRejected
         exp_alerts:
           - exp_labels: {job: stream-cluster, instance: a, severity: warning}

@@ -126,7 +126,7 @@ groups:
           summary: A worker can't read the newest model.
 
       - alert: StreamClusterConfigRejected
-        expr: increase(stream_cluster_config_errors_total[30m]) > 0
+        expr: increase(stream_cluster_config_errors_total[30m]) > 0 or stream_cluster_config_invalid == 1
         labels: {severity: warning}
         annotations:
           summary: A worker refused an edit of its config, and would not start with it.

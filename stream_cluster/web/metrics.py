@@ -77,6 +77,7 @@ class _WorkerCollector(Collector):
         yield _gauge("must_upgrade", "1 once a later release has written a model.", seen.must_upgrade)
         yield _gauge("partitions", "Input partitions that this worker holds.", len(seen.partitions))
         yield _counter("config_errors", "Reloads of the config that were refused as invalid.", seen.config_errors)
+        yield _gauge("config_invalid", "1 while the config file is invalid.", seen.config_invalid)
 
     def _table(self) -> Iterator[Metric]:
         if not (seen := self._telemetry).moved_by:

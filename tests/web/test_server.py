@@ -70,6 +70,7 @@ async def test_metrics_hold_what_the_worker_reported():
         "refits_total published": 0,
         "last_refit_timestamp_seconds": telemetry.last_refit,
         "config_errors_total": 1,
+        "config_invalid": 0,
         "connected": 1,
         "trainer": 0,
         "latency_seconds_bucket 0.0025": 1,
