@@ -58,7 +58,7 @@ class Fetched:
             raise CorruptBatch(self.topic, partition, wanted, "a batch is malformed")
         self.has_cut_first_batch |= not found
         if found:
-            table = table[:found]
+            table = table[:found].copy()  # It had room for the smallest batches, which is more than the data.
             self.next_offsets[partition] = max(wanted, self._after(table.item(-1, layout.LAST), table, -1))
             self._tables[partition] = _without_aborted(table, aborted) if aborted else table
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # Its parts load on first use, so only a worker whose map is drawn pays their 25 MB.
 
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.nearest import nearest
@@ -87,9 +87,9 @@ class Islands(Plane):
     def of(cls, model: Model, number: int, like: Plane) -> Self:
         """The centres set out from their places on the plane `like`."""
         centres = model.centres
-        gaps = cdist(centres, centres)
+        gaps = scipy.spatial.distance.cdist(centres, centres)
         places = lay_out(gaps - np.eye(len(gaps)), like.place_points(centres, model), was_shown=isinstance(like, cls))
-        on_map = cdist(places, places)
+        on_map = scipy.spatial.distance.cdist(places, places)
         np.fill_diagonal(gaps, np.inf)
         np.fill_diagonal(on_map, np.inf)
         bases = np.empty((*centres.shape, 2))

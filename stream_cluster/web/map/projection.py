@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.model import Model
@@ -54,7 +54,7 @@ def _clarity(places: Floats, cluster: Integers) -> float:
     low, high = np.quantile(places, [0.01, 0.99], axis=0)
     seen = (np.clip(places, low, high) - low) / np.where(high > low, high - low, 1)
     seen += np.random.default_rng(0).normal(0, _BLUR, seen.shape)
-    neighbours = KDTree(seen).query(seen, [2])[1].ravel()
+    neighbours = scipy.spatial.KDTree(seen).query(seen, [2])[1].ravel()
     sizes, agreed = np.bincount(cluster), np.bincount(cluster, cluster[neighbours] == cluster)
     return float(np.mean(agreed[sizes > 1] / sizes[sizes > 1])) if sizes.max() > 1 else 1.0
 

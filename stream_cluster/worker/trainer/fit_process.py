@@ -39,7 +39,7 @@ class FitProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=environment,
-                start_new_session=True,  # Ctrl-C is for the worker, which ends this process itself.
+                process_group=0,  # Ctrl-C is for the worker, which ends this process itself.
             )
         return self._process
 
