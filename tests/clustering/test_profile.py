@@ -66,3 +66,11 @@ def test_categories_read_as_shares_and_dates_as_dates(capsys):
     assert "high plan=pro 100.0% (overall 25.0%," in text
     assert "plan: free 100% (overall 75%)" in text
     assert "low plan" not in text
+
+
+@pytest.mark.parametrize("dimensions", [4, MOST_MEANS + 6])
+def test_what_sets_a_cluster_apart_agrees_with_its_means_after_the_centres_were_moved(dimensions):
+    model = fitted(skewed(dimensions), k=3)
+    moved = Model.from_bytes(replace(model, predictor=model.predictor.moved(model.centres - 3)).to_bytes())
+    before, after = ([each["distinctive"] for each in one.summary()["clusters"]] for one in (model, moved))
+    assert after == before

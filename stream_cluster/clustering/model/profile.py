@@ -27,6 +27,7 @@ class Profile:
     """Means in the input's units, whatever the scale and the metric. That of a category is its share."""
 
     means: Floats  # (k, d), or (k, MOST_MEANS) of the `features`.
+    deviations: Floats  # Like `means`: the model's when those were taken. Its centres may have been moved since.
     overall: Floats  # (d,)
     features: Integers | None = None  # Where there are too many: those that set each cluster apart most.
 
@@ -43,20 +44,23 @@ class Profile:
         overall = _quotients(sums.sum(axis=0), masses.sum(axis=0), 0)
         means = _quotients(sums[1:], masses[1:], overall)
         if dimensions <= MOST_MEANS:
-            return cls(means, overall)
+            return cls(means, deviations, overall)
         features = np.argsort(-np.abs(deviations), axis=1, kind="stable")[:, :MOST_MEANS].copy()
-        return cls(np.take_along_axis(means, features, axis=1), overall, features)
+        means, deviations = (np.take_along_axis(each, features, axis=1) for each in (means, deviations))
+        return cls(means, deviations, overall, features)
 
     def features_of(self, position: int) -> Integers:
         """The features that one cluster's `means` are of."""
         return np.arange(len(self.overall)) if self.features is None else self.features[position]
 
     def subset(self, positions: Integers) -> "Profile":
-        return Profile(self.means[positions], self.overall, None if self.features is None else self.features[positions])
+        features = None if self.features is None else self.features[positions]
+        return Profile(self.means[positions], self.deviations[positions], self.overall, features)
 
     def joined(self, other: "Profile") -> "Profile":
         features = None if self.features is None or other.features is None else [self.features, other.features]
-        return Profile(np.vstack([self.means, other.means]), self.overall, np.vstack(features) if features else None)
+        means, deviations = np.vstack([self.means, other.means]), np.vstack([self.deviations, other.deviations])
+        return Profile(means, deviations, self.overall, np.vstack(features) if features else None)
 
     def check(self, clusters: int, dimensions: int) -> None:
         """Raise ValueError unless this fits a model of that size."""
@@ -65,7 +69,11 @@ class Profile:
             has_features = dimensions <= MOST_MEANS
         else:
             has_features = features.shape == shape and 0 <= features.min() <= features.max() < dimensions
-        if not has_features or (self.means.shape, self.overall.shape) != (shape, (dimensions,)):
+        if (
+            not has_features
+            or {self.means.shape, self.deviations.shape} != {shape}
+            or self.overall.shape != (dimensions,)
+        ):
             raise ValueError("the profile does not match the clusters")
 
 

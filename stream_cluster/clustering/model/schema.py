@@ -97,6 +97,7 @@ class Dendrogram(Struct):
 
 class Profile(Struct):
     means: Array
+    deviations: Array
     overall: Array
     features: Array | None  # int64
 

@@ -254,12 +254,12 @@ def _loaded_predictor(stored: schema.Centroids | schema.Prototypes | schema.Mixt
 
 def _stored_profile(profile: Profile) -> schema.Profile:
     features = None if profile.features is None else _packed(profile.features)
-    return schema.Profile(_packed(profile.means), _packed(profile.overall), features)
+    return schema.Profile(_packed(profile.means), _packed(profile.deviations), _packed(profile.overall), features)
 
 
 def _loaded_profile(stored: schema.Profile) -> Profile:
     features = None if stored.features is None else _unpacked(stored.features, np.int64)
-    return Profile(_unpacked(stored.means), _unpacked(stored.overall), features)
+    return Profile(_unpacked(stored.means), _unpacked(stored.deviations), _unpacked(stored.overall), features)
 
 
 def _converted(source: object, kind: type[Target]) -> Target:

@@ -65,8 +65,8 @@ def keywords_of(model: ModelParts) -> list[list[str]]:
 
 def shown_profile(model: ModelParts) -> Profile:
     """The model's profile. One of format 1 has none, and its centres stand in."""
-    scaler = model.preprocessor.scaler
-    return model.profile or Profile(scaler.inverse(model.predictor.centres), scaler.inverse(model.overall_mean))
+    inverse = model.preprocessor.scaler.inverse
+    return model.profile or Profile(inverse(model.predictor.centres), model.deviations, inverse(model.overall_mean))
 
 
 def feature_kinds(model: ModelParts) -> list[str]:
@@ -85,14 +85,14 @@ def distinctive_of(model: ModelParts) -> list[list[dict[str, Any]]]:
     inputs = model.preprocessor.featurizer.inputs
     # Beside words, a vector's coordinates tell a reader nothing.
     unnamed = inputs.numeric if inputs.embedder or (model.texts and not (inputs.names or inputs.titles)) else 0
-    for position, deviations in enumerate(model.deviations):
+    for position, deviations in enumerate(profile.deviations):
         features = profile.features_of(position)
         traits: list[dict[str, Any]] = []
         # That a cluster has one value of a field says already that it lacks the others.
-        telling = {origins[at].field for at in features[deviations[features] >= _NOTABLE_Z] if kinds[at] == "category"}
-        for at in np.argsort(-np.abs(deviations[features]), kind="stable"):
+        telling = {origins[at].field for at in features[deviations >= _NOTABLE_Z] if kinds[at] == "category"}
+        for at in np.argsort(-np.abs(deviations), kind="stable"):
             feature, value = features[at], float(profile.means[position, at])
-            z = float(deviations[feature])
+            z = float(deviations[at])
             if abs(z) < _NOTABLE_Z or len(traits) == _MOST_DISTINCTIVE:
                 break
             if feature < unnamed or (z < 0 and origins[feature].field in telling):

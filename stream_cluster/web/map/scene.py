@@ -55,9 +55,15 @@ def _tables_of(model: Model) -> list[dict[str, Any]]:
     by_id = largest[np.argsort(model.ids[largest])]
     tables = []
     for positions in np.array_split(by_id, -(-len(by_id) // _CLUSTERS_IN_A_TABLE)):
-        deviations = model.deviations[positions]
-        means = [dict(zip(profile.features_of(at).tolist(), profile.means[at], strict=True)) for at in positions]
-        telling = np.argsort(-np.abs(deviations), axis=1, kind="stable")[:, :_FEATURES_IN_A_TABLE].tolist()
+        features = [profile.features_of(at).tolist() for at in positions]
+        means, deviations = (
+            [
+                dict(zip(own, figures, strict=True))
+                for own, figures in zip(features, each[positions].tolist(), strict=True)
+            ]
+            for each in (profile.means, profile.deviations)
+        )
+        telling = [sorted(own, key=lambda at: -abs(own[at]))[:_FEATURES_IN_A_TABLE] for own in deviations]
         in_turn = dict.fromkeys(chain.from_iterable(zip(*telling, strict=True)))
         rows = [
             {
@@ -65,9 +71,10 @@ def _tables_of(model: Model) -> list[dict[str, Any]]:
                 "kind": kinds[feature],
                 "overall": profile.overall[feature],
                 "values": [own.get(feature) for own in means],
-                "z": deviations[:, feature].round(2),
+                "z": [round(own.get(feature, 0), 2) for own in deviations],
             }
             for feature in sorted(list(in_turn)[:_FEATURES_IN_A_TABLE])
+            if kinds[feature] != "category" or profile.overall[feature] > 0
         ]
         tables.append({"ids": model.ids[positions], "rows": rows})
     return tables
