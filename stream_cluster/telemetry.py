@@ -20,6 +20,7 @@ from stream_cluster.clustering.model.identity import Change
 from stream_cluster.clustering.model.model import Labels, Model
 from stream_cluster.clustering.scores.reference import STRANGE
 from stream_cluster.config import Config
+from stream_cluster.text.documents import id_of, text_of
 from stream_cluster.training.refit.jobs import Reason, RefitOutcome
 
 LATENCY_BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0)
@@ -62,6 +63,7 @@ class Sample(NamedTuple):
 
     number: int
     id: str | None
+    text: str | None
     cluster: int
     outlier: bool
     row: NDArray[np.float64]
@@ -73,6 +75,7 @@ class Suspect(NamedTuple):
     rank: float
     time: float
     id: str | None
+    text: str | None
     row: NDArray[np.float64]
 
 
@@ -116,6 +119,11 @@ def id_text(event_id: object) -> str | None:
     return text[:MAX_ID_LENGTH].encode(errors="replace").decode() + ("…" if len(text) > MAX_ID_LENGTH else "")
 
 
+def _shown(event: object) -> tuple[str | None, str | None]:
+    """The id and the text of a document or a bare id."""
+    return id_text(id_of(event)), id_text(text_of(event) or None)
+
+
 class RecentEvents:
     """The latest events: all of a slow stream, and a few hundred a second of a fast one."""
 
@@ -151,7 +159,7 @@ class RecentEvents:
             if ok[at]:
                 self._taken += 1
                 cluster, outlier = int(labels.cluster[at]), bool(labels.outlier[at])
-                self.samples.append(Sample(self._taken, id_text(event_id(at)), cluster, outlier, rows[at].copy()))
+                self.samples.append(Sample(self._taken, *_shown(event_id(at)), cluster, outlier, rows[at].copy()))
 
 
 class StrangestEvents:
@@ -173,7 +181,7 @@ class StrangestEvents:
             return
         found = np.flatnonzero((ranks > least) & ok)
         for at in found[np.argsort(-ranks[found])[:_MOST_SUSPECTS]].tolist():
-            self.suspects.append(Suspect(ranks.item(at), now, id_text(event_id(at)), rows[at].copy()))
+            self.suspects.append(Suspect(ranks.item(at), now, *_shown(event_id(at)), rows[at].copy()))
         self.suspects = sorted(self.suspects, key=lambda each: -each.rank)[:_MOST_SUSPECTS]
 
 

@@ -83,8 +83,8 @@ def fit(
             write_fit_report(
                 draft,
                 title=file.name,
-                model=model.shared,
-                rows=rows.values[:, : model.shared.features.dimensions],
+                model=model,
+                rows=rows.values,
                 steps=steps,
                 survey=survey,
                 file=account_of(reader),

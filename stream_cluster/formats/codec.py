@@ -26,7 +26,7 @@ from stream_cluster.formats.serializer import LabelColumns
 from stream_cluster.formats.table import deserializer_for, serializer_for
 from stream_cluster.kernels.memory import Bytes, Integers
 from stream_cluster.runtime.tasks import in_daemon_thread
-from stream_cluster.text.documents import documents
+from stream_cluster.text.documents import Document, documents
 from stream_cluster.text.embedder import Embedder, embedder_of
 
 
@@ -112,6 +112,12 @@ class Codec:
         good = np.flatnonzero(events.status == OK)
         ids = np.fromiter(map(events.id, good.tolist()), np.object_, len(good))
         return documents(ids, self._texts(data.data, values[good])) if self._features.text else ids
+
+    def event_id(self, data: Bytes, values: Integers, events: Events, index: int) -> Any:
+        """One of `event_ids`, by its place in the block."""
+        if not self._features.text:
+            return events.id(index)
+        return Document(events.id(index), find_text(self._holder(data.data, values[index]), self._features))
 
     def note_names(self, data: Bytes, values: Integers, events: Events) -> None:
         """Add the categories of the block that was just decoded to the vocabulary of the features, for a fit."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.config import InputConfig
 from stream_cluster.telemetry import Sample, Telemetry
 from stream_cluster.web.events import example_event, strangest_of
 from stream_cluster.web.groups import View, choices_of, view_of
@@ -31,8 +32,8 @@ class _Scene(NamedTuple):
 
 
 class Dashboard:
-    def __init__(self, telemetry: Telemetry) -> None:
-        self._telemetry = telemetry
+    def __init__(self, telemetry: Telemetry, source: InputConfig | None) -> None:
+        self._telemetry, self._source = telemetry, source
         self._scene: _Scene | None = None
         self._turn = asyncio.Lock()  # However many browsers ask, they take one thread between them.
 
@@ -49,7 +50,7 @@ class Dashboard:
             samples = view.samples
             key = f"{seen.started}-{view.key}-{len(samples).bit_length()}-{seen.shows_ids:d}"
             if not seen.shows_ids:
-                samples = [sample._replace(id=None) for sample in samples]
+                samples = [sample._replace(id=None, text=None) for sample in samples]
             if self._scene is None or self._scene.key != key:
                 self._scene = await asyncio.to_thread(self._build, key, view, samples, model.features.group)
             if model.groups:
@@ -59,7 +60,9 @@ class Dashboard:
             else:
                 news["scene"] = self._scene.encoded
             news["events"] = await asyncio.to_thread(_projected, samples, self._scene) if samples else []
-            suspects = [each if seen.shows_ids else each._replace(id=None) for each in seen.strangest.suspects]
+            suspects = [
+                each if seen.shows_ids else each._replace(id=None, text=None) for each in seen.strangest.suspects
+            ]
             news["strangest"] = await asyncio.to_thread(strangest_of, model, suspects, view.group)
             return news
 
@@ -69,7 +72,8 @@ class Dashboard:
         if not self._telemetry.shows_ids:  # A pinned model keeps those that it was fitted with.
             model = model.without_examples()
         scene = {"key": key, **scene_of(model, plane), "lineage": lineage_of(view.versions)}
-        scene["example"] = example_event(model, {group_field: view.group or ""} if group_field else {})
+        scene["embedded_field"] = model.features.text if model.features.embedder else None
+        scene["example"] = example_event(model, self._source, {group_field: view.group or ""} if group_field else {})
         return _Scene(key, model, plane, msgspec.Raw(to_json(scene)), view.group)
 
 
@@ -86,6 +90,7 @@ def _projected(samples: Sequence[Sample], scene: _Scene) -> list[dict[str, Any]]
         {
             "key": each.number,
             "id": each.id,
+            "text": each.text,
             "given": each.cluster,
             "cluster": cluster,
             "outlier": outlier,

@@ -36,14 +36,18 @@ def write_fit_report(
 ) -> None:
     """Report on `model`, which was fitted on `rows` in `steps`. A seeded sample of the rows is drawn.
 
-    `file` is the account of the rows and columns that were read.
+    `file` is the account of the rows and columns that were read. Of a model with groups, the shared one is shown.
     """
+    groups = model.groups and {"field": model.groups.field, "count": len(model.groups.members)}
+    model = model.shared
+    rows = rows[:, : model.features.dimensions]
     sample = rows[np.random.default_rng(0).choice(len(rows), min(len(rows), _MOST_POINTS), replace=False)]
     labels = model.predict(sample)
     plane = plane_for(model, sample)
     frames = _frames_of(steps, model, sample, plane)
     fit = {
         "facts": facts_of(model),
+        "groups": groups,
         "iterations": model.iterations,
         "converged": model.converged,
         "scene": scene_of(model, plane),

@@ -45,7 +45,7 @@ def _probe(passes: bool, good: str, bad: str) -> web.Response:
 
 
 def _application(telemetry: Telemetry, http: HttpConfig, source: InputConfig | None) -> web.Application:
-    dashboard = Dashboard(telemetry)
+    dashboard = Dashboard(telemetry, source)
 
     @web.middleware
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -13,8 +13,10 @@ from stream_cluster import fit
 from stream_cluster.config import InputConfig
 from stream_cluster.config.root import HttpConfig
 from stream_cluster.features.tables import read_table
+from stream_cluster.text.documents import Document
 from stream_cluster.web.server import serving
 from tests.support.browser import MARKUP, PHONE, browser_page, overflows
+from tests.support.texts import TEXTS
 from tests.support.watching import blobs, customers, label, new_telemetry, running, successor
 
 
@@ -135,3 +137,32 @@ async def test_the_dashboard_shows_the_strangest_events_and_labels_one_on_reques
         await box.fill('{"spend": 1}')
         await page.get_by_role("button", name="Label it").click()
         await expect(answer).to_have_text("'joined' is absent")
+
+
+@pytest.mark.parametrize(
+    "source", [{}, {"features": "vector", "root": "a.b"}, {"features": ["y", "x"]}, {"group": "device"}], ids=str
+)
+async def test_the_event_that_the_dashboard_offers_has_the_shape_of_the_topic(source):
+    given = [{"x": x, "y": y} | ({"device": "pump"} if "group" in source else {}) for x, y in blobs().tolist()]
+    telemetry = serving_model(fit(given, k=3, group=source.get("group")))
+    async with (
+        serving(telemetry, HttpConfig(port=0), InputConfig(**source)) as url,
+        aiohttp.ClientSession(url) as client,
+    ):
+        example = (await (await client.get("/api/dashboard")).json())["scene"]["example"]
+        answer = await (await client.post("/api/predict", json=example)).json()
+    assert answer.get("distance") == pytest.approx(0, abs=1e-3), answer
+
+
+async def test_a_strange_text_is_quoted_and_a_typical_one_offered():
+    texts = [*TEXTS, f"Bake the cake {MARKUP}"]
+    telemetry = serving_model(model := fit(TEXTS, k=3))
+    label(telemetry, read_table(texts, model.features), lambda index: Document(index, texts[index]))
+    async with serving(telemetry, HttpConfig(port=0)) as url, browser_page(viewport=PHONE) as page:
+        await page.goto(url)
+        await expect(page.locator("#strangest q").first).to_have_text(texts[-1])
+        await expect(page.locator("#strangest")).not_to_contain_text("missing")
+        await page.get_by_role("button", name="Label it").click()
+        await expect(page.locator("#trial-answer")).to_contain_text("Its cluster: ")
+        telemetry.shows_ids = False
+        await expect(page.locator("#strangest q")).to_have_count(0)

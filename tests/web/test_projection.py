@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from stream_cluster import fit
+from stream_cluster.web.map.planes import Islands
 from stream_cluster.web.map.projection import plane_for
 
 
@@ -87,3 +88,14 @@ def test_clusters_that_no_plane_parts_are_spread_out_beside_their_likes_and_stay
     newer = around(centres, seed=1)
     moves = plane_for(fit(newer, k=20, scale="none"), newer, plane).place(centres) - places
     assert np.median(np.linalg.norm(moves, axis=1)) < 1
+
+
+def test_under_cosine_an_island_lies_around_its_centre():
+    rng = np.random.default_rng(0)
+    rows = np.repeat(rng.normal(size=(8, 100)), 300, axis=0) + rng.normal(0, 1.5, (2400, 100))
+    model = fit(rows, k=8, metric="cosine")
+    islands = Islands.of(model, 0, plane_for(model, rows))
+    places, cluster = islands.place(rows), model.locate(rows).cluster
+    for position, centre in enumerate(islands.places):
+        offsets = places[cluster == position] - centre
+        assert np.linalg.norm(offsets.mean(axis=0)) < 0.1 * offsets.std()

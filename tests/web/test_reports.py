@@ -9,14 +9,16 @@ import pytest
 from playwright.async_api import expect
 from pypdf import PdfReader
 
+from stream_cluster import fit
 from stream_cluster.clustering.algorithms.problem import Step
 from stream_cluster.clustering.fit import fit_model, survey_k
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.features.tables import read_table
 from stream_cluster.web.report import write_choose_k_report, write_fit_report
 from tests.support.browser import MARKUP, PHONE, browser_page, overflows, picture_of
-from tests.support.watching import blobs
+from tests.support.watching import blobs, customers
 
 
 def report_on(rows, path, *, features=None, event_ids=None, survey=None, file=None, **options):
@@ -155,3 +157,14 @@ async def test_a_report_prints_whole(tmp_path):
     text = " ".join(sheet.extract_text() for sheet in PdfReader(BytesIO(pdf)).pages)
     assert set(re.findall(r"Cluster\s+(\d+)", text)) == set(map(str, range(60)))
     assert text.count("clusters (k)") == 2
+
+
+async def test_a_report_on_groups_says_that_it_shows_the_shared_model_and_has_no_empty_category(tmp_path):
+    path, given = tmp_path / "fit.html", [each | {"shop": at // 200} for at, each in enumerate(customers())]
+    model = fit(given, k=2, group="shop")
+    write_fit_report(path, title="", model=model, rows=read_table(given, model.features), steps=[])
+    async with browser_page() as page:
+        await page.goto(path.as_uri())
+        await expect(page.locator(".notice")).to_contain_text("shared model, of all rows. The rows of 2 groups by shop")
+        await expect(page.locator(".means tbody th")).to_have_text(["spend", "joined", "plan=free", "plan=pro"])
+        await expect(page.locator(".roster")).to_contain_text("early joined 2020-01-")

@@ -96,6 +96,8 @@ class Islands(Plane):
         for own, near in enumerate(gaps.argsort(axis=1)[:, : min(_NEIGHBOURS, len(gaps) - 1)]):
             lengths = np.maximum(gaps[own, near], 1e-100)
             towards = (centres[near] - centres[own]) / lengths[:, None]
+            if model.options.metric == "cosine":  # Members lie short of their centre, which is stretched to length 1.
+                towards -= np.outer(towards @ centres[own], centres[own])
             left, _, right = np.linalg.svd(
                 towards.T @ ((places[near] - places[own]) / np.square(on_map[own, near, None])), full_matrices=False
             )

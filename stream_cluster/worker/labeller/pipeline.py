@@ -1,7 +1,9 @@
 """The hot path: a block of records in, its labels into a batch builder."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +51,7 @@ class LabelledBlock:
     labels: Labels
     written: NDArray[np.bool_]
     rejections: dict[int, Rejection]
+    event_id: Callable[[int], object]  # A document, where there is text.
 
     def reject(self, where: NDArray[np.bool_], rejection: Rejection) -> None:
         """A record keeps the first cause that it is given."""
@@ -107,7 +110,8 @@ class Pipeline:
         await codec.embed(*inputs, events)
         labels = model.label(events.rows, self._config.output.fields)
         values = Column(*codec.encode(events, labels, model.version, records.partitions, records.offsets))
-        block = LabelledBlock(events, labels, events.status != REJECTED, dict(events.rejections))
+        event_id = partial(codec.event_id, *inputs, events)
+        block = LabelledBlock(events, labels, events.status != REJECTED, dict(events.rejections), event_id)
         for refused, rejection in _refusals(records, topic, keeps_timestamps):
             block.reject(refused, rejection)
         return block, values

@@ -141,7 +141,7 @@ class Session:
         else:
             block = await self._add_labels(records)
             rejections, has_label = block.rejections, block.written & (block.events.status == OK)
-            self._telemetry.labelled(block.events.rows, block.labels, has_label, block.events.id)
+            self._telemetry.labelled(block.events.rows, block.labels, has_label, block.event_id)
             if tombstones := len(records) - len(rejections) - int(np.count_nonzero(has_label)):
                 self._telemetry.tombstoned(tombstones)
         if rejections:

@@ -50,5 +50,6 @@ async def test_texts_describe_the_users_own_vectors(deployment, kafka, monkeypat
     )
     async with deployment.embed() as worker:
         await worker.until(deployment.is_caught_up)
+    assert [each.text for each in worker.telemetry.recent.samples if each.id == "0"] == TEXTS[:1]
     labels = sorted(deployment.labels(), key=lambda label: label["id"])
     assert_described(deployment.ask("models", "show"), [label["cluster"] for label in labels])

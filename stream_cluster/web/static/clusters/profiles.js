@@ -5,6 +5,7 @@ import { breakable, html } from "../common/dom.js";
 import { day, moment, percent, resolved, score } from "../common/format.js";
 
 const FULL_BAR_DEVIATIONS = 2.5;
+const DATE_LEVELS = { low: "early", high: "late" };
 
 export function nameOf({ id, name }) {
   return name || (id < 0 ? "Noise" : `Cluster ${id}`);
@@ -31,7 +32,7 @@ export function gistOf({ id, traits, examples, keywords }) {
   if (!traits) return examples.slice(0, 2).map((words) => ({ words }));
   if (!traits.length) return [{ words: "near the average" }];
   return traits.slice(0, 3).map(({ level, feature, kind, value, overall }) => ({
-    words: kind === "category" && level === "high" ? feature : `${level} ${feature}`,
+    words: kind === "category" && level === "high" ? feature : `${(kind === "date" && DATE_LEVELS[level]) || level} ${feature}`,
     figure: meanText(kind, value, value - overall),
   }));
 }

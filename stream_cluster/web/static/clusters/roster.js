@@ -52,7 +52,7 @@ export class Roster {
 
   #row(cluster, largestShare) {
     const onclick = () => this.#onSelect(cluster.id);
-    const gist = gistOf(cluster).map(({ words, figure }) => html("span", {}, words, figure && html("b", {}, ` ${figure}`)));
+    const gist = gistOf(cluster).map(({ words, figure }) => html("span", {}, words, figure && [" ", html("b", {}, figure)]));
     return html(
       "button",
       { type: "button", "data-key": cluster.id, "aria-pressed": String(cluster.id === this.#selected), onclick },

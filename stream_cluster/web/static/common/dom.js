@@ -58,7 +58,7 @@ export function onWidth(element, draw) {
 
 /** A name such as `days_since_signup`, which may wrap after each separator. */
 export function breakable(name) {
-  return name.split(/(?<=[_.=])/).map((part) => [part, html("wbr")]);
+  return name.split(/(?<=[_.=])|(?<=\p{Ll})(?=\p{Lu})/u).map((part) => [part, html("wbr")]);
 }
 
 export function notice(tone, text) {

@@ -23,7 +23,7 @@ let heard = null;
 let isPaused = false;
 let pressEnded = Promise.resolve();
 
-const explorer = new Explorer({ title: "Recent events", meansNote: ", with recent events counting most", fadesOldPoints: true });
+const explorer = new Explorer({ title: "Recent events", meansNote: " as of the last full refit", fadesOldPoints: true });
 
 const showHealth = onChange(({ label, tone, notices }) => {
   byId("state").dataset.tone = tone;
@@ -87,17 +87,17 @@ function showTimeline() {
   if (scene) show(byId("timeline"), timelineOf(scene.lineage, byId("timeline").clientWidth));
 }
 
-function showScene() {
+function showScene(group) {
   const { clusters, lineage } = scene;
   const splits = lineage.versions.flatMap(({ changes }) => changes).filter(({ kind }) => kind === "split");
   const parents = new Map(splits.flatMap(({ from, to }) => to.map((id) => [id, from[0]])));
   for (const cluster of clusters) cluster.parent = parents.get(cluster.id);
   explorer.update(scene);
-  offerExample(scene.example);
+  offerExample(scene.example, scene.embedded_field);
   showTimeline();
   show(byId("changes"), changeLogOf(lineage));
   const cut = lineage.unshown > 0 ? `; ${plural(lineage.unshown, "more cluster")} not drawn` : "";
-  show(byId("lineage-note"), `Each lane is as thick as its cluster's share${cut}`);
+  show(byId("lineage-note"), `Each lane is as thick as its cluster's share${cut}`, group ? "; a group has only its latest version" : "");
 }
 
 /** A new scene comes with all of the events, placed anew. Those not seen before trickle in until the next poll. */
@@ -124,9 +124,9 @@ function render({ status, history, scene: newScene, events, strangest, groups })
   scene = status.model ? (newScene ?? scene) : null;
   document.body.classList.toggle("modelless", !scene);
   if (!scene) return showWait(status.waiting_for);
-  if (newScene) showScene();
+  if (newScene) showScene(groups?.shown);
   showTable(status.table);
-  showStrangest(strangest);
+  showStrangest(strangest, groups?.shown);
   takeEvents(events, Boolean(newScene));
 }
 

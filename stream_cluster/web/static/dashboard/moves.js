@@ -5,7 +5,7 @@ import { percent, plural, whole } from "../common/format.js";
 
 export function movesNoteOf({ keys, relabelling, moves }) {
   const state = relabelling === null ? "every label is current" : `relabelling, ${percent(relabelling)} done`;
-  return `${plural(keys, "key")}; ${state}; ${plural(moves.event ?? 0, "move")} by the keys' own changes`;
+  return `${plural(keys, "key")}; ${state}; ${whole(moves.event ?? 0)} came, went or moved by their own rows`;
 }
 
 export function movesOf(versions, names) {

@@ -190,7 +190,7 @@ export class ClusterMap {
     const facts =
       thing === centre
         ? ["Centre", centre.share && percent(centre.share)]
-        : [thing.id, thing.outlier && "outlier", given !== thing.cluster && `labelled ${given} by an earlier model`];
+        : [thing.id, thing.text, thing.outlier && "outlier", given !== thing.cluster && `labelled ${given} by an earlier model`];
     show(
       this.#tooltip,
       badge(thing.cluster),

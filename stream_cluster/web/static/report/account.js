@@ -4,9 +4,13 @@ import { html } from "../common/dom.js";
 import { plural, whole } from "../common/format.js";
 import { panel } from "../common/panels.js";
 
+const ROWS_NAMED = 30;
+
 export function accountOf({ rows, rejected, empty_rows, sampled, used, left_out, id, rejections }) {
-  const rejection = ({ cause, count, first_rows }) =>
-    `${plural(count, "row")} rejected: ${cause} (${count > first_rows.length ? "first " : ""}at ${first_rows.join(", ")})`;
+  const rejection = ({ cause, count, first_rows }) => {
+    const named = first_rows.slice(0, ROWS_NAMED);
+    return `${plural(count, "row")} rejected: ${cause} (${count > named.length ? "first " : ""}at ${named.join(", ")})`;
+  };
   const byReason = Map.groupBy(Object.keys(left_out), (column) => left_out[column]);
   const entry = (term, lines) => [html("dt", {}, term), html("dd", {}, lines.map((line) => line && html("p", {}, line)))];
   return panel(

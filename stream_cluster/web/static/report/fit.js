@@ -92,12 +92,16 @@ function profileGrid(scene) {
   return panel({ title: "Profiles", note: "The largest cluster first", span: "full" }, grid, more);
 }
 
+const sharedNote = ({ field, count }) =>
+  `This is the shared model, of all rows. The rows of ${plural(count, "group")} by ${field} are labelled by models of their own: to see one, fit a file of its rows.`;
+
 export function fitReport(fit, survey, file) {
   const tree = fit.dendrogram;
   const treeNote = tree && `The last ${plural(tree.merges.length, "merge")}, by ${tree.linkage} linkage`;
   const { panels, curves } = explore(fit);
   return [
     fit.facts.warnings.map((warning) => notice("warning", warning)),
+    fit.groups && notice("calm", sharedNote(fit.groups)),
     fitTiles(fit, file),
     [panels.map, panels.clusters, panels.means],
     profileGrid(fit.scene),

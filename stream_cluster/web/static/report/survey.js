@@ -27,10 +27,11 @@ export function surveyCurves({ ks, sse, silhouette, elbow, recommended }) {
     chart.mark([mark]);
     return panel({ title, note }, chart.element);
   };
+  const bend = elbow === ks[0] ? "its steep part ends where this range begins" : "past the bend, more clusters gain little";
   return html(
     "div",
     { class: "pair" },
-    curve("Elbow", "SSE of k-means; past the bend, more clusters gain little", sse, quantity, {
+    curve("Elbow", `SSE of k-means; ${bend}`, sse, quantity, {
       x: elbow,
       label: `elbow: ${elbow}`,
     }),
