@@ -222,3 +222,10 @@ def test_a_few_huge_values_in_a_column_of_zeros_take_no_cluster_from_two_real_on
     rows = np.c_[4 * truth[:, None] + rng.normal(size=(20_000, 4)), np.zeros(20_000)]
     rows[:100, 4], rows[100:115, 4] = rng.integers(1, 6, 100), rng.uniform(600, 1000, 15)
     assert np.bincount(fitted(rows, k=2).predict(rows).cluster).min() > 9000
+
+
+def test_the_scale_does_not_depend_on_the_order_of_the_rows():
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.exponential(size=6000), rng.lognormal(size=6000), rng.normal(size=6000)])
+    first, second = (fitted(each, k=1).scaler.transform(rows) for each in (rows, rng.permutation(rows)))
+    assert first == pytest.approx(second, abs=1e-6)

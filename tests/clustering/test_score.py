@@ -43,7 +43,7 @@ def replayed(phases, *overrides):
     "options",
     [
         {"k": 3},
-        {"k": 9},
+        {"k": 4},
         {"k": 3, "metric": "manhattan"},
         {"k": 3, "metric": "cosine"},
         {"k": 3, "algorithm": "gmm"},

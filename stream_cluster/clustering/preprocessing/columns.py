@@ -17,6 +17,7 @@ from stream_cluster.kernels.jit import kernel
 from stream_cluster.runtime.threads import in_chunks, row_work
 
 _SAMPLE_ROWS = 2048
+_SORTED_VALUES = 1 << 17  # A millisecond or two of sorting.
 _TAIL = 0.02  # The share of rows on each side that is not bulk.
 _FAR_WIDTHS = 5
 ABSURD = 9e18  # From int64's limit up, a value among ordinary ones is a sentinel however often it comes.
@@ -34,7 +35,7 @@ class Columns:
 
     mean: Floats
     deviation: Floats
-    sample: Floats  # Drawn by weight.
+    sample: Floats  # Each column's quantiles, by weight. Its rows are not those of the data.
     wild: Integers  # Row numbers.
 
     @classmethod
@@ -65,8 +66,15 @@ class Columns:
         wild = far[is_wild]
         odds = weights.copy()
         odds[wild] = 0
-        sample = rows[resample(odds if odds.any() else weights, _SAMPLE_ROWS) if is_scaled.any() else slice(0)]
+        sample = _quantiles(rows, odds if odds.any() else weights) if is_scaled.any() else rows[:0]
         return cls(mean, np.minimum(deviation, _LARGEST), sample, wild)
+
+
+def _quantiles(rows: Floats, weights: Floats) -> Floats:
+    """Evenly spaced values of each column. A sample of as many rows would make the scaler depend on their order."""
+    columns = rows.take(resample(weights, max(_SORTED_VALUES // rows.shape[1], _SAMPLE_ROWS)), axis=0).T.copy()
+    columns.sort()
+    return np.ascontiguousarray(columns[:, resample(np.ones(columns.shape[1]), _SAMPLE_ROWS)].T)
 
 
 def _fences(sample: Floats, is_scaled: Flags) -> Floats:
