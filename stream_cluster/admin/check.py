@@ -152,11 +152,8 @@ class Checker:
             return "warning", f"{topic.name}: without Delete on it, old models are never trimmed"
         if advice := blueprint.advice(topic):
             return "warning", advice
-        if (
-            await topics.replica_count(self._client, topic.name)
-            == 1
-            < await blueprints.wanted_replicas(self._client, self._config, blueprint)
-        ):
+        has_one_replica = await topics.replica_count(self._client, topic.name) == 1
+        if has_one_replica and await blueprints.wanted_replicas(self._client, self._config, blueprint) > 1:
             return "warning", f"{topic.name} has one replica, so it would be lost with its broker"
         return "ok", topic.name
 
@@ -178,11 +175,8 @@ class Checker:
             return "ok", f"none yet; the first needs {self._config.refit.rows_needed(self._config.model):,} events"
         stream_features(self._config, models.current)
         self._model = models.current
-        return (
-            "ok",
-            f"version {models.current.version}, {len(models.current.ids)} clusters"
-            + ", pinned" * models.current.pinned,
-        )
+        pinned = ", pinned" if models.current.pinned else ""
+        return "ok", f"version {models.current.version}, {len(models.current.ids)} clusters{pinned}"
 
     async def _embedder(self) -> tuple[Status, str]:
         config = self._config

@@ -64,7 +64,8 @@ async def find_model(client: KafkaClient, config: Config, version: int | None) -
 
     def note(model: Model) -> None:
         versions.append(model.version)
-        found.extend([model] * (model.version == version))
+        if model.version == version:
+            found.append(model)
 
     models = await read_models(client, config, note)
     if found:

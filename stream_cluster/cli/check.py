@@ -24,7 +24,7 @@ def check(config: "Config", as_json: bool) -> None:
     from stream_cluster.admin.check import Checker
     from stream_cluster.runtime.logs import printable
 
-    report = with_client(config, lambda cluster, _: Checker(cluster, config).run())
+    report = with_client(config, lambda client, _: Checker(client, config).run())
     if as_json:
         needed = [
             {"name": each.name, "partitions": each.partitions, "settings": each.settings} for each in report.topics

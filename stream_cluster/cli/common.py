@@ -19,7 +19,7 @@ DEFAULT_CONFIG = Path("stream-cluster.toml")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def load_config(path: Path | None, overrides: Sequence[str]) -> "Config":
+def _load_config(path: Path | None, overrides: Sequence[str]) -> "Config":
     """Load the config as every command does, and set up the log."""
     from stream_cluster.config import Config
     from stream_cluster.runtime import logs
@@ -42,7 +42,7 @@ def with_config(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a setting.")
     @functools.wraps(command)
     def configured(config_path: Path | None, overrides: tuple[str, ...], k: str | None = None, **options: Any) -> None:
-        command(config=load_config(config_path, [*overrides, *([] if k is None else [f"model.k={k}"])]), **options)
+        command(config=_load_config(config_path, [*overrides, *([] if k is None else [f"model.k={k}"])]), **options)
 
     return configured
 
@@ -64,7 +64,7 @@ def until_signalled(job: Callable[[], Awaitable[None]]) -> None:
 
 
 def with_client(config: "Config", job: Callable[..., Awaitable[Result]], *arguments: object) -> Result:
-    """Run `job(cluster, config, *arguments)` to its end."""
+    """Run `job(client, config, *arguments)` to its end."""
     import asyncio
 
     from stream_cluster.kafka.client.client import KafkaClient

@@ -10,7 +10,8 @@ import click
 
 from stream_cluster.cli.common import json_option, print_json, with_config
 from stream_cluster.cli.descriptions import history_header, history_line, print_model, print_survey, survey_summary
-from stream_cluster.cli.file_options import PATH, account_of, events_a_second, progress_bar, reading, say, with_file
+from stream_cluster.cli.file_account import account_of, progress_bar, reading, say
+from stream_cluster.cli.file_options import PATH, events_a_second, with_file
 from stream_cluster.errors import UsageError
 
 if TYPE_CHECKING:
@@ -257,8 +258,8 @@ def _is_off_screen(output: Path | None) -> bool:
 
 
 def _write_csv(blocks: Iterable[bytes], output: Path | None) -> None:
+    from stream_cluster.files.writers.csv_text import compressed
     from stream_cluster.files.writers.destination import writing
-    from stream_cluster.files.writers.labels import compressed
 
     with writing(output) as file:
         file.writelines(compressed(blocks) if output and output.suffix.lower() == ".gz" else blocks)

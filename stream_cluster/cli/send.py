@@ -8,7 +8,8 @@ import click
 
 from stream_cluster.cli.common import json_option, print_json, with_config
 from stream_cluster.cli.descriptions import counted
-from stream_cluster.cli.file_options import account_of, events_a_second, reading, say, with_file
+from stream_cluster.cli.file_account import account_of, reading, say
+from stream_cluster.cli.file_options import events_a_second, with_file
 
 if TYPE_CHECKING:
     from stream_cluster.config import Config

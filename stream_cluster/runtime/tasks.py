@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
+_SLICE_S = 0.002
+
 
 async def outlast(tasks: Collection[asyncio.Future[Any]]) -> None:
     """Wait for the tasks to end. If the caller is cancelled meanwhile, that takes effect afterwards."""
@@ -86,10 +88,10 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
     raise asyncio.CancelledError if caller.cancelling() > cancellations else first
 
 
-async def in_slices(steps: Iterable[object], slice_s: float = 0.002) -> None:
+async def in_slices(steps: Iterable[object]) -> None:
     """Run through many short steps, and let the other tasks have a turn every so often."""
     began = time.monotonic()
     for _ in steps:
-        if time.monotonic() - began > slice_s:
+        if time.monotonic() - began > _SLICE_S:
             await asyncio.sleep(0)
             began = time.monotonic()

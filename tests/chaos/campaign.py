@@ -15,6 +15,7 @@ from confluent_kafka import KafkaException, TopicPartition
 from stream_cluster.local.brokers import LocalBrokers, Node
 from tests.chaos.audit import Audit, History
 from tests.chaos.stream import CLUSTERS, PARTITIONS, Load, Stream
+from tests.support.kafka.outages import frozen, killed
 from tests.support.workers import COMMAND, Deployment, RunningWorker
 
 WORKER_FAULTS = ("kill", "terminate", "freeze", "freeze_trainer")
@@ -158,21 +159,18 @@ class Campaign:
         self._freeze(trainer=True)
 
     def _crash_broker(self) -> None:
-        self._in_surge(self._rng.choice(self._cluster.nodes)).restart()
+        with killed(self._in_surge(self._rng.choice(self._cluster.nodes))):
+            pass
         self._until_in_sync()
 
     def _lose_leader(self) -> None:
-        node = self._in_surge(self._pick_leader())
-        node.kill()
-        self._until_recovered()
-        node.start()
+        with killed(self._in_surge(self._pick_leader())):
+            self._until_recovered()
         self._until_in_sync()
 
     def _freeze_leader(self) -> None:
-        node = self._in_surge(self._pick_leader())
-        node.freeze()
-        self._until_recovered()
-        node.thaw()
+        with frozen(self._in_surge(self._pick_leader())):
+            self._until_recovered()
         self._until_in_sync()
 
     def _in_surge(self, victim):

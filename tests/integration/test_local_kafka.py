@@ -14,6 +14,7 @@ from confluent_kafka import KafkaException, TopicPartition
 from stream_cluster.errors import StreamClusterError
 from stream_cluster.local.brokers import local_brokers
 from tests.support.kafka.broker import Judge
+from tests.support.kafka.outages import frozen, killed
 
 BROKER = [sys.executable, "-m", "stream_cluster", "broker"]
 
@@ -50,14 +51,10 @@ def test_a_node_keeps_its_data_through_a_freeze_and_a_crash():
         producer.produce("made-by-writing", b"before")
         assert producer.flush(30) == 0
 
-        node.freeze()
-        with pytest.raises(KafkaException):
+        with frozen(node), pytest.raises(KafkaException):
             judge.admin.list_topics(timeout=0.3)
-        node.thaw()
-        node.kill()
-        with pytest.raises(StreamClusterError, match="has ended"):
+        with killed(node), pytest.raises(StreamClusterError, match="has ended"):
             cluster.check()
-        node.start()
 
         assert [record.value() for record in judge.read("made-by-writing")] == [b"before"]
     assert not node.is_running

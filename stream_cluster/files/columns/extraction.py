@@ -13,7 +13,7 @@ from stream_cluster.features.codes import code_of
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import embed, without_markers
 from stream_cluster.features.values import Markers, to_category, to_text
-from stream_cluster.files.columns.kinds import quoted
+from stream_cluster.files.columns.names import quoted
 from stream_cluster.files.columns.selection import Selection
 from stream_cluster.files.dates import days_of
 from stream_cluster.files.numbers import is_number, to_lists, to_numbers, unpacked

@@ -12,8 +12,9 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features.decimals import looks_encoded, undecoded
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.vocabulary import Vocabulary
-from stream_cluster.files.columns import kinds
-from stream_cluster.files.columns.kinds import Names, listed
+from stream_cluster.files.columns import identifiers, kinds
+from stream_cluster.files.columns.decimal_marks import decimal_marks
+from stream_cluster.files.columns.names import Names, listed, quoted
 from stream_cluster.files.dates import Order, date_order
 from stream_cluster.files.numbers import is_number, to_lists, unpacked
 from stream_cluster.files.readers.table import ReadOptions, Table
@@ -172,7 +173,7 @@ class _Selector:
         column = self._require(asked, "input.features")
         cells = self.sample[column]
         if (reason := kinds.why_not_numeric(cells)) not in (None, "dates"):
-            held = kinds.quoted(cells.drop_nulls()[0]) if cells.count() else reason
+            held = quoted(cells.drop_nulls()[0]) if cells.count() else reason
             raise UsageError(
                 f"input.features names the column {column!r}, which holds neither numbers nor vectors such as "
                 f"[0.1, 2]: it is {held}"
@@ -252,23 +253,23 @@ class _Selector:
         """By the first row alone, since judging so many columns in full takes long."""
         if len(candidates) > MAX_FEATURES:
             first = self.sample.row(0, named=True)
-            cells = [str(first[name]) for name in candidates if not kinds.may_be_named_as_id(name)]
+            cells = [str(first[name]) for name in candidates if not identifiers.may_be_named_as_id(name)]
             # A few of them may yet prove to be counters or codes.
             if (count := is_number(pl.Series(cells, dtype=pl.String)).sum()) > 1.01 * MAX_FEATURES:
                 raise UsageError(f"{count:,} columns of numbers are past the limit of {MAX_FEATURES:,} features")
 
     def _may_be_code(self, name: str) -> bool:
-        return kinds.may_be_named_as_id(name) and self.sample[name].drop_nulls().n_unique() > 2
+        return identifiers.may_be_named_as_id(name) and self.sample[name].drop_nulls().n_unique() > 2
 
     def _why_left_out(self, name: str) -> str | None:
         cells = self.sample[name]
-        if self.table.header and kinds.is_saved_index(self.written[name]) and cells.count():
-            return "a saved index" if kinds.is_distinct(cells) else "no name"
+        if self.table.header and identifiers.is_saved_index(self.written[name]) and cells.count():
+            return "a saved index" if identifiers.is_distinct(cells) else "no name"
         if name == self.names.find(self.source.id):
             return "an identifier"
         if reason := kinds.why_not_numeric(cells):
-            return "an identifier" if reason.startswith("text") and kinds.is_named_as_id(name) else reason
-        return kinds.why_identifier(name, cells, self.options.decimal or ".")
+            return "an identifier" if reason.startswith("text") and identifiers.is_named_as_id(name) else reason
+        return identifiers.why_identifier(name, cells, self.options.decimal or ".")
 
     def _check_count(self, count: int, wanted: Sequence[str] | None, where: str) -> None:
         expected = [
@@ -288,10 +289,10 @@ class _Selector:
             return column
         for name in self.left_out:
             cells = self.sample[name]
-            if cells.dtype.is_nested() or kinds.is_saved_index(self.written[name]) or name.lower() == "index":
+            if cells.dtype.is_nested() or identifiers.is_saved_index(self.written[name]) or name.lower() == "index":
                 continue
             # A few repeats are a customer seen twice. Many mean a store's or a product's id.
-            is_named = kinds.is_named_as_id(name) or (kinds.may_be_named_as_id(name) and len(cells) >= 20)
+            is_named = identifiers.is_named_as_id(name) or (identifiers.may_be_named_as_id(name) and len(cells) >= 20)
             if is_named and cells.drop_nulls().n_unique() > 0.9 * len(cells):
                 return name
         return None
@@ -299,7 +300,7 @@ class _Selector:
     def _decimals(self, numeric: list[str]) -> dict[str, str | None]:
         if self.options.decimal or self.table.decimal or self.table.separator is None:
             return dict.fromkeys(numeric, self.options.decimal or self.table.decimal or ".")
-        marks = kinds.decimal_marks([self.sample[name] for name in numeric], self.table.separator)
+        marks = decimal_marks([self.sample[name] for name in numeric], self.table.separator)
         if "," in marks.values():
             self.notes.append("Commas in numbers are read as decimal marks (to change that, pass --decimal point).")
         elif any(self.sample[name].str.contains(r"[0-9],[0-9]{3}").any() for name in numeric):

@@ -9,7 +9,8 @@ from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
 from stream_cluster.files.columns.extraction import Rows, as_text, complete_values, ids_for_fit
 from stream_cluster.files.reader import Reader
-from stream_cluster.files.writers.labels import added_columns, cells_of, header_line, inert, label_frame, spread, to_csv
+from stream_cluster.files.writers.csv_text import cells_of, header_line, inert, to_csv
+from stream_cluster.files.writers.labels import added_columns, label_frame, spread
 from stream_cluster.formats.blocks import join
 from stream_cluster.kernels.key_index import hash_keys
 from stream_cluster.training.table.replay import Changes, Relabelled, TableReplay

@@ -1,7 +1,5 @@
 """A file's rows with their labels, as CSV: by one model, or by the models that a worker would have had."""
 
-import gzip
-import io
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -13,17 +11,15 @@ from numpy.typing import NDArray
 from stream_cluster.clustering.model.model import Labels, Model
 from stream_cluster.clustering.predictors.reasons import Reasons
 from stream_cluster.config import ModelConfig
-from stream_cluster.files.columns.extraction import Rows, as_text, complete_values, ids_for_fit
-from stream_cluster.files.numbers import is_number
+from stream_cluster.files.columns.extraction import Rows, complete_values, ids_for_fit
 from stream_cluster.files.reader import Reader
-from stream_cluster.files.readers.table import unique_names
+from stream_cluster.files.writers.csv_text import cells_of, header_line, inert, to_csv
 from stream_cluster.formats.blocks import Splitter
 from stream_cluster.formats.fields import ReasonWriter
 
 if TYPE_CHECKING:
     from stream_cluster.training.replay import Replay
 
-_FORMULA_START = r"^[=+\-@\t\r]"
 _SCHEMA = {
     "cluster": pl.Int64,
     "distance": pl.Float64,
@@ -42,7 +38,7 @@ def predicted(reader: Reader, model: Model, fields: Sequence[str] = ()) -> Itera
     added = [*added_columns(model.options), *fields]
     yield header_line(reader.header, added)
     for _, lines in reader.read(
-        lambda rows: _lines(rows, label_frame(model.predict(complete_values(rows, model.features), fields)), added)
+        lambda rows: _lines(rows, label_frame(model.label(complete_values(rows, model.features), fields)), added)
     ):
         yield lines
     reader.require_usable_rows()
@@ -73,10 +69,6 @@ def replayed(reader: Reader, replay: "Replay", options: ModelConfig, fields: Seq
     yield from finished_blocks(replay.finish())
 
 
-def compressed(lines: Iterable[bytes]) -> Iterator[bytes]:
-    return (gzip.compress(block, compresslevel=1, mtime=0) for block in lines)
-
-
 def added_columns(options: ModelConfig) -> list[str]:
     return ["cluster", "distance", "outlier", "error", *(["probability"] if options.traits.has_probability else [])]
 
@@ -96,14 +88,6 @@ def _as_json(reasons: Reasons) -> pl.Series:
     return pl.Series(Splitter(len(data))(data, spans), dtype=pl.Binary).cast(pl.String)
 
 
-def header_line(written: Sequence[str], added: Sequence[str]) -> bytes:
-    """A column of the file that has a label's name gives way, so that a reader by name finds the label."""
-    renamed = unique_names([*added, *written])[len(added) :]
-    names = [new if old in added else old for old, new in zip(written, renamed, strict=True)]
-    cells = inert(pl.Series([*names, *added]).replace("", None))
-    return to_csv([cells.slice(position, 1) for position in range(len(cells))])
-
-
 def _lines(rows: Rows, labels: pl.DataFrame, added: Sequence[str]) -> bytes:
     """`labels` has a row for each usable row."""
     errors = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
@@ -117,28 +101,3 @@ def _lines(rows: Rows, labels: pl.DataFrame, added: Sequence[str]) -> bytes:
 def spread(labels: pl.DataFrame, usable: NDArray[np.bool_]) -> pl.DataFrame:
     """With an empty row for each that is not usable."""
     return labels.select(pl.all().gather(pl.Series(np.cumsum(usable) - 1).set(pl.Series(~usable), None)))
-
-
-def cells_of(rows: Rows) -> list[pl.Series]:
-    return [
-        column if column.name in rows.plain or column.dtype.is_numeric() else inert(as_text(column))
-        for column in rows.block.cells
-    ]
-
-
-def inert(text: pl.Series) -> pl.Series:
-    """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers keep their sign."""
-    suspect = text.str.contains(_FORMULA_START).fill_null(False)
-    if not suspect.any():
-        return text
-    unsure = (suspect & ~text.cast(pl.Float64, strict=False).is_finite().fill_null(False)).arg_true()
-    cells = text.gather(unsure)
-    formulas = ~(is_number(cells) & cells.str.contains("[0-9]")).fill_null(False)
-    return text.clone().scatter(unsure.filter(formulas), "'" + cells.filter(formulas)) if formulas.any() else text
-
-
-def to_csv(columns: Sequence[pl.Series]) -> bytes:
-    text = io.BytesIO()
-    frame = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
-    frame.write_csv(text, include_header=False)
-    return text.getvalue()

@@ -11,7 +11,7 @@ from tests.chaos.audit import Audit, History
 from tests.chaos.campaign import until_committed
 from tests.chaos.stream import CLUSTERS, PARTITIONS, Load, Stream
 from tests.support.kafka.broker import Judge, fresh_name
-from tests.support.kafka.outages import brokers_to_strike
+from tests.support.kafka.outages import brokers_to_strike, frozen, killed
 from tests.support.workers import PATIENCE_S, Deployment, RunningWorker
 
 SURGE = 100_000
@@ -24,15 +24,8 @@ def cluster():
         yield cluster
 
 
-@contextmanager
 def outage(cluster, kind):
-    [node] = cluster.nodes
-    begin, end = {"killed": (node.kill, node.start), "frozen": (node.freeze, node.thaw)}[kind]
-    begin()
-    try:
-        yield
-    finally:
-        end()
+    return {"killed": killed, "frozen": frozen}[kind](*cluster.nodes)
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
 """Brokers of a test's own, which it may kill and freeze."""
 
-from contextlib import AbstractContextManager
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-from stream_cluster.local.brokers import LocalBrokers, local_brokers
+from stream_cluster.local.brokers import LocalBrokers, Node, local_brokers
 
 
 def brokers_to_strike(count: int = 1) -> AbstractContextManager[LocalBrokers]:
@@ -16,3 +19,22 @@ def brokers_to_strike(count: int = 1) -> AbstractContextManager[LocalBrokers]:
         "leader.imbalance.check.interval.seconds": 10,
     }
     return local_brokers(count, properties=properties)
+
+
+@contextmanager
+def killed(node: Node) -> Iterator[None]:
+    node.kill()
+    try:
+        yield
+    finally:
+        node.start()
+
+
+@contextmanager
+def frozen(node: Node) -> Iterator[None]:
+    """The broker stops answering, with every connection left open."""
+    os.kill(node.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(node.pid, signal.SIGCONT)
