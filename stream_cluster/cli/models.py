@@ -146,8 +146,12 @@ def accept(config: "Config", cluster: int, as_json: bool) -> None:
 @with_config
 def export(config: "Config", version: int | None, output: Path) -> None:
     """Write a model to a file. Default: the current one."""
+    from stream_cluster.files.writers.destination import check_destination, writing
+
+    check_destination(output, [config.path])
     model = _find(config, version)
-    model.save(output)
+    with writing(output) as file:  # An earlier backup stays until this one is whole.
+        file.write(model.to_bytes())
     click.echo(f"Wrote model {model.version} to {output}.", err=True)
 
 
@@ -171,7 +175,8 @@ def rollback(config: "Config", version: int, as_json: bool) -> None:
     """Make an earlier model the current one again, as a new, pinned version."""
     from stream_cluster.training.groups.ids import rolled_back
 
-    old = _find(config, version)
+    found = _find(config, version)
+    old = found if config.model.examples else found.without_examples()
     _amend(config, as_json, lambda current, now: rolled_back(current, old, now))
 
 

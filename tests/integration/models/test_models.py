@@ -147,6 +147,15 @@ def test_an_imported_model_labels_the_stream_as_predict_labels_the_file(deployme
     assert other.exit_code() == 2 and "another `name`" in other.log
 
 
+async def test_a_rollback_publishes_no_examples_against_the_config_and_an_export_spares_that(deployment):
+    deployment.kafka.create(deployment.topic)
+    assert all((await deployment.call(admin.import_model, fit(blobs(90)[0], k=3))).examples)
+    deployment.configure(model__examples=0)
+    deployment.run("models", "rollback", 1)
+    assert not any(deployment.models()[2].examples)
+    assert "would overwrite" in deployment.run("models", "export", "-o", deployment.config_path, expect=2).stderr
+
+
 def test_list_follows_new_models(deployment):
     pipeline(deployment)
     command = [*COMMAND, "models", "list", "--follow", "--json", "--config", deployment.config_path]
