@@ -97,3 +97,11 @@ def test_a_file_with_nothing_to_send_creates_no_topic(send, kafka, topic):
     with pytest.raises(UsageError, match="every row was rejected"):
         send([HEADER, *ROWS], "--set=input.features=city,age")
     assert topic not in kafka.topics()
+
+
+def test_rows_without_an_id_are_not_sent_to_a_table_under_one_key(send, kafka, topic):
+    kafka.create(topic, cleanup_policy="compact")
+    result = send([["id", "x"], [7, 0.5], ["", 1.5], [" ", 2.5], [9, 3.5]])
+    assert "id is missing: rows 2, 3" in result.stderr
+    assert result.stdout == f"Sent 2 events to {topic}.\n"
+    assert [record.key() for record in kafka.read(topic)] == [b"7", b"9"]

@@ -215,6 +215,13 @@ def ids_for_fit(rows: Rows, selection: Selection, rows_before: int) -> NDArray[A
     return documents(ids, rows.usable_texts()) if selection.text else ids
 
 
+def table_keys(rows: Rows, column: str) -> pl.Series:
+    """Each row's key, as text. This rejects the rows that have none."""
+    keys = as_text(rows.block.cells[column]).str.strip_chars().fill_null("")
+    rows.reject((keys == "").to_numpy(), f"{column} is missing")
+    return keys
+
+
 def event_ids(rows: Rows, selection: Selection, rows_before: int) -> NDArray[Any]:
     """The usable rows' ids, as objects: the id column's cells, or else the rows' numbers, from 1."""
     if selection.id is None:

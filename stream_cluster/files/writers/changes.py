@@ -7,7 +7,7 @@ import polars as pl
 
 from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
-from stream_cluster.files.columns.extraction import Rows, as_text, complete_values, ids_for_fit
+from stream_cluster.files.columns.extraction import Rows, as_text, complete_values, ids_for_fit, table_keys
 from stream_cluster.files.reader import Reader
 from stream_cluster.files.writers.csv_text import cells_of, header_line, inert, to_csv
 from stream_cluster.files.writers.labels import added_columns, label_frame, spread
@@ -29,8 +29,7 @@ def replayed_table(reader: Reader, replay: TableReplay, config: Config) -> Itera
 
 def _changes(reader: Reader, rows: Rows, key: str) -> Changes:
     """A row that can't be labelled deletes its key. Its source is its cells as text, and then its error."""
-    names = as_text(rows.block.cells[key]).str.strip_chars().fill_null("")
-    rows.reject((names == "").to_numpy(), f"{key} is missing")
+    names = table_keys(rows, key)
     values, ids = np.zeros_like(rows.values), np.empty(len(rows), object)
     values[rows.usable] = complete_values(rows, reader.selection.features)
     ids[rows.usable] = ids_for_fit(rows, reader.selection, reader.tally.rows)

@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
+from itertools import chain
 
 from stream_cluster.config import Config
-from stream_cluster.files.columns.extraction import event_ids
+from stream_cluster.files.columns.extraction import Rows, event_ids, table_keys
 from stream_cluster.files.reader import Reader
 from stream_cluster.files.writers.event_fields import EventFields
 from stream_cluster.formats.event_writer import encode_events
@@ -20,29 +22,35 @@ async def send_rows(reader: Reader, config: Config, *, rate: float | None, sprea
     The rows of a table go under their ids as keys, which choose the partitions.
     """
 
-    fields = EventFields(reader, config.input)
+    fields, selection = EventFields(reader, config.input), reader.selection
+
+    def encode(rows: Rows) -> list[tuple[object, bytes]]:
+        texts = {field: cells.filter(rows.usable).to_list() for field, cells in rows.categories.items()}
+        ids = event_ids(rows, selection, reader.tally.rows).tolist()
+        vectors = rows.usable_values()[:, : selection.features.numeric]
+        return list(zip(ids, encode_events(config.input, ids, vectors, fields.of(rows) | texts), strict=True))
 
     def encode_next() -> list[tuple[object, bytes]] | None:
-        if (block := next(blocks, None)) is None:
+        if (rows := next(blocks, None)) is None:
             return None
-        rows, values = block
-        texts = {field: cells.filter(rows.usable).to_list() for field, cells in rows.categories.items()}
-        ids = event_ids(rows, reader.selection, reader.tally.rows).tolist()
-        vectors = values[:, : reader.selection.features.numeric]
-        return list(zip(ids, encode_events(config.input, ids, vectors, fields.of(rows) | texts), strict=True))
+        if sender.needs_keys and selection.id:
+            table_keys(rows, selection.id)
+        return encode(rows)
 
     # Progress follows the events sent, which under a low rate are far behind the rows read.
     show_progress, reader.on_progress = reader.on_progress, lambda rows, share: None
-    blocks = reader.read(lambda rows: rows.usable_values())
-    events = encode_next()  # Before connecting, so that a file or a format that can't be sent creates no topic.
-    while events == []:
-        events = encode_next()
-    if events is None:
+    blocks: Iterator[Rows] = (rows for rows, _ in reader.read(lambda rows: None))
+    # A trial before connecting, so that a file or a format that can't be sent creates no topic.
+    for first in blocks:
+        if encode(first):
+            blocks = chain([first], blocks)
+            break
+    else:
         reader.require_usable_rows()
 
     burst = min(max(int(rate * _BURST_SECONDS), 1), _BURST_EVENTS) if rate else _BURST_EVENTS
     async with EventSender(config) as sender:
-        began, sent = time.monotonic(), 0
+        began, sent, events = time.monotonic(), 0, encode_next()
         while events is not None:
             # Spread over enough bursts that a small file, too, reaches many partitions.
             step = min(burst, max(len(events) // 64, 1)) if spread else burst
@@ -56,3 +64,4 @@ async def send_rows(reader: Reader, config: Config, *, rate: float | None, sprea
                 sent += len(values)
                 show_progress(sent, reader.share_of(sent))
             events = await upcoming
+    reader.require_usable_rows()
