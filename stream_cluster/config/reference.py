@@ -63,9 +63,14 @@ def example_file() -> str:
 
 def manual_page(page: str) -> str:
     lines = []
-    for table, purpose, settings in _tables(Config()):
-        lines += ["", f"## `[{table}]`", "", purpose] if table else ["", "## Top level"]
-        lines += ["", "| key | default | meaning |", "|---|---|---|"]
+    for table, _, settings in _tables(Config()):
+        lines += [
+            "",
+            f"## `[{table}]`" if table else "## Top level",
+            "",
+            "| key | default | meaning |",
+            "|---|---|---|",
+        ]
         lines += [
             f"| `{name}` | {f'`{default}`' if default else ''} | {meaning} |" for name, default, meaning in settings
         ]

@@ -37,7 +37,7 @@ def take(mark):
     return EXAMPLES.pop(name)
 
 
-WORKER, PACKED_VECTOR, MSK = take("Worker("), take("embedding.astype"), take("MSKAuthTokenProvider")
+WORKER, MSK = take("Worker("), take("MSKAuthTokenProvider")
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -63,9 +63,9 @@ def test_a_recipe_in_the_readme_is_its_file_and_is_valid(job):
 
 
 def test_the_packed_vector_decodes():
-    names = {"msgpack": msgpack, "embedding": np.array([0.5, -2])}
-    exec(PACKED_VECTOR, names)
-    assert decode(codec_of(2, dtype="float32"), names["value"]).rows.tolist() == [[0.5, -2]]
+    (code,) = re.findall(r"`(embedding\.astype.*?)`", (ROOT / "docs/formats.md").read_text())
+    value = msgpack.packb({"features": eval(code, {"embedding": np.array([0.5, -2])})})
+    assert decode(codec_of(2, dtype="float32"), value).rows.tolist() == [[0.5, -2]]
 
 
 def test_the_msk_provider_gives_the_signers_token(monkeypatch):
