@@ -1,10 +1,13 @@
 """Keywords and typical texts, beside vectors that the user brings. No embedder is needed."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 from stream_cluster import Model, fit
 from stream_cluster.clustering.description import with_examples
+from stream_cluster.clustering.model import text_profile
 from stream_cluster.text.documents import documents
 from stream_cluster.text.keywords import common_terms, keywords, words_of
 from tests.support.texts import TEXTS, assert_described
@@ -65,3 +68,14 @@ def test_keywords_follow_clusters_that_are_cut_and_joined():
     first = [cluster["keywords"][0] for cluster in model.summary()["clusters"]]
     mixed = fit(ROWS, k=3).subset(np.array([1])).joined(model.subset(np.array([2, 0])))
     assert [cluster["keywords"][:1] for cluster in mixed.summary()["clusters"]] == [[], [first[2]], [first[0]]]
+
+
+def test_words_are_counted_only_for_a_model_that_is_used_and_no_text_leaves_with_it(monkeypatch):
+    counted = []
+    monkeypatch.setattr(text_profile, "common_terms", lambda texts: counted.extend(texts) or common_terms(texts))
+    model = fit(ROWS, text=TEXTS, k=3, examples=0)
+    assert not counted
+    pickled = pickle.dumps(model)
+    assert not any(text.encode() in pickled for text in TEXTS)
+    assert pickle.loads(pickled).texts == model.texts
+    assert sorted(counted) == sorted(TEXTS)

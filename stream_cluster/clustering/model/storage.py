@@ -124,7 +124,7 @@ def _stored(model: ModelParts) -> schema.Model:
         scaler=preprocessor.scaler,
         baseline=_stored_baseline(model.baseline, preprocessor) if model.baseline else None,
         profile=_stored_profile(model.profile) if model.profile else None,
-        texts=_converted(model.texts, tuple[schema.TextProfile, ...]),
+        texts=tuple(schema.TextProfile(each.terms, each.examples) for each in model.texts),
         predictor=_stored_predictor(model.predictor),
         dendrogram=schema.Dendrogram(*map(_packed, (tree.merges, tree.leaf_shares, tree.leaf_clusters)))
         if tree
@@ -142,7 +142,7 @@ def _loaded(stored: schema.Model, build: Callable[..., Loaded]) -> Loaded:
         preprocessor=preprocessor,
         ordinary=stored.baseline and _loaded_baseline(stored.baseline, preprocessor),
         profile=stored.profile and _loaded_profile(stored.profile),
-        texts=_converted(stored.texts, tuple[TextProfile, ...]),
+        texts=tuple(TextProfile(each.terms, each.examples) for each in stored.texts),
         predictor=_loaded_predictor(stored.predictor, options.metric),
         dendrogram=tree
         and Dendrogram(_unpacked(tree.merges), _unpacked(tree.leaf_shares), _unpacked(tree.leaf_clusters, np.int64)),

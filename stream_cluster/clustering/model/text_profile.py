@@ -1,25 +1,39 @@
 """What a model keeps of each cluster's texts: their commonest words, and typical ones."""
 
-from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from stream_cluster.clustering.arrays import Integers
 from stream_cluster.clustering.model.profile import EventIds
 from stream_cluster.text.documents import Document, text_of
-from stream_cluster.text.keywords import common_terms
+from stream_cluster.text.keywords import Terms, common_terms
 
 _COUNTED_TEXTS = 200  # Of each cluster.
 _LONGEST_EXAMPLE = 200
 
 
-@dataclass(frozen=True, slots=True)
 class TextProfile:
-    """Keywords are worked out from the `terms` of all clusters, so they hold however models are cut and joined."""
+    """Keywords are worked out from the `terms` of all clusters, so they hold however models are cut and joined.
 
-    terms: dict[str, float] = field(default_factory=dict)
-    examples: tuple[str, ...] = ()
+    The terms may be given as the texts to count. That waits until they are needed, since most fits are never published.
+    """
+
+    def __init__(self, terms: Terms | list[str] | None = None, examples: tuple[str, ...] = ()) -> None:
+        self._terms, self.examples = terms or {}, examples
+
+    @property
+    def terms(self) -> Terms:
+        if isinstance(terms := self._terms, list):
+            terms = self._terms = common_terms(terms)
+        return terms
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TextProfile) and (self.terms, self.examples) == (other.terms, other.examples)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TextProfile, (self.terms, self.examples)
 
 
 def text_profiles(
@@ -33,12 +47,16 @@ def text_profiles(
     rows, profiles = by_cluster if row_numbers is None else row_numbers[by_cluster], []
     for start, stop in pairwise(bounds):
         texts = [text for row in rows[start:stop].tolist() if (text := text_of(event_ids[row]))]
-        typical = dict.fromkeys(map(_example, texts[: examples and _COUNTED_TEXTS]))
-        evenly = texts[:: len(texts) // _COUNTED_TEXTS + 1]
-        profiles.append(TextProfile(common_terms(evenly), tuple(typical)[:examples]))
+        profiles.append(TextProfile(texts[:: len(texts) // _COUNTED_TEXTS + 1], _examples(texts, examples)))
     return tuple(profiles)
 
 
-def _example(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _LONGEST_EXAMPLE else f"{line[: _LONGEST_EXAMPLE - 3]}..."
+def _examples(texts: list[str], count: int) -> tuple[str, ...]:
+    """The first that differ, each on one short line."""
+    examples: dict[str, None] = {}
+    for text in texts[:_COUNTED_TEXTS]:
+        if len(examples) == count:
+            break
+        line = " ".join(text.split())
+        examples[line if len(line) <= _LONGEST_EXAMPLE else f"{line[: _LONGEST_EXAMPLE - 3]}..."] = None
+    return tuple(examples)
