@@ -1,9 +1,11 @@
 """Texts a second: the default embedder by itself, and a worker that clusters them from Kafka on the same cores.
 
-The folder must hold banking77.csv.gz. Each text is sent once, so none comes from the worker's cache unpaid.
+The folder must hold banking77.csv.gz.
 """
 
 import argparse
+import asyncio
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -13,17 +15,19 @@ import msgspec
 import numpy as np
 import polars as pl
 import psutil
-from tests.support.broker import Judge
 
 from benchmarks.clustering_tools import print_header, print_row
 from benchmarks.track import CONTENDER_CORE, Backlog, broker, contender, sink_topic, usage, worker_command
 from stream_cluster.text.embedder import DEFAULT_EMBEDDER
 from stream_cluster.text.network import Network, open_session
 from stream_cluster.text.sources import locate
+from tests.support.kafka.broker import Judge, fresh_name
 
+OWN = "the embedder by itself"
 BATCHES = 16, 32, 64
 TIMED_TEXTS = 3000
-PATIENCE_S = 300
+PARTITIONS = 4
+PATIENCE_S, IDLE_CPU_S = 300, 0.1
 
 
 def rates(embed: Callable[[Sequence[str]], object], texts: Sequence[str]) -> tuple[float, float]:
@@ -45,31 +49,48 @@ def embedder_rates(texts: Sequence[str]) -> dict[str, tuple[float, float]]:
             np.einsum("bt,btd->bd", np.sign(ids, dtype=np.float32), session.run(None, given)[0])
 
     return {
-        "the embedder by itself": max(rates(network, texts) for _ in BATCHES),
+        OWN: max(rates(network, texts) for _ in BATCHES),
         "its file in plain batches, where neighbours sway a vector": max(
             rates(lambda texts, size=size: plain(texts, size), texts) for size in BATCHES
         ),
     }
 
 
-def worker_rates(kafka: Judge, texts: Sequence[str]) -> tuple[float, float]:
-    """From the first label to the last, with the trainer and its fits."""
-    values = [msgspec.msgpack.encode({"id": number, "text": text}) for number, text in enumerate(texts)]
-    settings = {"input.text": "text", "model.k": "auto"}
-    with (
-        Backlog(values, len(values)).in_topic(kafka) as source,
-        sink_topic(kafka) as sink,
-        contender(worker_command(kafka, source, sink, settings)) as process,
-    ):
-        marks, deadline = [(0, 0.0, 0.0)], time.monotonic() + PATIENCE_S
-        while marks[-1][0] < len(texts):
-            if time.monotonic() > deadline:
-                raise TimeoutError("the worker did not label every text")
-            time.sleep(0.05)
-            if (done := kafka.size(sink)) > marks[-1][0]:
-                marks.append((done, time.monotonic(), usage(process)[0]))
-    labelled, seconds, cpu = np.subtract(marks[-1], marks[1])
-    return labelled / seconds, labelled / cpu
+def worker_rates(kafka: Judge, texts: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """One worker takes three backlogs, each timed from its sending to its last label.
+
+    They differ in letter case, which the embedder ignores and the worker's cache does not.
+    """
+    kafka.create(source := fresh_name("texts"), PARTITIONS)
+    with sink_topic(kafka, PARTITIONS) as sink:
+        command = worker_command(kafka, source, sink, {"input.text": "text", "model.k": "auto"})
+        with contender(command) as process:
+
+            def backlog(spell: Callable[[str], str]) -> tuple[float, float]:
+                cpu, count = _cpu_when_idle(process), len(texts)
+                values = [msgspec.msgpack.encode({"id": at, "text": spell(text)}) for at, text in enumerate(texts)]
+                began = time.monotonic()
+                asyncio.run(Backlog(values, count, PARTITIONS).write(kafka.bootstrap, source))
+                while kafka.size(sink) < kafka.size(source):
+                    if time.monotonic() - began > PATIENCE_S:
+                        raise TimeoutError("the worker did not label every text")
+                    time.sleep(0.05)
+                return count / (time.monotonic() - began), count / (usage(process)[0] - cpu)
+
+            found = {"a worker that learns its first models": backlog(str)}
+            found["a worker that has a model, and refits"] = backlog(str.upper)
+            subprocess.run([*command[:3], "models", "pin", *command[4:]], check=True, capture_output=True)
+            found["a worker with a pinned model"] = backlog(str.swapcase)
+    kafka.delete(source)
+    return found
+
+
+def _cpu_when_idle(process: psutil.Process) -> float:
+    before = -1.0
+    while (cpu := usage(process)[0]) - before > IDLE_CPU_S:
+        before = cpu
+        time.sleep(2)
+    return cpu
 
 
 def main() -> None:
@@ -83,9 +104,10 @@ def main() -> None:
     with nullcontext(Judge(options.bootstrap)) if options.bootstrap else broker() as kafka:
         worker = worker_rates(kafka, texts)
     psutil.Process().cpu_affinity([CONTENDER_CORE])
-    print_header("on one core", "texts/s", "the worker's share of it", "texts a CPU second")
-    for name, (rate, by_cpu) in ({"a worker": worker} | embedder_rates(texts[:TIMED_TEXTS])).items():
-        print_row(name, f"{rate:,.0f}", f"{worker[0] / rate:.0%}", f"{by_cpu:,.0f}")
+    alone = embedder_rates(texts[:TIMED_TEXTS])
+    print_header("on one core", "texts/s", "of the embedder's rate", "texts a CPU second")
+    for name, (rate, by_cpu) in (alone | worker).items():
+        print_row(name, f"{rate:,.0f}", f"{rate / alone[OWN][0]:.0%}", f"{by_cpu:,.0f}")
 
 
 if __name__ == "__main__":

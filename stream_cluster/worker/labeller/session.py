@@ -106,11 +106,14 @@ class Session:
     async def _pump(self) -> None:
         assert self._models.current
         reader = BatchReader(block_records(self._config, self._models.current.features))
-        gate = Gate(self._models, self._fetcher.positions)
+        gate, embeds = Gate(self._models, self._fetcher.positions), self._config.input.embeds
         while True:
             fetched = await self._fetcher.next()
-            await gate.admit(fetched.next_offsets, self._fetcher.ends)
+            if not embeds:
+                await gate.admit(fetched.next_offsets, self._fetcher.ends)
             for records in reader.blocks(fetched):
+                if embeds:  # The trainer takes up to a minute over a whole fetch of texts.
+                    await gate.admit(fetched.progress_through(records), self._fetcher.ends)
                 for model, run in gate.runs(records):
                     if model is not self._pipeline.model:
                         await self._pipeline.adopt(model)
