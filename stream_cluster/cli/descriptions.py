@@ -60,7 +60,8 @@ def print_model(model: "Model") -> None:
 def _print_cluster(cluster: dict[str, Any]) -> None:
     name = f' "{cluster["name"]}"' if cluster["name"] else ""
     state = ", on probation" if cluster["on_probation"] else ""
-    _line(f"Cluster {cluster['id']}{name}: {_share(cluster['share'])}{state}", bold=True)
+    share = _share(cluster["share"]) if cluster["dormant_since"] is None else "dormant, with no events for now"
+    _line(f"Cluster {cluster['id']}{name}: {share}{state}", bold=True)
     if cluster.get("keywords"):
         _line("  keywords: " + ", ".join(cluster["keywords"]))
     traits = cluster["distinctive"]

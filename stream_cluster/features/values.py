@@ -21,6 +21,7 @@ from stream_cluster.text.documents import clipped
 
 _NUMBERS = frozenset({float, int, Decimal})
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[Tt ][0-9].*)?")
+_ANY_DATE = re.compile(r"[0-9]{1,4}([-./])[0-9]{1,2}\1[0-9]")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _BRACKETS = ("[]", "{}")
@@ -60,7 +61,9 @@ def to_number(value: Any, name: str, markers: Markers, *, is_item: bool = False)
     if number is None:
         if decimals.looks_encoded(value):
             raise Rejected(*decimals.undecoded(name, value))
-        raise Rejected("wrong_type", f"{name} is {describe(value)}, not a number")
+        is_dated = not is_item and type(value) is str and _ANY_DATE.match(value)
+        hint = " or a date in ISO 8601, such as 2024-05-31" if is_dated else ""
+        raise Rejected("wrong_type", f"{name} is {describe(value)}, not a number{hint}")
     if math.isinf(number):
         raise Rejected("not_finite", f"{name} is infinite, or too large for a float64")
     return math.nan if number in markers.numbers else number

@@ -113,7 +113,7 @@ def _is_batch(given: Any) -> bool:
     if type(given) is not list:
         return False
     kinds = set(map(type, given))
-    return kinds <= {str} or not kinds.isdisjoint((dict, list))
+    return kinds <= {str, type(None)} or not kinds.isdisjoint((dict, list))
 
 
 def _error(cause: str) -> bytes:

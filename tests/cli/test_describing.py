@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_cluster.cli.descriptions import print_model
 from stream_cluster.clustering.fit import fit_model
-from stream_cluster.clustering.model.identity import Change, Identity
+from stream_cluster.clustering.model.identity import Change, Dormant, Identity
 from stream_cluster.config import ModelConfig
 from stream_cluster.features.spec import FeatureSpec
 
@@ -36,6 +36,13 @@ def test_a_model_is_described_with_its_names_traits_and_changes(capsys):
         "",
         "Changes: 3 split into 3, 9; 4 died",
     ]
+
+
+def test_a_dormant_cluster_is_marked(capsys):
+    model = fit_model([[0], [0], [5], [5]], ModelConfig(k=2), seed=0)
+    print_model(replace(model, identity=replace(model.identity, dormant=(Dormant(1, since=0.0),))))
+    headings = [line for line in capsys.readouterr().out.splitlines() if line.startswith("Cluster")]
+    assert headings == ["Cluster 0: 50.0%", "Cluster 1: dormant, with no events for now"]
 
 
 def test_examples_that_are_texts_get_a_line_each(capsys):

@@ -64,6 +64,19 @@ async def test_an_array_of_numbers_is_one_event():
         assert await ask([]) == (200, [])
 
 
+async def test_each_of_several_bare_texts_gets_its_own_answer():
+    async with asking(serving_model(fit(TEXTS, k=3)), text="text") as ask:
+        status, answers = await ask([TEXTS[0], None, ""])
+    assert (status, ["error" in each for each in answers]) == (200, [False, True, True])
+
+
+async def test_a_date_in_another_form_is_told_the_right_one():
+    async with asking(serving_model(fit(customers(), k=2)), features=["spend", "joined"], categorical=["plan"]) as ask:
+        status, answer = await ask(customers()[0] | {"joined": "31/05/2024"})
+    assert status == 422
+    assert answer["error"].endswith("not a number or a date in ISO 8601, such as 2024-05-31")
+
+
 async def test_a_label_names_its_group():
     given = [
         {"shop": row // 2 % 2, "spend": event["spend"] * (1 + row // 2 % 2)} for row, event in enumerate(customers())

@@ -17,6 +17,7 @@ _PLAIN = ("pinned", "reason", "created", "seed", "rows", "sse", "silhouette", "s
 def summary_of(model: ModelParts) -> dict[str, Any]:
     names, profile = dict(model.identity.names), model.profile
     on_probation = {each.id for each in model.baseline.probation if each.reference} if model.baseline else set()
+    dormant = {each.id: each.since for each in model.identity.dormant}
     centroids = model.preprocessor.scaler.inverse(model.predictor.centres).tolist()
     clusters = [
         {
@@ -26,6 +27,7 @@ def summary_of(model: ModelParts) -> dict[str, Any]:
             "share": float(model.shares[position]),
             "name": names.get(cluster),
             "on_probation": cluster in on_probation,
+            "dormant_since": dormant.get(cluster),
             "examples": list(model.examples[position]),
             "radius": float(model.radii[position]),
             "categories": _categories(model, position),
