@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from stream_cluster.worker.labeller.labeller import open_producer
 from stream_cluster.worker.labeller.pipeline import LabelledBlock, Pipeline, block_records
 from stream_cluster.worker.table.changelog import Changelog
 from stream_cluster.worker.table.mode import with_mode
+from stream_cluster.worker.table.rivals import Overtaken, Rivals
 from stream_cluster.worker.table.writer import TableWriter
 
 log = logging.getLogger(__name__)
@@ -44,16 +45,19 @@ async def retry_dead_letters(client: KafkaClient, config: Config) -> tuple[int, 
     config, _ = await with_mode(client, config)
     outputs = await blueprints.provide_outputs(client, config)
     receipts = await blueprints.provide(client, config, retried_blueprint(config))
-    async with (
-        open_producer(client, config, "retry") as producer,
-        aclosing(Pipeline(client, config)) as pipeline,
-        aclosing(TableWriter(client, config, pipeline)) as table,
-    ):
-        await pipeline.adopt(model)
-        step, is_table = block_records(config, model.features), config.input.mode == "table"
-        retry = _Retry(client, config, pipeline, table if is_table else None, producer, (receipts, *outputs), step)
-        await retry.run()
-    return retry.labelled, retry.tally.causes()
+    step, is_table, labelled = block_records(config, model.features), config.input.mode == "table", 0
+    while True:
+        async with (
+            open_producer(client, config, "retry") as producer,
+            aclosing(Pipeline(client, config)) as pipeline,
+            aclosing(TableWriter(client, config, pipeline)) as table,
+        ):
+            await pipeline.adopt(model)
+            retry = _Retry(client, config, pipeline, table if is_table else None, producer, (receipts, *outputs), step)
+            with suppress(Overtaken):
+                await retry.run()
+                return labelled + retry.labelled, retry.tally.causes()
+            labelled += retry.labelled
 
 
 class _Retry:
@@ -76,6 +80,7 @@ class _Retry:
         self._table, self._moves = table, next(iter(moves), None)
         self._is_compacted = self._labels.topic.is_compacted or table is not None
         self._originals = Originals(client, self._source, step)
+        self._rivals: Rivals | None = None
 
     async def run(self) -> None:
         sought: dict[Position, _Sought] = {}
@@ -89,8 +94,16 @@ class _Retry:
             for chosen in (rows[start : start + self._step] for start in range(0, len(rows), self._step)):
                 its_letters = [letters[row] for row in chosen]
                 await self._label(_as_events(records, chosen, its_letters), its_letters)
-        if sought:
-            await self._label_originals(await self._within_input(sought))
+        if not (sought := sought and await self._within_input(sought)):
+            return None
+        if not self._table:
+            return await self._label_originals(sought)
+        # A worker that starts labels the rows that now decode, and those must not move twice.
+        sources = {partition for partition, _ in sought}
+        async with aclosing(Changelog(self._client, self._config, self._labels.topic, sources)) as changelog:
+            await changelog.restore(self._table, self._moves.topic if self._moves else None)
+            self._rivals = Rivals(changelog) if isinstance(self._producer, TransactionalProducer) else None
+            await self._label_originals(sought)
 
     async def _within_input(self, sought: dict[Position, _Sought]) -> dict[Position, _Sought]:
         client, source = self._client, self._source
@@ -106,13 +119,13 @@ class _Retry:
     async def _label_originals(self, sought: dict[Position, _Sought]) -> None:
         scanned = dict(sorted(sought, reverse=True))  # Each partition's first offset.
         latest = await self._originals.latest(scanned, sought) if self._is_compacted else {}
-        if self._table:  # A worker that starts labels the rows that now decode, and those must not move twice.
-            changelog = Changelog(self._client, self._config, self._labels.topic, scanned)
-            await changelog.restore(self._table, self._moves.topic if self._moves else None)
         superseded: list[DeadLetter] = []
+        done: list[DeadLetter] = []
         labelled_keys: set[Key] = set()
         async for records, rows in self._originals.at(set(sought)):
             chosen: dict[int, DeadLetter] = {}
+            is_taken = await self._rivals.have_written(records) if self._rivals else np.zeros(len(records), np.bool_)
+            is_done = self._table.has_labelled(records) if self._table else np.zeros_like(is_taken)
             for row, key in zip(rows, records.keys.items(rows), strict=True):
                 partition, offset = int(records.partitions[row]), int(records.offsets[row])
                 letter, written_ms = sought.pop((partition, offset))
@@ -120,19 +133,23 @@ class _Retry:
                     self.tally.add(letter, "too_large", records.refusal)
                 elif letter.timestamp != records.timestamps[row] > written_ms:  # It is a later topic's.
                     self._leave_open(letter)
-                elif key is not None and latest.get((partition, key), offset) != offset:
+                elif is_taken[row] or (key is not None and latest.get((partition, key), offset) != offset):
                     superseded.append(letter)
+                elif is_done[row]:
+                    done.append(letter)
                 else:
                     chosen[row] = letter
                     labelled_keys.add((partition, key))
             if chosen:
                 await self._label(records.at(list(chosen)), list(chosen.values()))
         superseded += [each.letter for each in sought.values()]  # Compaction took these from the input.
-        for start in range(0, len(superseded), self._step):
-            await self._write(superseded[start : start + self._step])
+        closed = superseded + done
+        for start in range(0, len(closed), self._step):
+            await self._write(closed[start : start + self._step])
+        self.labelled += len(done)
         if superseded:
-            log.info("closed %s dead letters whose keys have newer events", f"{len(superseded):,}")
-        if self._is_compacted:
+            log.info("closed %s dead letters whose keys have newer events or labels", f"{len(superseded):,}")
+        if self._is_compacted and not self._rivals:
             await self._relabel_overtaken(scanned, labelled_keys)
 
     async def _relabel_overtaken(self, scanned: dict[int, int], keys: Collection[Key]) -> None:
@@ -159,17 +176,19 @@ class _Retry:
         block = await self._add_labels(events)
         for row, rejection in block.rejections.items():
             self.tally.add(letters[row], rejection.kind, rejection.message)
-        if done := [letters[row] for row in np.flatnonzero(block.written)]:
-            await self._write(done)
-            self.labelled += len(done)
+        done = [letters[row] for row in np.flatnonzero(block.written)]
+        await self._write(done, events)
+        self.labelled += len(done)
 
-    async def _write(self, closed: list[DeadLetter]) -> None:
+    async def _write(self, closed: list[DeadLetter], events: Records | None = None) -> None:
         """Write the labels that have been added, and then the receipt."""
         receipt = msgspec.msgpack.encode(list(map(place_of, closed)))
         if closed and self._receipts.add_values([receipt], 0, self._source.encode()):
             raise self._receipts.too_small()
         for builder in filter(None, (self._moves, self._labels, self._receipts)):
             await self._producer.send(builder)
+        if self._rivals and events:
+            await self._rivals.require_none(events)
         if isinstance(self._producer, TransactionalProducer):
             await self._producer.commit()
 

@@ -45,7 +45,7 @@ class Fetcher:
     `positions` says where each partition is fetched from next, and `ends` where it ended when last fetched. A position
     that is no longer in the log moves, after `on_reset(partition, position, new_position)`: back to where a new leader
     truncated the log if its `Offset` has an epoch, and else to the earliest offset. At the end of every partition, a
-    fetch waits `wait_ms` for new records.
+    fetch waits `wait_ms` for new records. With `uncommitted`, it also gives those of open and aborted transactions.
     """
 
     def __init__(
@@ -56,11 +56,13 @@ class Fetcher:
         *,
         on_reset: OnReset | None = None,
         wait_ms: int = 500,
+        uncommitted: bool = False,
     ) -> None:
         self.positions = dict(positions)
         self.ends: dict[int, int] = {}
         self.partition_bytes = PARTITION_BYTES
         self._client, self._topic, self._on_reset, self._wait_ms = client, topic, on_reset, wait_ms
+        self._isolation = topics.READ_UNCOMMITTED if uncommitted else topics.READ_COMMITTED
         self._pool = client.new_pool()
         self._in_flight: dict[int, tuple[asyncio.Task[Fetched | None], list[int], Buffer]] = {}
         self._backoffs: dict[int, Backoff] = {}
@@ -142,7 +144,7 @@ class Fetcher:
         wait_ms, min_bytes = (self._wait_ms, 1) if self._wait_ms and is_at_end else (_REMOTE_READ_MS, 0)
         name, max_bytes = self._topic.encode(), max(_RESPONSE_BYTES // len(self._in_flight), MIB)
         return [
-            _REQUEST.pack(-1, wait_ms, min_bytes, max_bytes, topics.READ_COMMITTED, 0, -1, 1, len(name)),
+            _REQUEST.pack(-1, wait_ms, min_bytes, max_bytes, self._isolation, 0, -1, 1, len(name)),
             name + struct.pack(">i", len(epochs)),
             *(_WANTED.pack(each, epochs[each], self.positions[each], -1, self.partition_bytes) for each in epochs),
             _REQUEST_END,
@@ -157,7 +159,8 @@ class Fetcher:
         at = _RESPONSE.size + 2 + len(self._topic) + 4
         # A broker that throttles this client answers with no topic at all.
         for _ in range(struct.unpack_from(">i", view, at - 4)[0] if topic_count else 0):
-            partition, code, _, stable_end, _, aborted_count = _PARTITION.unpack_from(view, at)
+            partition, code, written_end, stable_end, _, aborted_count = _PARTITION.unpack_from(view, at)
+            end = stable_end if self._isolation == topics.READ_COMMITTED else written_end
             aborted_at = at + _PARTITION.size
             at = aborted_at + 16 * max(aborted_count, 0) + 8
             size = max(struct.unpack_from(">i", view, at - 4)[0], 0)
@@ -166,11 +169,11 @@ class Fetcher:
             elif code:
                 check(code, need)
             else:
-                self.ends[partition] = stable_end
+                self.ends[partition] = end
             if size:
                 aborted = list(struct.iter_unpack(">qq", view[aborted_at : at - 8]))
                 fetched.add(partition, self.positions[partition], at, at + size, aborted)
-            elif not code and self.positions[partition] < stable_end:
+            elif not code and self.positions[partition] < end:
                 withheld.append(partition)
             at += size
         if withheld and not (fetched.next_offsets or fetched.has_cut_first_batch or out_of_range or throttle_ms):
@@ -201,7 +204,8 @@ class Fetcher:
 
     async def _reset(self, partitions: list[int]) -> None:
         earliest = await topics.offsets_at(self._client, self._topic, partitions, topics.EARLIEST)
-        latest = await topics.offsets_at(self._client, self._topic, partitions, topics.LATEST)
+        uncommitted = self._isolation == topics.READ_UNCOMMITTED
+        latest = await topics.offsets_at(self._client, self._topic, partitions, topics.LATEST, uncommitted=uncommitted)
         for partition in partitions:
             # If it is in range after all, the answer came from a follower that lags. Only the leader lists offsets.
             if not earliest[partition] <= self.positions[partition] <= latest[partition]:

@@ -1,7 +1,7 @@
 """The two delivery guarantees: when offsets are committed, relative to the writes that they account for."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 
 from stream_cluster.kafka.client.client import KafkaClient
@@ -23,6 +23,7 @@ class AtLeastOnce:
         self._client, self._assignment, self._producer = client, assignment, producer
         self._committed: dict[int, Commit] = {}
         self._turn = asyncio.Lock()
+        self.veto: Callable[[], Awaitable[None]] | None = None  # It may raise to keep a transaction from committing.
 
     @property
     def committed(self) -> dict[int, int]:
@@ -87,6 +88,8 @@ class ExactlyOnce(AtLeastOnce):
         async with self._step():
             # A relabelling moves no offset, but only with offsets does a commit fail once the group has moved on.
             if commits := self._uncommitted(note) or (self._committed if self._has_written else {}):
+                if self.veto and self._has_written:
+                    await self.veto()
                 await self._producer.add_offsets(self._assignment, commits)
                 await self._producer.commit()
                 self._has_written = False

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
 from contextlib import aclosing
 
 import numpy as np
@@ -19,7 +19,7 @@ from stream_cluster.kafka.consumer.fetcher import Fetcher
 from stream_cluster.kafka.consumer.tail import read_from
 from stream_cluster.kafka.errors import StartOver
 from stream_cluster.kafka.records.batch_kernels import PRODUCER
-from stream_cluster.kafka.records.batch_reader import BatchReader
+from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
 from stream_cluster.kafka.records.columns import NULL, START, Records
 from stream_cluster.kernels.key_index import hash_keys
 from stream_cluster.worker.table.writer import TableWriter
@@ -55,6 +55,8 @@ class Changelog:
         self.positions: dict[int, int] = {}  # In the labels topic. All before them is accounted for.
         others = set(client.known_partitions(config.input.require_topic())) - set(sources)
         self._unshared = self._targets(labels, sources) - self._targets(labels, others)
+        self._tail: Fetcher | None = None
+        self._turn, self._is_overtaken = asyncio.Lock(), False
 
     @staticmethod
     def _targets(topic: Topic, sources: Collection[int]) -> set[int]:
@@ -124,19 +126,39 @@ class Changelog:
         async for records in read_keyed(self._client, self._labels.name, starts, dict(self.positions)):
             yield records
 
+    async def later_writes(self, partitions: Collection[int] | None = None) -> AsyncGenerator[Fetched, None]:
+        """What was written since `restore` or the last call, whether or not it is committed. Moves the `positions`."""
+        client, name = self._client, self._labels.name
+        starts = {each: self.positions[each] for each in (self.positions if partitions is None else partitions)}
+        self._tail = self._tail or Fetcher(client, name, starts, wait_ms=0, uncommitted=True)
+        ends = await topics.offsets_at(client, name, starts, topics.LATEST, uncommitted=True)
+        while any(self._tail.positions[partition] < end for partition, end in ends.items()):
+            yield (fetched := await self._tail.next(ahead=False))
+            self.positions |= fetched.next_offsets
+            if not fetched.next_offsets:  # The log may have been truncated.
+                now = await topics.offsets_at(client, name, starts, topics.LATEST, uncommitted=True)
+                ends = {partition: min(end, now[partition]) for partition, end in ends.items()}
+
+    async def require_sole_writer(self, producer_id: int) -> None:
+        """Raise if there is a label that the states don't know: that of a retry, or of a worker that was frozen."""
+        async with self._turn:
+            if self._unshared and not self._is_overtaken:
+                async with aclosing(self.later_writes(self._unshared)) as writes:
+                    async for fetched in writes:
+                        if (fetched.verified_batches()[:, PRODUCER] != producer_id).any():
+                            self._is_overtaken = True
+                            break
+            if self._is_overtaken:
+                raise StartOver(f"another process wrote to {self._labels.name}, so the labels are checked again")
+
     async def watch(self, producer_id: int) -> None:
-        """Raise once there is a label that the states don't know: that of a retry, or of a worker that was frozen."""
-        if not self._unshared:
-            return await asyncio.Future()
-        starts = {partition: self.positions[partition] for partition in self._unshared}
-        async with Fetcher(self._client, self._labels.name, starts, wait_ms=0) as fetcher:
-            while True:
-                fetched = await fetcher.next(ahead=False)
-                if (fetched.verified_batches()[:, PRODUCER] != producer_id).any():
-                    raise StartOver(f"another process wrote to {self._labels.name}, so the labels are checked again")
-                self.positions |= fetched.next_offsets
-                is_at_end = all(fetcher.positions[each] >= fetcher.ends.get(each, 0) for each in starts)
-                await asyncio.sleep(_WATCH_S if is_at_end else 0)
+        while True:
+            await self.require_sole_writer(producer_id)
+            await asyncio.sleep(_WATCH_S)
+
+    async def aclose(self) -> None:
+        if self._tail:
+            await self._tail.__aexit__()
 
 
 def output_codec(config: Config, topic: str, fields: tuple[str, ...] = _LABEL_FIELDS) -> Codec:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -52,6 +53,12 @@ class TableSession(Session):
     def _model(self) -> Model:
         assert self._pipeline.model
         return self._pipeline.model
+
+    async def run(self) -> None:
+        if self._moves_builder:  # A move that is made in ignorance of another writer's would repeat it.
+            self._delivery.veto = partial(self._changelog.require_sole_writer, self._parts.producer.id)
+        async with aclosing(self._changelog):
+            await super().run()
 
     async def _pump(self) -> None:
         telemetry, outputs = self._telemetry, self._parts.outputs

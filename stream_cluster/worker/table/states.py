@@ -54,6 +54,15 @@ class KeyStates:
         labels[numbers < len(labelled)] = labelled[numbers[numbers < len(labelled)]]
         index["cluster"][numbers], index["model"][numbers] = clusters, np.where(labels == clusters, UNCHECKED, WRONG)
 
+    def is_claimed(self, keys: Hashes, offsets: Integers) -> Flags:
+        """Whether the label that was read back for each key is that of this very row."""
+        numbers = self._index.find(keys)
+        is_claimed = (numbers != ABSENT) & (numbers < len(self._claims))
+        known = numbers[is_claimed]
+        is_sound = (self._index["cluster"][known] != NO_CLUSTER) & (self._index["model"][known] != WRONG)
+        is_claimed[is_claimed] = is_sound & (self._claims["offset"][known] == offsets[is_claimed])
+        return np.asarray(is_claimed)
+
     def take_offsets(self, keys: Hashes, offsets: Integers) -> None:
         """Take records of the input that were labelled before this worker began."""
         numbers = self._index.add(keys)

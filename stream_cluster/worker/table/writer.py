@@ -15,7 +15,7 @@ from stream_cluster.kafka.records.columns import NO_HEADERS, NULL, START, Column
 from stream_cluster.kernels.key_index import hash_keys
 from stream_cluster.worker.event_values import event_values
 from stream_cluster.worker.labeller.pipeline import LabelledBlock, Pipeline, too_large_for
-from stream_cluster.worker.table.states import OLD, WRONG, KeyStates
+from stream_cluster.worker.table.states import OLD, WRONG, Flags, KeyStates
 
 NO_KEY = Rejection("unwritable", "it has no key, which each row of a table needs")
 
@@ -37,6 +37,9 @@ class TableWriter:
         await self.deleted_ids.close()
         if self._serializer:
             await self._serializer.close()
+
+    def has_labelled(self, records: Records) -> Flags:
+        return self.states.is_claimed(hash_keys(*records.keys), records.offsets)
 
     async def write(
         self, records: Records, labels: BatchBuilder, moves: BatchBuilder | None, *, is_sweep: bool = False

@@ -16,9 +16,11 @@ import pytest
 from stream_cluster import fit
 from stream_cluster.admin.check import Checker
 from stream_cluster.admin.models import import_model, read_moves, request_refit
-from stream_cluster.admin.retry import retry_dead_letters
+from stream_cluster.admin.retry import _Retry, retry_dead_letters
 from stream_cluster.kafka.admin import permissions
+from stream_cluster.worker.table.changelog import Changelog
 from stream_cluster.worker.table.mode import with_mode
+from stream_cluster.worker.table.session import TableSession
 from tests.support.changes import Table, latest, replayed
 from tests.support.workers import CENTRES, blobs
 
@@ -117,8 +119,7 @@ async def test_a_compacted_input_that_was_labelled_as_events_becomes_a_table(dep
         await worker.until(lambda: table.clusters().keys() == {b"%d" % id_ for id_ in table.rows})
 
 
-@pytest.mark.parametrize("worker_first", [False, True])
-async def test_a_retried_row_moves_once(deployment, worker_first):
+async def table_with_a_letter_that_now_decodes(deployment):
     deployment.configure(output__delivery="exactly-once")
     table = Table(deployment)
     table.put([*ROWS.items(), (1, [None, 5.0]), (2, [None, 0]), (2, None)])
@@ -126,10 +127,47 @@ async def test_a_retried_row_moves_once(deployment, worker_first):
         await worker.until(lambda: deployment.is_caught_up() and is_at_rest(worker, table))
     deployment.configure(input__missing="mean")
     table.rows[1] = [5.0, 5.0]
-    if worker_first:
+    return table
+
+
+@pytest.mark.parametrize("worker_comes", ["never", "first", "just before the retry writes"])
+async def test_a_retried_row_moves_once(deployment, monkeypatch, worker_comes):
+    table, write = await table_with_a_letter_that_now_decodes(deployment), _Retry._write
+    labels = len(deployment.kafka.read(deployment.labels_topic))
+
+    async def run_worker():
         async with deployment.embed() as worker:
             await worker.until(table.is_current)
+
+    async def write_late(*arguments):
+        monkeypatch.undo()
+        await run_worker()
+        await write(*arguments)
+
+    if worker_comes == "first":
+        await run_worker()
+    elif worker_comes != "never":
+        monkeypatch.setattr(_Retry, "_write", write_late)
     assert await deployment.call(retry_dead_letters) == (1, [])
+    assert table.is_current()
+    assert replayed(table.moves())[1] == 0
+    assert len(deployment.kafka.read(deployment.labels_topic)) == labels + 1
+
+
+async def test_a_worker_gives_way_to_a_retry_that_came_during_its_first_check(deployment, monkeypatch):
+    table, sweep, retried = await table_with_a_letter_that_now_decodes(deployment), TableSession._sweep, []
+
+    async def sweep_late(*arguments):
+        if not retried:
+            retried.append(await deployment.call(retry_dead_letters))
+        await sweep(*arguments)
+        retried.append("swept")
+
+    monkeypatch.setattr(TableSession, "_sweep", sweep_late)
+    monkeypatch.setattr(Changelog, "watch", lambda *_: asyncio.Future())
+    async with deployment.embed() as worker:
+        await worker.until(lambda: "swept" in retried)
+    assert retried[0] == (1, [])
     assert table.is_current()
     assert replayed(table.moves())[1] == 0
 
