@@ -48,17 +48,47 @@ class _Mark:
     arrived: int = 0
 
 
-class RefitPolicy:
+class Policy:
+    """What streams and tables have in common: how many rows a refit takes, and when there must be none."""
+
+    def __init__(self, config: Config, features: FeatureSpec) -> None:
+        self._features = features
+        self._current: Model | None = None
+        self.reconfigure(config)
+
+    @property
+    def rows_needed(self) -> int:
+        return self._config.refit.rows_needed(self._config.model)
+
+    def reconfigure(self, config: Config) -> None:
+        config.model.require_k()
+        self._config, self._failures, self._retry_time = config, 0, -math.inf
+
+    def _may_refit(self, rows: int, now: float) -> bool:
+        return now >= self._retry_time and rows >= self._fewest_rows() and not (self._current and self._current.pinned)
+
+    def _back_off(self, outcome: RefitOutcome, now: float) -> None:
+        if outcome.has_failed:
+            self._retry_time = now + min(RETRY_SECONDS[0] * 2 ** min(self._failures, 10), RETRY_SECONDS[1])
+        self._failures = self._failures + 1 if outcome.has_failed else 0
+
+    def _fewest_rows(self) -> int:
+        """A model that was fitted on fewer rows than new options ask for can be refitted on as few."""
+        return self.rows_needed if self._current is None else min(self.rows_needed, max(self._current.rows, 1))
+
+    def _most_rows(self) -> int:
+        return min(self._config.refit.sample, max(WINDOW_NUMBERS // self._features.widest, self.rows_needed))
+
+
+class RefitPolicy(Policy):
     """Feed it through `observe`. When `due` gives a reason, run the `job`, call `finished`, and `adopt` its model.
 
     Rows are numbered as they arrive. Times are those of one clock that never goes back.
     """
 
     def __init__(self, config: Config, features: FeatureSpec, window: EventWindow | None = None) -> None:
-        self._features = features
         self._window = EventWindow(features.dimensions, config.seed) if window is None else window
-        self.reconfigure(config)
-        self._current: Model | None = None
+        super().__init__(config, features)
         self._monitor: Monitor | None = None
         self._standing = Standing()
         self._rival: Rival | None = None  # The one in the job that is running, or whose model is yet to be adopted.
@@ -79,10 +109,6 @@ class RefitPolicy:
     def rows(self) -> int:
         """How many rows the window holds."""
         return len(self._window)
-
-    @property
-    def rows_needed(self) -> int:
-        return self._config.refit.rows_needed(self._config.model)
 
     @property
     def step(self) -> int:
@@ -148,16 +174,13 @@ class RefitPolicy:
             self._monitor = None
 
     def reconfigure(self, config: Config) -> None:
-        config.model.require_k()
-        self._config = config
-        most = min(config.refit.sample, max(WINDOW_NUMBERS // self._features.widest, self.rows_needed))
-        self._window.bound(config.refit.window, fewest=self.rows_needed, most=most)
-        self._failures, self._retry_time = 0, -math.inf
+        super().reconfigure(config)
+        self._window.bound(config.refit.window, fewest=self.rows_needed, most=self._most_rows())
 
     def due(self, now: float, *, is_backlog: bool = False) -> Reason | None:
         """Why there should be a refit now, if there should."""
         current, config = self._current, self._config
-        if now < self._retry_time or self.rows < self._fewest_rows() or (current is not None and current.pinned):
+        if not self._may_refit(self.rows, now):
             return None
         if current is None:
             return "first"
@@ -218,11 +241,9 @@ class RefitPolicy:
         window, monitor, rival = self._window, self._monitor, self._rival
         if outcome.model is None:
             self._rival = None
+        self._back_off(outcome, now)
         if outcome.has_failed:
-            self._retry_time = now + min(RETRY_SECONDS[0] * 2 ** min(self._failures, 10), RETRY_SECONDS[1])
-            self._failures += 1
             return
-        self._failures = 0
         if outcome.changed_at is not None and outcome.model is not None:
             self._changed_at = max(outcome.changed_at, self._changed_at, 1)
             self._grown_at = 2 * max(window.held_since(self._changed_at), self.rows_needed)
@@ -267,10 +288,6 @@ class RefitPolicy:
             return self._changed_at
         alarmed_at = monitor.alarm.since if reason == "drift" else 0
         return max(self._changed_at, alarmed_at, self._window.arrived - int(FACTOR * monitor.half_life))
-
-    def _fewest_rows(self) -> int:
-        """A model that was fitted on fewer rows than new options ask for can be refitted on as few."""
-        return self.rows_needed if self._current is None else min(self.rows_needed, max(self._current.rows, 1))
 
     def _is_scheduled(self, now: float, is_backlog: bool) -> bool:
         every = self._config.refit.every

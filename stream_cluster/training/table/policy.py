@@ -13,9 +13,10 @@ from stream_cluster.clustering.renewal import is_due
 from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.kernels.key_index import Hashes
-from stream_cluster.training.constants import PATIENCE, RETRY_SECONDS, TABLE_CHANGE, WINDOW_NUMBERS
+from stream_cluster.training.constants import PATIENCE, TABLE_CHANGE
 from stream_cluster.training.groups.batch import Job
 from stream_cluster.training.ids.lineage import Clock
+from stream_cluster.training.policy import Policy
 from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome
 from stream_cluster.training.table.groups import GroupSplitter
 from stream_cluster.training.table.window import KeyWindow
@@ -23,28 +24,22 @@ from stream_cluster.training.table.window import KeyWindow
 _LONGEST_PAUSE_S = 600
 
 
-class TablePolicy:
+class TablePolicy(Policy):
     """Used as `RefitPolicy` is. The order in which keys change says nothing of the table, so it plays no part."""
 
     def __init__(self, config: Config, features: FeatureSpec) -> None:
-        config.model.require_k()
-        self._config, self._features = config, features
+        super().__init__(config, features)
         self.window = KeyWindow(features.dimensions, self._most_rows(), has_text=bool(features.text))
         self._groups = GroupSplitter()
-        self._current: Model | None = None
         self._events = self._events_at_adoption = self._events_at_refit = 0
-        self._refitted_at, self._retry_time = -math.inf, -math.inf
-        self._rows_at_refit = self._failures = 0
+        self._refitted_at = -math.inf
+        self._rows_at_refit = 0
         self._pause_s = PATIENCE  # Between refits that changes bring on. It grows while they find nothing.
         self._is_unjudged = False  # No refit has seen the current model.
 
     @property
     def rows(self) -> int:
         return len(self.window)
-
-    @property
-    def rows_needed(self) -> int:
-        return self._config.refit.rows_needed(self._config.model)
 
     @property
     def changed(self) -> int:
@@ -76,13 +71,9 @@ class TablePolicy:
         self._current, self._events_at_adoption = model, self._events
         self._rows_at_refit = self._rows_at_refit or model.rows
 
-    def reconfigure(self, config: Config) -> None:
-        config.model.require_k()
-        self._config, self._failures, self._retry_time = config, 0, -math.inf
-
     def due(self, now: float) -> Reason | None:
         current, config, rows = self._current, self._config, self.rows
-        if now < self._retry_time or rows < self._fewest_rows() or (current is not None and current.pinned):
+        if not self._may_refit(rows, now):
             return None
         if current is None:
             return "first"
@@ -115,13 +106,5 @@ class TablePolicy:
     def finished(self, outcome: RefitOutcome, now: float) -> None:
         self._is_unjudged = outcome.has_failed or outcome.reason == "score"
         self._groups.finished(outcome)
-        if outcome.has_failed:
-            self._retry_time = now + min(RETRY_SECONDS[0] * 2 ** min(self._failures, 10), RETRY_SECONDS[1])
-        self._failures = self._failures + 1 if outcome.has_failed else 0
+        self._back_off(outcome, now)
         self._pause_s = PATIENCE if outcome.model else min(2 * self._pause_s, _LONGEST_PAUSE_S)
-
-    def _most_rows(self) -> int:
-        return min(self._config.refit.sample, max(WINDOW_NUMBERS // self._features.widest, self.rows_needed))
-
-    def _fewest_rows(self) -> int:
-        return self.rows_needed if self._current is None else min(self.rows_needed, max(self._current.rows, 1))
