@@ -15,9 +15,9 @@ setup: .venv/installed ## Install the project and its tools in .venv
 demo: setup ## Label a live stream on a local Kafka
 	@$(BIN)/stream-cluster demo $(ARGS)
 
-# Most of the tests' time is spent waiting for a broker, so three files run at once.
+# Much of the tests' time is spent waiting for a broker, so three files run at once, in tests/conftest.py's order.
 test: setup ## Run the tests, on a local Kafka
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-image: setup ## Run the Dockerfile's steps without Docker, and start the result read-only
 	STREAM_CLUSTER_TEST_IMAGE=1 $(BIN)/python -m pytest tests/deploy/test_image.py $(ARGS)

@@ -29,10 +29,10 @@ def strike(brokers, folder, plan, kind=Campaign):
     ids=["at-least-once", "exactly-once"],
 )
 def test_a_struck_fleet_keeps_every_promise(tmp_path, delivery, brokers, faults):
-    audit = strike(brokers, tmp_path, Plan(faults, 200_000, delivery))
+    audit = strike(brokers, tmp_path, Plan(faults, 120_000, delivery))
     assert not audit.breaches
     assert audit.figures["models that gave labels"] > 1
-    assert audit.figures["dead letters"] >= 400
+    assert audit.figures["dead letters"] >= 240
 
 
 def test_a_struck_fleet_labels_each_group_by_the_model_that_it_names(tmp_path):

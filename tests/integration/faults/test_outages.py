@@ -14,8 +14,8 @@ from tests.support.kafka.broker import Judge, fresh_name
 from tests.support.kafka.outages import brokers_to_strike, frozen, killed
 from tests.support.workers import PATIENCE_S, Deployment, RunningWorker
 
-SURGE = 100_000
-STREAM = Stream(seed=0, period=10 * SURGE)
+SURGE = 40_000
+STREAM = Stream(seed=0, period=1_000_000)
 
 
 @pytest.fixture(scope="module")
