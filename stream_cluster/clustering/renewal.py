@@ -14,6 +14,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.predictors.centroids import Centroids
+from stream_cluster.clustering.predictors.predictor import NOISE
 from stream_cluster.clustering.samples import resample
 from stream_cluster.clustering.scores.baseline import CREDIBLE_ROWS, Baseline, Draft, Moment, Probation, Retained
 from stream_cluster.clustering.scores.reference import STRANGE, TINY, Reference
@@ -70,7 +71,7 @@ def renew(
         each
         for each in baseline.probation
         if each not in over
-        and each.id in model.identity.ids
+        and each.id in (*model.identity.ids, NOISE)
         and not judged.has_lapsed(each)
         and (not is_renewed or each.id in judged.suspects)
     ]

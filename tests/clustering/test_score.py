@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from stream_cluster import Config, Model, fit
+from stream_cluster.clustering.renewal import renew
+from stream_cluster.config import RefitConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.ids.operator_actions import accepted, imported
@@ -97,6 +99,16 @@ def test_a_newborn_cluster_is_strange_until_it_has_lasted(probation):
     assert np.mean(scores[7000:] > 3) < 0.01
     assert np.mean(scores[own < 3] > 3) < 0.004
     assert len(models[-1].ids) == 4
+
+
+def test_a_renewal_does_not_restart_the_probation_of_noise():
+    rng, ones = np.random.default_rng(8), np.ones(3000)
+    model = fit(draw(rng, 3000)[0], algorithm="dbscan")
+    baseline, began = model.baseline, model.baseline.began.time
+    for minutes in (1, 30, 59):
+        rows = np.where(rng.random((3000, 1)) < 0.1, rng.uniform(-99, 99, (3000, 6)), draw(rng, 3000)[0])
+        baseline = renew(baseline, model, rows, ones, began + 60 * minutes, 3000, RefitConfig()).baseline
+        assert [(each.id, each.since.time) for each in baseline.probation] == [(-1, began + 60)]
 
 
 def test_an_incident_that_the_tracker_follows_stays_strange():
