@@ -2,15 +2,15 @@
 
 import io
 import json
+import struct
 
 import fastavro
 import msgpack
 import pytest
 
-from stream_cluster.features.codes import code_of
 from stream_cluster.formats import group_values
-from tests.support.formats.codecs import codec_of, decode, encode, fetch_and_decode
-from tests.support.formats.registry import fake_registry
+from stream_cluster.formats.label_reader import LabelReader
+from tests.support.formats.codecs import codec_of, config_of, decode, encode, fetch_and_decode
 
 WRITE = {"msgpack": msgpack.packb, "json": lambda event: json.dumps(event).encode()}
 READ = {"msgpack": msgpack.unpackb, "json": json.loads}
@@ -36,15 +36,40 @@ def test_the_values_stay_right_when_there_are_more_than_are_kept(monkeypatch):
         assert [(label["id"], label["group"]) for label in map(msgpack.unpackb, labels)] == [(v, v) for v in values]
 
 
-async def test_an_avro_event_has_the_same_group():
-    fields = [{"name": "site", "type": ["null", "string", "long"]}, {"name": "x", "type": "double"}]
-    schema, sites, values = {"type": "record", "name": "Reading", "fields": fields}, ["a", 17], []
-    async with fake_registry() as registry:
-        for site in sites:
-            fastavro.schemaless_writer(stream := io.BytesIO(), schema, {"site": site, "x": 2.0})
-            values.append(registry.add(json.dumps(schema)) + stream.getvalue())
-        codec = codec_of(format="avro", features=["x"], group="site", schema_registry={"url": registry.url})
-        events = await fetch_and_decode(codec, *values)
-        await codec.close()
-    assert events.rows.tolist() == [[2, code_of("site", str(site))] for site in sites]
-    assert [msgpack.unpackb(label)["group"] for label in encode(codec, events)] == sites
+async def groups_of(registry, connect, format, values, sink):
+    """The events' rows, and the `group` of each label as a reader of `sink` finds it."""
+    codec = connect(format, output={"format": sink}, features=["x"], group="site")
+    events = await fetch_and_decode(codec, *values)
+    reader = LabelReader(config_of({"format": sink}, schema_registry={"url": registry.url}))
+    groups = [(await reader.read(label))["group"] for label in encode(codec, events)]
+    await reader.close()
+    return events.rows.tolist(), groups
+
+
+@pytest.mark.parametrize("sink", ["msgpack", "json", "avro"])
+async def test_an_avro_event_has_the_same_group(registry, connect, sink):
+    fields = [{"name": "site", "type": ["null", "string", "long", "boolean"]}, {"name": "x", "type": "double"}]
+    schema, sites, values = {"type": "record", "name": "Reading", "fields": fields}, ["é", 17, True, "é"], []
+    for site in sites:
+        fastavro.schemaless_writer(stream := io.BytesIO(), schema, {"site": site, "x": 2.0})
+        values.append(registry.add(json.dumps(schema)) + stream.getvalue())
+    assert await groups_of(registry, connect, "avro", values, sink) == (rows_of(sites), sites)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "sites"),
+    [
+        ("string", [b"\n\1a", b"\n\2bc"], ["a", "bc"]),
+        ("sint64", [b"\x08\3", b""], [-2, 0]),
+        ("Site", [b"\x08\1", b""], ["ROOF", "YARD"]),
+    ],
+)
+async def test_a_protobuf_event_has_the_same_group(registry, connect, kind, fields, sites):
+    schema = f'syntax = "proto3"; message R {{ {kind} site = 1; double x = 2; }} enum Site {{ YARD = 0; ROOF = 1; }}'
+    values = [registry.add(schema, "PROTOBUF") + b"\0" + field + b"\x11" + struct.pack("<d", 2) for field in fields]
+    assert await groups_of(registry, connect, "protobuf", values, "avro") == (rows_of(sites), sites)
+
+
+def rows_of(sites):
+    events = (msgpack.packb({"x": 2, "site": site}) for site in sites)
+    return decode(codec_of(features=["x"], group="site"), *events).rows.tolist()
