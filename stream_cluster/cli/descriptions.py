@@ -39,10 +39,9 @@ def print_model(model: "Model") -> None:
     if (noise := 1 - sum(cluster["share"] for cluster in clusters)) > 1e-6 and model.options.traits.has_noise:
         _line(f"Noise (cluster -1): {_share(noise)}")
     if groups := summary.get("groups"):
-        values = [*list(groups["clusters"])[:_GROUPS_SHOWN], *["..."] * (len(groups["clusters"]) > _GROUPS_SHOWN)]
-        _line(
-            f"Values of {groups['field']} with a model of their own ({len(groups['clusters']):,}): {', '.join(values)}"
-        )
+        _line(f"Values of {groups['field']} with a model of their own {_some_of([*groups['clusters']])}")
+        if suspects := [f"{id} of {value}" for value, ids in groups["on_probation"].items() for id in ids]:
+            _line(f"Their clusters on probation {_some_of(suspects)}", fg="yellow")
         _line("The clusters below are the shared model's, for any other. `models show --group VALUE` shows a group's.")
     for warning in summary["warnings"]:
         _line(f"Warning: {warning}", fg="yellow")
@@ -55,6 +54,10 @@ def print_model(model: "Model") -> None:
     if summary["changes"] and summary["version"] > 1:
         click.echo()
         _line("Changes: " + "; ".join(map(describe_change, summary["changes"])))
+
+
+def _some_of(items: list[str]) -> str:
+    return f"({len(items):,}): " + ", ".join([*items[:_GROUPS_SHOWN], *["..."] * (len(items) > _GROUPS_SHOWN)])
 
 
 def _print_cluster(cluster: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from stream_cluster import Config, Model, fit
+from stream_cluster.cli.descriptions import print_model
 from stream_cluster.errors import UsageError
 from stream_cluster.features.codes import code_of
 from stream_cluster.features.spec import FeatureSpec
@@ -188,7 +189,7 @@ def test_sampling_keeps_a_quiet_group_whole_and_weighs_a_busy_one_truly():
     assert weights.sum() == pytest.approx(len(rows), rel=0.1)
 
 
-def test_an_incident_in_one_group_stays_strange_until_it_is_accepted():
+def test_an_incident_in_one_group_stays_strange_until_it_is_accepted(capsys):
     stream = Stream("output.fields=score")
     stream.feed(readings(np.arange(2000) % 2)[0])
     frame, states = readings(np.arange(2000) % 2, seed=1)
@@ -197,7 +198,11 @@ def test_an_incident_in_one_group_stays_strange_until_it_is_accepted():
     model = stream.feed(frame)
     labels = model.predict(frame, ["score"])
     assert labels.score[is_fault].min() > 3 > np.quantile(labels.score[~is_fault], 0.98)
-    for cluster in set(labels.cluster[is_fault].tolist()):
+    suspects = sorted(set(labels.cluster[is_fault].tolist()))
+    print_model(model)
+    assert f"on probation ({len(suspects)}): {suspects[0]} of d1" in capsys.readouterr().out
+    assert model.summary()["groups"]["on_probation"] == {"d1": suspects}
+    for cluster in suspects:
         model = ids.for_cluster(model, cluster, lambda own: accepted(own, cluster, 50.0))  # noqa: B023
     assert np.quantile(model.predict(frame, ["score"]).score[is_fault], 0.9) < 3
 

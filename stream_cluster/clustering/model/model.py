@@ -193,7 +193,7 @@ class Model(ModelParts):
 
     def summary(self) -> dict[str, Any]:
         """The model for people and scripts to read, ready for JSON."""
-        return summary_of(self)
+        return summary_of(self, self.model_of)
 
     def to_bytes(self) -> bytes:
         """The model as it is stored, in a file and in Kafka alike. Raises `UsageError` past the size limit."""

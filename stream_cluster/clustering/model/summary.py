@@ -1,10 +1,11 @@
 """A model as plain values for people and scripts: what each cluster is, and what sets it apart."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from stream_cluster.clustering.model.members import Groups
+from stream_cluster.clustering.model.members import Groups, Member
 from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.model.profile import Profile
 from stream_cluster.text.keywords import keywords
@@ -14,10 +15,11 @@ _MOST_DISTINCTIVE = 6
 _PLAIN = ("pinned", "reason", "created", "seed", "rows", "sse", "silhouette", "seconds", "iterations", "converged")
 
 
-def summary_of(model: ModelParts) -> dict[str, Any]:
+def summary_of(model: ModelParts, load: Callable[[Member], ModelParts]) -> dict[str, Any]:
+    """`load` gives a group's model."""
     names, profile = dict(model.identity.names), model.profile
-    on_probation = {each.id for each in model.baseline.probation if each.reference} if model.baseline else set()
     dormant = {each.id: each.since for each in model.identity.dormant}
+    on_probation = _on_probation(model)
     centroids = model.preprocessor.scaler.inverse(model.predictor.centres).tolist()
     clusters = [
         {
@@ -51,13 +53,22 @@ def summary_of(model: ModelParts) -> dict[str, Any]:
         "means": profile.overall.tolist() if profile else None,
         "clusters": clusters,
         "changes": [change.summary() for change in model.identity.changes],
-        **({"groups": _groups(model.groups)} if model.groups else {}),
+        **({"groups": _groups(model.groups, load)} if model.groups else {}),
     }
 
 
-def _groups(groups: Groups) -> dict[str, Any]:
-    clusters = dict(sorted((member.value, list(member.ids)) for member in groups.members.values()))
-    return {"field": groups.field, "past_limit": groups.is_full, "clusters": clusters}
+def _on_probation(model: ModelParts) -> list[int]:
+    return model.baseline.on_probation if model.baseline else []
+
+
+def _groups(groups: Groups, load: Callable[[Member], ModelParts]) -> dict[str, Any]:
+    members = sorted(groups.members.values(), key=lambda member: member.value)
+    return {
+        "field": groups.field,
+        "past_limit": groups.is_full,
+        "clusters": {member.value: list(member.ids) for member in members},
+        "on_probation": {member.value: ids for member in members if (ids := _on_probation(load(member)))},
+    }
 
 
 def keywords_of(model: ModelParts) -> list[list[str]]:

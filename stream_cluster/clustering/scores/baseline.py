@@ -67,6 +67,11 @@ class Baseline:
         """Whether it has seen enough that many strange rows mean an incident, and not its own ignorance."""
         return self.rows >= CREDIBLE_ROWS
 
+    @property
+    def on_probation(self) -> list[int]:
+        """The ids of the clusters that can still be accepted. Noise has a probation too, but is no cluster."""
+        return sorted(each.id for each in self.probation if each.reference and each.id >= 0)
+
     def scores(self, rows: Floats) -> Floats:
         return reduce(np.minimum, (each.reference.scores(rows) for each in self.retained), self.main.scores(rows))
 
