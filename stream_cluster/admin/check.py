@@ -172,7 +172,9 @@ class Checker:
         await models.refuse_if_lost(await models.stamps())
         await ownership.require_free(self._client, self._config, models)
         if models.current is None:
-            return "ok", f"none yet; the first needs {self._config.refit.rows_needed(self._config.model):,} events"
+            needed = self._config.refit.rows_needed(self._config.model)
+            unit = "keys" if self._config.input.mode == "table" else "events"
+            return "ok", f"none yet; the first needs {needed:,} {unit}"
         stream_features(self._config, models.current)
         self._model = models.current
         pinned = ", pinned" if models.current.pinned else ""

@@ -22,6 +22,7 @@ def test_replay_ends_with_each_living_key_in_its_segment(tmp_path):
     (file := tmp_path / "changes.jsonl").write_text("".join(json.dumps(change) + "\n" for change in changes))
     result = CliRunner().invoke(cli, ["replay", str(file), "--config", str(RECIPE), "-o", str(tmp_path / "out.csv")])
     assert result.exit_code == 0, result.output
+    assert "rejected 1." in result.output
     lines = pl.read_csv(tmp_path / "out.csv", infer_schema_length=None).drop_nulls("id")
     assert (lines["cause"] == "model").any()
     assert lines.select(pl.col("cluster").shift().over("id").eq_missing(pl.col("from")).all()).item()

@@ -31,7 +31,7 @@ _DTYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset({float}): pl.Float64,
     frozenset({int, float}): pl.Float64,
 }
-_TOMBSTONE = "a tombstone"
+TOMBSTONE = "a tombstone"
 _DECODER = msgspec.json.Decoder()
 
 
@@ -91,7 +91,7 @@ def _events(lines: str, source: InputConfig) -> tuple[list[Event], dict[int, str
                 event = _with_items(event, indexed, vector)
                 _decode_decimals(event, whole, named, root)
             else:
-                event, faults[len(events)] = {}, _TOMBSTONE if event is None else _no_fields(root)
+                event, faults[len(events)] = {}, TOMBSTONE if event is None else _no_fields(root)
                 event = _deleted_key(whole, source) if source.mode == "table" else event
         events.append(event)
     return events, faults, len(every_line) - len(events)

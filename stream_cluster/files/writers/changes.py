@@ -9,6 +9,7 @@ from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
 from stream_cluster.files.columns.extraction import Rows, as_text, complete_values, ids_for_fit, table_keys
 from stream_cluster.files.reader import Reader
+from stream_cluster.files.readers.json_lines import TOMBSTONE
 from stream_cluster.files.writers.csv_text import cells_of, header_line, inert, to_csv
 from stream_cluster.files.writers.labels import added_columns, label_frame, spread
 from stream_cluster.formats.blocks import join
@@ -34,6 +35,8 @@ def _changes(reader: Reader, rows: Rows, key: str) -> Changes:
     values[rows.usable] = complete_values(rows, reader.selection.features)
     ids[rows.usable] = ids_for_fit(rows, reader.selection, reader.tally.rows)
     errors = pl.Series([rows.rejections.get(row, (None, None))[1] for row in range(len(rows))], dtype=pl.String)
+    for row in [row for row, (cause, _) in rows.rejections.items() if cause == TOMBSTONE]:
+        del rows.rejections[row]  # A deletion is no fault, so it is not counted as one.
     columns = [as_text(column).to_list() for column in (*cells_of(rows), inert(errors))]
     sources = np.fromiter(zip(*columns, strict=True), object, len(rows))
     return Changes(hash_keys(*join(names.cast(pl.Binary).to_list())), values, rows.usable, ids, sources)
