@@ -33,8 +33,7 @@ ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("O
 def broker() -> Iterator[Judge]:
     os.sched_setaffinity(0, {BROKER_CORE})
     quick_deletes = {"log.segment.delete.delay.ms": 500, "log.initial.task.delay.ms": 500}
-    tuned_sockets = {"socket.send.buffer.bytes": -1, "socket.receive.buffer.bytes": -1}
-    with local_brokers(1, properties=quick_deletes | tuned_sockets) as cluster:
+    with local_brokers(1, properties=quick_deletes) as cluster:
         yield Judge(cluster.bootstrap)
 
 

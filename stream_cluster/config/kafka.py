@@ -18,7 +18,8 @@ class KafkaConfig(Section):
     bootstrap_servers: Names = Field(("localhost:9092",), min_length=1)
     """Brokers as `host:port`: a string with commas, or a list."""
     create_topics: bool = True
-    """Create the missing topics that the worker writes, with the input's partition count."""
+    """Create the missing topics that the worker writes, with the input's partition count, and keep dead
+    letters for good unless their topic has a retention of its own."""
     models_topic: TopicName | None = None
     """Where models are kept. Default: `<name>.models`."""
     group_instance_id: TopicName | None = None

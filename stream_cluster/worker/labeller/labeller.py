@@ -96,7 +96,7 @@ class Labeller:
         self._producer = open_producer(client, config, self._role, self._producer)
         async with self._producer as producer:
             starts = await self._claim(assignment)
-            await self._models.until(lambda: self._models.current)
+            await self._models.wait_for_model()
             guarantee = ExactlyOnce if isinstance(producer, TransactionalProducer) else AtLeastOnce
             delivery = guarantee(client, assignment, producer, starts)
             async with (

@@ -80,6 +80,12 @@ class ModelsTopic:
         while not condition():
             await self._changed.wait()
 
+    async def wait_for_model(self) -> Model:
+        """The current model, as soon as there is one."""
+        while self.current is None:
+            await self._changed.wait()
+        return self.current
+
     async def _read(self, *, follow: bool) -> None:
         try:
             end = (await topics.offsets_at(self._client, self.name, [0], topics.LATEST))[0]

@@ -69,9 +69,7 @@ class TableTrainer:
 
     async def _first_features(self, config: Config) -> FeatureSpec:
         async def of_model() -> FeatureSpec:
-            await self._models.until(lambda: self._models.current)
-            assert self._models.current
-            return stream_features(config, self._models.current)
+            return stream_features(config, await self._models.wait_for_model())
 
         partitions = self._client.known_partitions(self._topic)
         starts = await topics.offsets_at(self._client, self._topic, partitions, topics.EARLIEST)

@@ -72,9 +72,8 @@ class Trainer:
 
     async def _features(self) -> FeatureSpec:
         async def of_model() -> FeatureSpec:
-            await self._models.until(lambda: self._models.current)
-            assert self._models.current
-            return stream_features(self._live_config.current, self._models.current)
+            model = await self._models.wait_for_model()
+            return stream_features(self._live_config.current, model)
 
         if self._models.current:
             return await of_model()
