@@ -36,8 +36,8 @@ class GroupLabels:
         is_stacked = [layer is not None and kind == found[-1][0] for kind, layer in found]
         self._layers = _numbered(is_stacked)
         layers = [layer for (_, layer), is_in in zip(found, is_stacked, strict=True) if layer and is_in]
-        fills_nan = self._inputs.missing == "mean"
-        self._stack = Stack(layers, model.options.metric, fills_nan=fills_nan) if layers else None
+        width, fills_nan = model.predictor.centres.shape[1], self._inputs.missing == "mean"
+        self._stack = Stack(layers, width, model.options.metric, fills_nan=fills_nan) if layers else None
         self._is_whole = all(is_stacked)
         self._of_shared = _labels_of(model)
 

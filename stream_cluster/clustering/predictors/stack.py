@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,34 +15,49 @@ from stream_cluster.clustering.preprocessing.scaler import Scaler
 from stream_cluster.kernels.decorators import entry
 
 MOST_NUMBERS = 4096  # In one model's centres. For more, its own float32 kernel is worth a call from Python.
+_ID, _RADIUS = range(2)
+_LINE = 64  # Bytes of a cache line.
+
+
+def laid_out(layers: Sequence[bytes]) -> tuple[Floats, Integers]:
+    """The layers' numbers end to end, from the start of a cache line, and where each begins and the last ends."""
+    ends = [0, *accumulate(map(len, layers))]
+    room = np.empty(ends[-1] + _LINE, np.uint8)
+    room = room[-room.ctypes.data % _LINE :][: ends[-1]]
+    # NumPy would give up the GIL for each layer, and wait for a busy worker to hand it back.
+    target = room.data
+    for start, end, layer in zip(ends, ends[1:], layers, strict=False):
+        target[start:end] = layer
+    return room.view(np.float64), np.array(ends) // 8
 
 
 class Layer(NamedTuple):
     """One model's part of a stack."""
 
-    numbers: Floats  # The scaler's table, and then the centres.
-    ids: Integers
-    radii: Floats
+    numbers: bytes  # The scaler's table, and then the centres.
+    clusters: bytes  # Each one's id, an integer, and radius.
 
     @classmethod
     def of(cls, scaler: Scaler, centres: Floats, ids: Integers, radii: Floats) -> Self:
-        return cls(np.concatenate([scaler.table, centres]), ids, radii)
+        clusters = np.column_stack([ids, radii.view(np.int64)])
+        return cls(np.concatenate([scaler.table, centres]).tobytes(), clusters.tobytes())
 
 
 class Stack:
-    """The layers are equally wide, and have one metric."""
+    """The layers have one width and metric."""
 
-    def __init__(self, layers: Sequence[Layer], metric: Metric, *, fills_nan: bool) -> None:
-        numbers, ids, radii = zip(*layers, strict=True)
-        self._starts, self._firsts = (np.cumsum([0, *map(len, parts)]) for parts in (numbers, ids))
-        self._numbers, self._ids, self._radii = np.concatenate(numbers), np.concatenate(ids), np.concatenate(radii)
+    def __init__(self, layers: Sequence[Layer], width: int, metric: Metric, *, fills_nan: bool) -> None:
+        numbers, starts = laid_out([layer.numbers for layer in layers])
+        clusters, firsts = laid_out([layer.clusters for layer in layers])
+        self._numbers, self._starts = numbers.reshape(-1, width), starts // width
+        self._clusters, self._firsts = clusters.reshape(-1, 2), firsts // 2
         if not fills_nan:
             self._numbers[self._starts[:-1] + FILL] = np.nan
         self._metric = metric
 
     def write(self, rows: Floats, layers: Integers, labels: Labels) -> bool:
         """Label each row by its layer, unless that is negative, and say whether those rows were finite."""
-        arrays = self._numbers, self._starts, self._firsts, self._ids, self._radii
+        arrays = self._numbers, self._starts, self._firsts, self._clusters.view(np.int64), self._clusters
         metric, point = (self._metric == "manhattan", self._metric == "cosine"), np.empty((1, self._numbers.shape[1]))
         return _label(rows, layers, *arrays, *metric, point, labels.cluster, labels.distance, labels.outlier)
 
@@ -91,6 +107,6 @@ def _label(
         elif not manhattan:
             least = math.sqrt(least)
         all_finite &= least == least
-        cluster[row], distance[row] = ids[firsts[layer] + winner], least
-        outlier[row] = (least > radii[firsts[layer] + winner]) | (length > ABSURD)
+        cluster[row], distance[row] = ids[firsts[layer] + winner, _ID], least
+        outlier[row] = (least > radii[firsts[layer] + winner, _RADIUS]) | (length > ABSURD)
     return all_finite

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.simd import gap, scale_row
+from stream_cluster.clustering.predictors.stack import laid_out
 from stream_cluster.clustering.scores.baseline import Baseline
 from stream_cluster.clustering.scores.calibration import score_at
 from stream_cluster.clustering.scores.modes import combine, misfit_of
@@ -19,12 +20,12 @@ _MOST_NUMBERS = 4096  # In one reference's prototypes. For more, its own kernel 
 _SCALING, _PROTOTYPES, _MODES, _KNOTS, _SCALE, _HEADER = range(6)
 
 
-def packed(baseline: Baseline | None) -> Floats | None:
+def packed(baseline: Baseline | None) -> bytes | None:
     """A baseline as a layer of a stack, if it reads rows as they are and is small."""
     references = [baseline.main, *(each.reference for each in baseline.retained)] if baseline else []
     if not references or not all(map(_is_plain, references)):
         return None
-    return np.concatenate([np.ravel(part) for each in references for part in _parts(each)])
+    return np.concatenate([np.ravel(part) for each in references for part in _parts(each)]).tobytes()
 
 
 def _is_plain(reference: Reference) -> bool:
@@ -41,9 +42,8 @@ def _parts(reference: Reference) -> list[Floats]:
 
 
 class ScoreStack:
-    def __init__(self, layers: Sequence[Floats], width: int) -> None:
-        self._numbers, self._width = np.concatenate([np.empty(0), *layers]), width
-        self._starts = np.cumsum([0, *map(len, layers)])
+    def __init__(self, layers: Sequence[bytes], width: int) -> None:
+        (self._numbers, self._starts), self._width = laid_out(layers), width
 
     def __call__(self, rows: Floats, layers: Integers) -> Floats:
         """Each row's score by its layer. Where that is negative the score means nothing."""
