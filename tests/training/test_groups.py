@@ -15,7 +15,7 @@ from stream_cluster.features.codes import code_of
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import read_columns
 from stream_cluster.training.groups import fit as group_fit
-from stream_cluster.training.groups import ids, roster
+from stream_cluster.training.groups import ids, policy, roster
 from stream_cluster.training.groups.sampling import GroupSampler
 from stream_cluster.training.ids.operator_actions import accepted, with_lineage, with_name, with_pin
 from stream_cluster.training.replay import Replay
@@ -187,6 +187,40 @@ def test_sampling_keeps_a_quiet_group_whole_and_weighs_a_busy_one_truly():
     assert weights[is_quiet].tolist() == [1] * 100
     assert len(chosen) < 5000
     assert weights.sum() == pytest.approx(len(rows), rel=0.1)
+
+
+def test_a_stream_is_skimmed_only_while_no_group_lacks_rows():
+    sampler, known = GroupSampler(config_of()), (np.arange(100_000) % 2.0)[:, None]
+    assert sampler.skim(160) == 1
+    sampler.choose(known, np.arange(10_000), 160)
+    assert sampler.skim(160) == 10
+    weights = sampler.choose(known, np.arange(4000), 160, 10)[1]
+    assert (len(weights), weights.sum()) == pytest.approx((250, 40_000), rel=0.2)
+    sampler.choose(np.array([[0], [5.0], [1]]), np.arange(3), 160, 10)
+    assert sampler.skim(160) == 1
+
+
+def test_a_quiet_group_whose_outliers_rise_does_not_wait_for_its_turn(monkeypatch):
+    monkeypatch.setattr(policy, "_TURNS_PER_S", 1e-6)
+    monkeypatch.setattr(policy, "_LOOK_ROWS_PER_GROUP", 1e6)
+    stream = Stream("refit.every=1h")
+    stream.feed(readings(np.arange(1000) % 2)[0])
+    steady, moved = readings([0] * 1200, 1)[0], readings([1] * 120, 2, shift=50)[0]
+    order = np.column_stack([np.arange(1200).reshape(-1, 10), 1200 + np.arange(120)]).ravel()
+    assert stream.feed(pl.concat([steady, moved])[order]).predict(moved).outlier.mean() < 0.1
+
+
+def test_where_memory_is_short_a_busy_group_gets_the_larger_window(monkeypatch):
+    monkeypatch.setattr(roster, "_WINDOW_BYTES", 1000 * (16 + roster._ROW_BYTES))
+    stream = Stream(rate=4000)
+    stream.feed(readings(np.where(np.arange(8000) % 2, 0, 1 + np.arange(8000) // 2 % 10))[0])
+    busy, *quiet = (len(group.window) for _, group in sorted(groups_of(stream).items()))
+    assert busy + sum(quiet) <= 1000
+    assert busy > 4 * max(quiet) >= 4 * 30
+
+
+def groups_of(stream):
+    return {group.value: group for group in stream.replay._policy._roster.groups.values()}
 
 
 def test_an_incident_in_one_group_stays_strange_until_it_is_accepted(capsys):

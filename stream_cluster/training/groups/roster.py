@@ -22,6 +22,7 @@ from stream_cluster.training.window import EventWindow
 _WINDOW_BYTES = 192 * MIB  # Of all groups together.
 _ROW_BYTES = 80  # Beside a row's numbers: its id, time and weight.
 _TRIAL_SECONDS = 3600  # When there is no room, a group without a model gives up its place after so long a silence.
+_TIDIED_PER_S = 200  # So many groups are looked at for idleness in a second.
 _NOTES = 8  # How often in `refit.remember` the model is told that a group still has events.
 
 
@@ -36,8 +37,10 @@ class Group:
     adopted: bytes | None = None  # The model that the policy has.
     seen: float = -math.inf
     seen_at_event: float = 0.0
-    news: int = 0  # Rows since the policy was last asked.
-    events: float = 0.0  # Since the last refit.
+    news: int = 0  # Rows since the policy was last asked ...
+    outliers: int = 0  # ... and the outliers among them.
+    arrived_at_refit: int = 0
+    most: int = 0  # The bound on its window.
 
 
 class Roster:
@@ -45,11 +48,14 @@ class Roster:
         self.groups: dict[int, Group] = {}
         self.is_full = False
         self.events = 0.0
-        self._config = self._own_config = config
+        self._config = config
+        self._bounded: dict[int, Config] = {}  # By `refit.sample`.
+        self._level = config.refit.sample  # The bound for a group of average traffic.
         self._features, self._names = features.ungrouped, features.vocabulary.groups
         self._current: Model | None = None
         self._members: Mapping[int, Member] = {}
         self._modelless = 0
+        self._tidied_at = -math.inf
 
     def adopt(self, model: Model) -> None:
         assert model.groups
@@ -58,32 +64,33 @@ class Roster:
         self._modelless = len(self.groups.keys() - self._members.keys())
 
     def reconfigure(self, config: Config) -> None:
-        self._config = config
-        self._share_memory(force=True)
+        self._config, self._bounded = config, {}
+        self.share_memory(force=True)
 
     def observe(
-        self, code: int, rows: Floats, times: Floats, weights: Floats, event_ids: NDArray[Any], *, history: bool
+        self, group: Group, rows: Floats, times: Floats, weights: Floats, event_ids: NDArray[Any], *, history: bool
     ) -> None:
-        if (group := self.groups.get(code) or self._admit(code, times.item(0))) is None:
-            return
         self.policy_of(group, times.item(0)).observe(rows, times, weights, event_ids, history=history)
         group.seen, group.seen_at_event = times.item(-1), self.events
         group.news += len(rows)
-        group.events += float(weights.sum())
 
     def policy_of(self, group: Group, now: float) -> RefitPolicy:
         """Its policy, told of the current model only now, so that a new version costs nothing for an idle group."""
         member = self._members.get(group.code)
         if member is None and group.adopted is not None:
-            group.policy, group.adopted = RefitPolicy(self._own_config, self._features, group.window), None
+            group.policy = RefitPolicy(self._config_with(group.most), self._features, group.window)
+            group.adopted = None
         elif member is not None and member.data is not group.adopted and self._current:
             if member.data != group.adopted:
                 group.policy.adopt(self._current.model_of(member), now)
             group.adopted = member.data
         return group.policy
 
-    def tidy(self, now: float) -> tuple[list[int], list[Member]]:
-        """Forget idle groups. Gives the members to drop, and those whose last event should be put on record."""
+    def tidy(self, now: float) -> tuple[list[int], list[Member]] | None:
+        """Forget idle groups, if it is time. Gives the members to drop, and those whose last event is to be noted."""
+        if now - self._tidied_at < (len(self.groups) + len(self._members)) / _TIDIED_PER_S:
+            return None
+        self._tidied_at = now
         clock = Clock(now, remember=self._config.refit.remember)
         slack = (self._config.refit.remember.seconds or math.inf) / _NOTES
         for code, group in list(self.groups.items()):
@@ -99,10 +106,12 @@ class Roster:
                 noted.append(replace(member, seen=followed.seen))
         self._modelless = len(self.groups.keys() - self._members.keys())
         self.is_full &= self._modelless + len(self._members) >= MAX_GROUPS
-        self._share_memory(force=False)
         return dropped, noted
 
-    def _admit(self, code: int, now: float) -> Group | None:
+    def admit(self, code: int, now: float) -> Group | None:
+        """The group with this code, which is followed from now on, unless there is no room for it."""
+        if group := self.groups.get(code):
+            return group
         member = self._members.get(code)
         if member is None and self._modelless + len(self._members) >= MAX_GROUPS:
             self.is_full = True
@@ -111,20 +120,34 @@ class Roster:
             return None
         self._modelless += member is None
         window = EventWindow(self._features.dimensions, self._config.seed)
-        policy = RefitPolicy(self._own_config, self._features, window)
-        group = self.groups[code] = Group(code, value, window, policy, asked_at=now, refitted_at=now)
+        policy = RefitPolicy(self._config_with(self._level), self._features, window)
+        group = self.groups[code] = Group(code, value, window, policy, asked_at=now, refitted_at=now, most=self._level)
         return group
 
-    def _share_memory(self, *, force: bool) -> None:
-        """Give all windows one bound, the highest that fits, so that only the largest are thinned."""
-        refit, had = self._config.refit, self._own_config.refit.sample
-        held = np.array([len(group.window) for group in self.groups.values()])
+    def _config_with(self, sample: int) -> Config:
+        if sample not in self._bounded:
+            refit = self._config.refit.model_copy(update={"sample": sample})
+            self._bounded[sample] = self._config.model_copy(update={"refit": refit})
+        return self._bounded[sample]
+
+    def share_memory(self, *, force: bool = False) -> None:
+        """Give the windows the highest bounds that fit: half of the room is shared evenly, and half by traffic."""
+        refit, groups = self._config.refit, self.groups.values()
+        held, had, arrived = np.array([(len(g.window), g.most, g.window.arrived) for g in groups]).reshape(-1, 3).T
         wanted = np.where(held >= had / 2, np.inf, 2 * held)  # With room to grow until the next time.
         room = _WINDOW_BYTES // (8 * self._features.dimensions + _ROW_BYTES)
-        most, fewest = refit.sample, min(refit.rows_needed(self._config.model), refit.sample)
-        while most > fewest and np.minimum(wanted, most).sum() > room:
-            most = max(most * 3 // 4, fewest)
-        if force or most != had:
-            self._own_config = self._config.model_copy(update={"refit": refit.model_copy(update={"sample": most})})
-            for group in self.groups.values():
-                group.policy.reconfigure(self._own_config)
+        # Bounds are rungs of a ladder, so that a group's seldom changes. A rung is a quarter below the last.
+        ladder = [refit.sample]
+        while ladder[-1] > (fewest := min(refit.rows_needed(self._config.model), refit.sample)):
+            ladder.append(max(ladder[-1] * 3 // 4, fewest))
+        claims = (1 + arrived * len(arrived) / max(arrived.sum(), 1)) / 2
+        above, bounds = np.log(claims) // math.log(4 / 3), np.array(ladder)
+        for rung in range(int(above.min(initial=0)), len(ladder) + int(above.max(initial=0))):
+            most = bounds[(rung - above).clip(0, len(ladder) - 1).astype(np.int64)]
+            self._level = ladder[min(max(rung, 0), len(ladder) - 1)]
+            if np.minimum(wanted, most).sum() <= room:
+                break
+        for group, own in zip(groups, most.tolist(), strict=True):
+            if force or own != group.most:
+                group.most = own
+                group.policy.reconfigure(self._config_with(own))

@@ -12,10 +12,12 @@ _FAVOURED_ROWS = 1_000_000  # About as many as the groups' windows hold together
 _USUAL_CLUSTERS = 16
 _COUNTERS = 1 << 18  # Groups are counted by a hash. Of 10,000, one in 26 shares a counter in one table ...
 _TABLES = 2  # ... and one in 700 in both (a count-min sketch).
+READ_PER_ROW = 16  # Events that are read for each row of the stride, to find those of quiet groups among them.
 
 
 class GroupSampler:
-    """Takes one event in `stride`, but all of a group's first events, and the n-th with a chance of `quota` in n."""
+    """Takes all of a group's first events. After those it takes one event in `stride`, or more of a quiet group's:
+    as many as it would get if all groups were equally busy."""
 
     def __init__(self, config: Config) -> None:
         self._fewest = config.refit.rows_needed(config.model)
@@ -23,38 +25,51 @@ class GroupSampler:
         self._most = ENOUGH_MEMBERS * clusters // 2  # With those that follow, these rows are worth twice as many.
         self._rng = np.random.default_rng(config.seed)
         self._counts = np.zeros((_TABLES, _COUNTERS), np.float32)
+        self._counted = 0.0  # The events that `_counts` holds.
         self._evenly = 0.0  # Rows that the stride alone would have taken since the counts were halved.
         self._groups = 0
+        self._calm = 0  # Events that were read since the last that was among its group's first.
 
-    def choose(self, rows: Floats, candidates: Integers, stride: float) -> tuple[Integers, Floats]:
-        """Some of the `candidates`, which are numbers of rows, and the events that each stands for."""
-        quota = max(min(self._most, _FAVOURED_ROWS // max(self._groups, 1)), self._fewest)
-        self._evenly += len(candidates) / stride
-        if self._evenly > quota * max(self._groups, 1):  # So quiet groups get about as many rows as busy ones.
+    def skim(self, stride: float) -> float:
+        """One in how many events need be read. Only an event itself tells its group, so all while one lacks rows."""
+        return max(stride / READ_PER_ROW, 1) if self._calm > self._groups else 1
+
+    def choose(self, rows: Floats, candidates: Integers, stride: float, skim: float = 1) -> tuple[Integers, Floats]:
+        """Some of the `candidates`, which are numbers of rows, and the events that each stands for.
+
+        The candidates themselves are one event in `skim`.
+        """
+        groups = max(self._groups, 1)
+        quota = max(min(self._most, _FAVOURED_ROWS // groups), self._fewest)
+        self._counted += len(candidates)
+        self._evenly += len(candidates) * skim / stride
+        if self._evenly > quota * groups:  # Follow the traffic, and let quiet groups renew their rows.
             self._counts *= 0.5
             self._counts[self._counts < 0.5] = 0
-            self._evenly, self._groups = 0, min(int(np.count_nonzero(self._counts[0])), MAX_GROUPS)
-        weights = np.empty(len(candidates))
-        self._groups = _weigh(rows, candidates, self._counts, self._groups, quota, float(stride), weights)
-        chosen = np.flatnonzero(self._rng.random(len(weights)) * weights < 1)
+            self._groups = min(int(np.count_nonzero(self._counts[0])), MAX_GROUPS)
+            self._counted, self._evenly = self._counted / 2, 0
+        counts = np.empty(len(candidates))
+        self._groups = _count(rows, candidates, self._counts, self._groups, counts)
+        weights = (stride * counts * self._groups / max(self._counted, 1)).clip(skim, max(stride, skim))
+        weights[firsts := np.flatnonzero(counts <= quota)] = skim
+        self._calm = len(counts) - int(firsts[-1]) - 1 if len(firsts) else self._calm + len(counts)
+        chosen = np.flatnonzero(self._rng.random(len(weights)) * weights < skim)
         return candidates[chosen], weights[chosen]
 
 
 @entry
-def _weigh(
-    rows: Floats, candidates: Integers, counts: Singles, groups: int, quota: int, stride: float, weights: Floats
-) -> int:
-    """Count each candidate, write one over its chance to `weights`, and return the new number of groups."""
+def _count(rows: Floats, candidates: Integers, sketch: Singles, groups: int, counts: Floats) -> int:
+    """Add each candidate to the `sketch`, write its group's count to `counts`, and return the new number of groups."""
     for at in range(len(candidates)):
         value = rows[candidates[at], rows.shape[1] - 1]
         code = int(value) if value >= 0 else 0
         one, other = code % _COUNTERS, code // _COUNTERS % _COUNTERS
-        count = min(counts[0, one], counts[1, other])
+        count = min(sketch[0, one], sketch[1, other])
         # Past the limit there will be no model for a new group, so its events are not favoured.
         if count == 0 and groups >= 2 * MAX_GROUPS:
-            weights[at] = stride
+            counts[at] = np.inf
             continue
         groups += count == 0
-        counts[0, one], counts[1, other] = max(counts[0, one], count + 1), max(counts[1, other], count + 1)
-        weights[at] = min(max((count + 1) / quota, 1), stride)
+        sketch[0, one], sketch[1, other] = max(sketch[0, one], count + 1), max(sketch[1, other], count + 1)
+        counts[at] = count + 1
     return groups

@@ -17,7 +17,7 @@ from stream_cluster.formats.events import OK, TOMBSTONE
 from stream_cluster.formats.samples.survey import Survey, survey
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.limits import MIB
-from stream_cluster.training.groups.sampling import GroupSampler
+from stream_cluster.training.groups.sampling import READ_PER_ROW, GroupSampler
 from stream_cluster.worker.labeller.pipeline import block_records
 from stream_cluster.worker.trainer.clock import StreamClock
 from stream_cluster.worker.trainer.sampler import Sampler, Stretch, size_of
@@ -122,30 +122,30 @@ class Feeder:
     async def _read(self, stride: float) -> bool:
         """Read on in the partitions that run short, and say whether that gave any row."""
         waiting, total = Counter(self._held.partitions[self._ready :].tolist()), size_of(self._unread)
-        part = {}
+        skim = self._by_group.skim(stride) if self._by_group else stride
+        part, reach = {}, min(stride, READ_PER_ROW * skim)
         for partition, span in self._unread.items():
             share = math.ceil(self._block * max(len(span) / total, _SMALLEST_SHARE))
             if span and waiting[partition] < share / 2:
-                part[partition] = span[: math.ceil(share * stride)]
+                part[partition] = span[: math.ceil(share * reach)]
                 self._unread[partition] = span[len(part[partition]) :]
-        rows = await self._draw(part, math.ceil(size_of(part) / stride))
+        rows = await self._draw(part, math.ceil(size_of(part) / skim), stride)
         for partition in np.unique(rows.partitions).tolist():
             own = rows.partitions == partition
             rows.times[own] = self.clock.correct(partition, rows.times[own])
         self._merge(rows)
         return rows.size > 0
 
-    async def _draw(self, part: Stretch, count: int) -> Rows:
+    async def _draw(self, part: Stretch, count: int, stride: float) -> Rows:
+        """Read about `count` events. With groups, only some of those become rows."""
         blocks, weight = [self._held.at(slice(0))], size_of(part) / count
-        if self._by_group:  # Only an event itself tells whether it is of a quiet group, so all are read.
-            stride, count, weight = weight, size_of(part), 1.0
         async for values, times, partitions, offsets in self.sampler.draw(part, count):
             await self._client.retry(lambda: self._codec.prepare(*values, for_labels=False))  # noqa: B023
             events = self._codec.decode(*values)
             weights = np.full(np.count_nonzero(events.status == OK), weight)
             if self._by_group:
                 candidates = np.flatnonzero(events.status == OK)
-                chosen, weights = self._by_group.choose(events.rows, candidates, stride)
+                chosen, weights = self._by_group.choose(events.rows, candidates, stride, weight)
                 events.status[candidates] = TOMBSTONE
                 events.status[chosen] = OK
             await self._codec.embed(*values, events)

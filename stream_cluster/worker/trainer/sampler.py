@@ -63,7 +63,7 @@ def choose_offsets(stretch: Stretch, rows: int, max_runs: int, rng: np.random.Ge
         edges = np.array([total * stratum // runs for stratum in range(runs + 1)])
         widths = np.diff(edges)[:, None]
         within = (rng.integers(widths) + np.arange(rows // runs)) % widths
-        places = np.unique(edges[:-1, None] + within)
+        places = np.sort(edges[:-1, None] + within, axis=None)
     bounds = np.cumsum([0, *map(len, stretch.values())])
     shares = np.split(places, np.searchsorted(places, bounds[1:-1]))
     return {
@@ -166,7 +166,7 @@ class Sampler:
         fetcher = self._fetcher
         self._wanted = choose_offsets(stretch, rows, _MAX_RUNS, self._rng)
         fetcher.positions = {partition: int(wanted[0]) for partition, wanted in self._wanted.items()}
-        longest = max(map(len, stretch.values()), default=0) if size_of(stretch) <= 4 * rows else 0
+        longest = max(map(len, stretch.values()), default=0) if size_of(stretch) <= 4 * rows else rows // _MAX_RUNS
         while fetcher.positions:
             fetcher.partition_bytes = min(self._fetch_bytes + longest * self._record_bytes, PARTITION_BYTES)
             fetched = await fetcher.next(ahead=False)
