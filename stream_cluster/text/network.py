@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from glob import escape
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from stream_cluster.text.sources import POOLING, TOKENIZER, Source
 Vectors = NDArray[np.float32]
 
 _USUAL_TOKENS, _MOST_TOKENS = 256, 512
-_BATCH_TOKENS = 512  # Larger batches fall out of the CPU's cache, and are no quicker.
+_BATCH_TOKENS = 768  # Larger batches fall out of the CPU's cache, and are no quicker.
 _PROBES = ("A short text, and a plain one.", "Quarterly revenue rose by 12% (see figure 3)!")
 
 
@@ -68,12 +68,11 @@ class Network:
         self.digest = digest.hexdigest()[:16]
 
     def __call__(self, texts: Sequence[str]) -> Vectors:
-        """A batch has texts of one length, since even padding changes the rounding, which 8 bits then amplify."""
         tokens, batches = self._tokens(texts), []
         order = sorted(range(len(tokens)), key=lambda at: len(tokens[at]))
-        for length, alike in groupby(order, lambda at: len(tokens[at])):
+        for width, alike in groupby(order, lambda at: _width(tokens[at])):
             positions = list(alike)
-            parts = math.ceil(len(positions) / max(self._batch_tokens // length, 1))
+            parts = math.ceil(len(positions) / max(self._batch_tokens // width, 1))
             batches += [positions[part::parts] for part in range(parts)]
         batches.sort(key=lambda batch: -len(batch) * len(tokens[batch[0]]))  # So that the cores finish together.
         results = self._threads.map(self._run, ([tokens[at] for at in batch] for batch in batches))
@@ -92,14 +91,26 @@ class Network:
         return [list(self.tokenizer.encode(text).ids) or [0] for text in texts]
 
     def _run(self, batch: list[list[int]]) -> Vectors:
-        ids = np.array(batch, np.int64)
-        given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        lengths = np.array(list(map(len, batch)))
+        mask = np.arange(_width(batch[0])) < lengths[:, None]
+        ids = np.zeros(mask.shape, np.int64)
+        ids[mask] = list(chain.from_iterable(batch))
+        given = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": np.zeros_like(ids)}
         (states,) = self._session.run([self._output], {name: given[name] for name in self._inputs if name in given})
         if states.ndim == 2:
             pooled = states
         elif self._pools_first or self._pools_last:
-            pooled = states[:, -self._pools_last]
+            pooled = states[np.arange(len(batch)), (lengths - 1) * self._pools_last]
         else:
-            pooled = states.sum(axis=1, dtype=np.float32)
+            pooled = (mask[:, None].astype(np.float32) @ states)[:, 0]
         vectors: Vectors = pooled / np.maximum(np.linalg.norm(pooled, axis=1, keepdims=True), 1e-12)
         return vectors
+
+
+def _width(tokens: list[int]) -> int:
+    """The length that a text is padded to: up to an eighth more, so that batches fill up.
+
+    It goes by the text alone, since padding changes the rounding, which 8 bits then amplify.
+    """
+    step = 1 << max(len(tokens).bit_length() - 4, 0)
+    return math.ceil(len(tokens) / step) * step
