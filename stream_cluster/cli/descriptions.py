@@ -78,9 +78,9 @@ def _print_cluster(cluster: dict[str, Any]) -> None:
     if not traits and "keywords" not in cluster:
         _line("  near the overall mean in every feature")
     for field, values in cluster["categories"].items():
-        shares = [f"{each['value']} {each['share']:.0%} (overall {each['overall']:.0%})" for each in values]
-        if shares:
-            _line(f"  {field}: {', '.join(shares[:_CATEGORIES_SHOWN])}")
+        common = [each for each in values[:_CATEGORIES_SHOWN] if round(each["share"], 2)]
+        if shares := [f"{each['value']} {each['share']:.0%} (overall {each['overall']:.0%})" for each in common]:
+            _line(f"  {field}: {', '.join(shares)}")
     for text in cluster.get("texts", ()):
         _line(f"  > {text}")
     examples = list(map(str, cluster["examples"]))

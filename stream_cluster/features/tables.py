@@ -17,7 +17,7 @@ from stream_cluster.features.parsers import MICROSECONDS_PER_DAY
 from stream_cluster.features.paths import ABSENT, find
 from stream_cluster.features.rejection import Rejected, Rejection
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.features.values import Markers, to_category, to_days, to_number, to_text
+from stream_cluster.features.values import Markers, is_local_date, to_category, to_days, to_number, to_text
 from stream_cluster.features.vocabulary import Vocabulary
 from stream_cluster.limits import MAX_NESTING
 from stream_cluster.text.embedder import embedder_of
@@ -99,7 +99,7 @@ def columns_of(table: Any, root: str | None = None) -> dict[str, Any] | None:
 
 def read_table(table: Any, features: FeatureSpec) -> Any:
     """The rows of a frame, of one event or of a list of them. Anything else goes by position, and is not checked."""
-    if isinstance(table, Mapping) or _is_events(table):
+    if isinstance(table, Mapping) or _is_events(table) or (isinstance(table, list | tuple) and not table):
         rows, rejections = read_events([table] if isinstance(table, Mapping) else table, features)
         for index, rejection in rejections.items():
             raise UsageError(f"event {index:,} can't be labelled: {rejection.message}")
@@ -171,14 +171,13 @@ def is_categorical(column: Any) -> bool:
         return True
     if _is_plain_numbers(column):
         return False
-    texts = [cell for cell in _first_cells(column) if type(cell) is str]
-    words = 0
-    for text in texts:
+    cells, words = _first_values(column), 0
+    for cell in cells:
         try:
-            to_number(text, "", Markers())
+            to_number(cell, "", Markers())
         except Rejected:
-            words += 1
-    return 2 * words > sum(cell is not None and cell == cell for cell in _first_cells(column))
+            words += type(cell) is str and not is_local_date(cell)
+    return 2 * words > len(cells)
 
 
 def vector_length(column: Any) -> int | None:
@@ -191,8 +190,8 @@ def _numbers(column: Any, name: str, markers: Markers) -> Any:
         values = column.to_numpy()
         if values.dtype.kind in "fiub":
             return values
-        if values.dtype.kind == "M":
-            moments = values.astype("datetime64[us]")
+        if values.dtype.kind in "Mm":  # Dates and durations.
+            moments = values.astype(f"{values.dtype.kind}8[us]")
             return np.where(np.isnat(moments), np.nan, moments.astype(np.int64) / MICROSECONDS_PER_DAY)
     return [to_number(cell, name, markers) for cell in _cells(column)]
 
@@ -201,12 +200,13 @@ def _is_plain_numbers(column: Any) -> bool:
     return str(getattr(column, "dtype", "")).lower().startswith(("float", "int", "uint", "bool"))
 
 
-def _first_cells(column: Any) -> list[Any]:
-    return _cells(column.head(_JUDGED_CELLS) if hasattr(column, "head") else column[:_JUDGED_CELLS])
+def _first_values(column: Any) -> list[Any]:
+    cells = _cells(column.head(_JUDGED_CELLS) if hasattr(column, "head") else column[:_JUDGED_CELLS])
+    return [cell for cell in cells if cell is not None and cell == cell]
 
 
 def _first_value(column: Any) -> Any:
-    return next((cell for cell in _first_cells(column) if cell is not None and cell == cell), ABSENT)
+    return next(iter(_first_values(column)), ABSENT)
 
 
 def _cells(column: Any) -> list[Any]:
@@ -228,8 +228,8 @@ def _plain(value: Any, depth: int = 0) -> Any:
         return value
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if isinstance(value, np.datetime64):
-        return value.astype("datetime64[us]").item()
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return value.astype(f"{type(value).__name__}[us]").item()
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):

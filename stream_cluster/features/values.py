@@ -21,7 +21,7 @@ from stream_cluster.text.documents import clipped
 
 _NUMBERS = frozenset({float, int, Decimal})
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[Tt ][0-9].*)?")
-_ANY_DATE = re.compile(r"[0-9]{1,4}([-./])[0-9]{1,2}\1[0-9]")
+_LOCAL_DATE = re.compile(r"[0-9]{1,2}([-./])[0-9]{1,2}\1(?:19|20)[0-9]{2}|[0-9]{1,4}/[0-9]{1,2}/[0-9]{2}\b")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _BRACKETS = ("[]", "{}")
@@ -55,14 +55,13 @@ def to_number(value: Any, name: str, markers: Markers, *, is_item: bool = False)
         except OverflowError:
             number = math.inf
     elif not is_item:
-        number = to_days(value)
+        number = value / timedelta(days=1) if isinstance(value, timedelta) else to_days(value)
         if number is None and type(value) is str:
             number = _spelt(value)
     if number is None:
-        if decimals.looks_encoded(value):
+        hint = " or a date in ISO 8601, such as 2024-05-31" if is_local_date(value) and not is_item else ""
+        if not hint and decimals.looks_encoded(value):
             raise Rejected(*decimals.undecoded(name, value))
-        is_dated = not is_item and type(value) is str and _ANY_DATE.match(value)
-        hint = " or a date in ISO 8601, such as 2024-05-31" if is_dated else ""
         raise Rejected("wrong_type", f"{name} is {describe(value)}, not a number{hint}")
     if math.isinf(number):
         raise Rejected("not_finite", f"{name} is infinite, or too large for a float64")
@@ -80,6 +79,11 @@ def to_days(value: Any) -> float | None:
         return None
     moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day, tzinfo=UTC)
     return float((moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND) / MICROSECONDS_PER_DAY
+
+
+def is_local_date(value: Any) -> bool:
+    """Whether it is a text such as 04/09/2012, which does not say by itself which day it is."""
+    return type(value) is str and _LOCAL_DATE.match(value) is not None
 
 
 def to_category(value: Any, name: str, markers: Markers) -> str | None:

@@ -160,3 +160,23 @@ def test_the_estimators_model_knows_its_columns_by_name():
     by_name = estimator.model_.predict(frame[["joined", "plan", "spend"]]).cluster
     assert by_name.tolist() == estimator.cluster_ids_[estimator.predict(frame)].tolist()
     assert "plan=pro" in estimator.model_.summary()["features"]
+
+
+def test_a_duration_is_days():
+    spans = [timedelta(hours=36), timedelta(days=-2), timedelta(0)]
+    features, events = FeatureSpec(1, ("tenure",)), [{"tenure": span} for span in spans]
+    for table in events, pd.DataFrame(events), pl.DataFrame(events), [{"tenure": np.timedelta64(s)} for s in spans]:
+        assert read_table(table, features)[:, 0].tolist() == [1.5, -2, 0]
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d"])
+def test_dates_in_another_form_are_not_taken_for_categories(form):
+    frame = pd.DataFrame({"x": range(60), "joined": pd.date_range("2024-01-01", periods=60).strftime(form)})
+    with pytest.raises(UsageError, match=r"'joined' is the text .* ISO 8601"):
+        fit(frame, k=2)
+    assert "version=1.2.3" in fit(frame[["x"]].assign(version="1.2.3"), k=2).summary()["features"]
+
+
+def test_no_events_get_no_labels():
+    labels = fit(customers(), k=3).predict([], ["name", "score", "why"])
+    assert (len(labels.cluster), len(labels.score), labels.why) == (0, 0, [])
