@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.predictors.reasons import MOST_REASONS, NOTHING, NUMBER, Reasons
@@ -100,12 +101,21 @@ class ReasonWriter:
         words, dates = reasons.with_dates_written()
         pieces, places = self._pieces, self._places
         if len(dates):
-            more, more_places = join_present([*map(self._grammar.text, dates.astype(str).tolist()), bytes(_SHORT_COPY)])
-            pieces, places = np.concatenate([pieces, more]), np.concatenate([places[:-1], more_places + len(pieces)])
+            more, more_places = self._dates(dates)
+            places = np.concatenate([places[:-1], more_places + len(pieces)])
+            pieces = np.concatenate([pieces, more, np.zeros(_SHORT_COPY, np.uint8)])
         room = (6 * MOST_REASONS + 2) * (NUMBER_ROOM + 2 * _SHORT_COPY) + 3 * MOST_REASONS * self._longest
         spans = np.empty((len(words), 2), np.int64)
         arguments = list(_GRAMMARS).index(self._syntax), words, reasons.numbers, pieces, places, room
         return Fragments(self._syntax, self._out.fill(_write_reasons, arguments, spans), spans)
+
+    def _dates(self, dates: NDArray[np.bytes_]) -> tuple[Bytes, Integers]:
+        """The dates as texts of the syntax, and their spans. Those of one length have the same bytes around them."""
+        sizes, which = np.unique(np.char.str_len(dates), return_inverse=True)
+        heads, tails = np.array([self._grammar.text("0" * size).split(b"0" * size) for size in sizes.tolist()]).T
+        texts = np.char.add(np.char.add(heads[which], dates), tails[which])
+        starts = np.arange(len(texts)) * texts.itemsize
+        return texts.view(np.uint8), np.column_stack([starts, starts + np.char.str_len(texts)])
 
     def _lay_out(self, texts: Sequence[str]) -> None:
         own = self._grammar
