@@ -83,6 +83,16 @@ async def test_a_dead_or_slow_trainer_is_waited_for_once_in_each_backlog(model, 
     assert models.notices == [Backlog({0: 50_000}), Backlog({0: 99_000})]
 
 
+async def test_a_trainer_that_embeds_may_be_silent_for_longer(model, monkeypatch):
+    monkeypatch.setattr(gate, "_SILENCE_S", 0)
+    monkeypatch.setattr(gate, "_SILENCE_S_PER_EVENT", 0)
+    models = Models(model)
+    admission = asyncio.create_task(gate.Gate(models, {0: 0}, embeds=True).admit({0: 700}, {0: 2000}))
+    assert await waits(admission)
+    await models.notify(Progress({0: 700}))
+    assert not await waits(admission)
+
+
 def test_a_burst_is_no_rate_and_a_lasting_flow_is():
     burst, flow = Arrivals(), Arrivals()
     for tick in range(40):

@@ -21,8 +21,9 @@ _LONGEST_WAIT_S = 100  # For one fetch, however often the trainer reports.
 class Gate:
     """Live events pass at once. If the trainer is silent or slow, so does all else until the labeller has caught up."""
 
-    def __init__(self, models: ModelsTopic, starts: Mapping[int, int]) -> None:
+    def __init__(self, models: ModelsTopic, starts: Mapping[int, int], *, embeds: bool = False) -> None:
         self._models, self._positions = models, dict(starts)
+        self._silence_s = _LONGEST_SILENCE_S if embeds else _SILENCE_S  # One block of long texts takes seconds.
         self._arrivals = Arrivals()
         self._most_live = FEW_EVENTS  # What already waits at the start is no burst.
         self._backlog: dict[int, int] = {}  # Where it ends.
@@ -54,7 +55,7 @@ class Gate:
             self._has_given_up = False
         elif not (self._has_given_up or self._is_frozen()):
             self._backlog = {each: end for each, end in ends.items() if end > self._positions[each]}
-            self._patience_s = min(_SILENCE_S + _SILENCE_S_PER_EVENT * waiting, _LONGEST_SILENCE_S)
+            self._patience_s = min(self._silence_s + _SILENCE_S_PER_EVENT * waiting, _LONGEST_SILENCE_S)
             if not self._models.log.schedule.has_read(self._backlog):
                 await self._models.notify(Backlog(self._backlog))
 

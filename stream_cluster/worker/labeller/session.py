@@ -106,7 +106,8 @@ class Session:
     async def _pump(self) -> None:
         assert self._models.current
         reader = BatchReader(block_records(self._config, self._models.current.features))
-        gate, embeds = Gate(self._models, self._fetcher.positions), self._config.input.embeds
+        embeds = self._config.input.embeds
+        gate = Gate(self._models, self._fetcher.positions, embeds=embeds)
         while True:
             fetched = await self._fetcher.next()
             if not embeds:
