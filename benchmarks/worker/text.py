@@ -94,7 +94,7 @@ def _cpu_when_idle(process: psutil.Process) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.text", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.worker.text", description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--texts", type=int, help="only so many")
     parser.add_argument("--bootstrap", help="a running broker to use")

@@ -54,6 +54,7 @@ def rows(registry: FakeRegistry) -> Iterator[Row]:
     yield Row("64 partitions", replace(typical, partitions=64))
     yield Row("at-least-once", typical)
     yield Row("exactly-once", typical, {"output.delivery": "exactly-once"}, ("--transactions",))
+    yield Row("`why` in each label", typical, {"output.fields": ["why"]}, None)
     yield Row("kmeans", typical, {"model.algorithm": "kmeans"})
     for metric in ("cosine", "manhattan"):
         yield Row(metric, typical, {"model.metric": metric}, (f"--method={metric}",))
