@@ -1,5 +1,6 @@
 """SQL's NULL in Debezium's Protobuf. By default the converter writes it just as it writes 0: not at all."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,12 +11,15 @@ from stream_cluster.formats.protobuf.well_known import WRAPPERS
 
 _ENVELOPE = {"before", "after", "op"}
 _ADDED_TO_A_ROW = {"__deleted", "__op"}  # By the transform that takes a row out of its envelope.
+_ROW_NAME = re.compile(r"(\w+\.){3,}Value")  # After the topic's prefix, the schema or database, and the table.
 
 
 def unsure_paths(event: Descriptor, features: Iterable[str]) -> list[list[str]]:
     """The features whose zero may be either, if the schema is of that kind."""
     names = set(event.fields_by_name)
-    if not (names >= _ENVELOPE or names & _ADDED_TO_A_ROW) or _marks_nulls(event):
+    if not (names >= _ENVELOPE or names & _ADDED_TO_A_ROW or _ROW_NAME.fullmatch(event.full_name)) or _marks_nulls(
+        event
+    ):
         return []
     return [path.split(".") for path in features if _lacks_presence(event, path)]
 
@@ -42,7 +46,7 @@ def refusing_unsure_zeros(convert: Callable[[Any], Any], unsure: list[list[str]]
 
 
 def _marks_nulls(event: Descriptor) -> bool:
-    """Debezium's own fields include nullable ones, so a converter that marks them leaves a trace in every schema."""
+    """Debezium's own fields include nullable ones, so a converter that marks them leaves a trace wherever they are."""
     inner = [field for outer in event.fields if outer.message_type for field in outer.message_type.fields]
     return any(map(_is_nullable_scalar, [*event.fields, *inner]))
 

@@ -67,3 +67,14 @@ async def test_a_protobuf_zero_that_may_be_null_is_not_guessed(registry, connect
     )
     assert events.status.tolist() == [OK, status, TOMBSTONE]
     assert all("optional.for.nullables" in rejection.message for rejection in events.rejections.values())
+
+
+@pytest.mark.parametrize(
+    ("package", "marking", "status"),
+    [("shop.public.users", "", REJECTED), ("shop.public.users", "optional", OK), ("shop", "", OK)],
+)
+async def test_a_row_out_of_its_envelope_is_known_by_its_name(registry, connect, package, marking, status):
+    text = f'syntax = "proto3"; package {package}; message Value {{ int32 age = 1; {marking} string note = 2; }}'
+    start = registry.add(text, "PROTOBUF") + b"\0"
+    events = await fetch_and_decode(connect("protobuf", features=["age"]), start + b"\x08\x21", start + b"\x12\1a")
+    assert events.status.tolist() == [OK, status]
