@@ -16,11 +16,12 @@ from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import note_names
 from stream_cluster.formats.blocks import Fragments, float_fragments
 from stream_cluster.formats.conversion import Converter
-from stream_cluster.formats.events import OK, TOMBSTONE, Events, Parsed, Rejected
+from stream_cluster.formats.deserializer import Output
+from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Events, Parsed, Rejected
 from stream_cluster.formats.fields import NameWriter, ReasonWriter
 from stream_cluster.formats.group_values import GroupValues
 from stream_cluster.formats.paths import wanted_paths
-from stream_cluster.formats.rows.cells import PASSED_ON
+from stream_cluster.formats.rows.cells import CUT_SHORT, PASSED_ON
 from stream_cluster.formats.rows.plan import plan_for
 from stream_cluster.formats.serializer import LabelColumns
 from stream_cluster.formats.table import deserializer_for, serializer_for
@@ -179,7 +180,7 @@ class Codec:
             self._make_room(count + count // 2)
         rows, status = self._rows[:count], self._status[:count]
         ids, whole, passed_on = self._source.decode(
-            data, np.ascontiguousarray(values), self._plan, rows, self._id_spans[:count], status
+            data, np.ascontiguousarray(values), self._plan, Output(rows, self._id_spans[:count], status)
         )
         if self._features.embedder:  # Beside the embedder's cost, that of parsing in Python is nothing.
             rows[:], status[:], passed_on = 0, np.where(values[:, 0] < 0, TOMBSTONE, PASSED_ON), count
@@ -187,7 +188,10 @@ class Codec:
 
     def _read_passed_on(self, data: memoryview, values: Integers, events: Events) -> None:
         features, parse = self._features, self._source.parse
-        indexes = np.flatnonzero(events.status == PASSED_ON)
+        indexes, cut_short = (np.flatnonzero(events.status == status) for status in (PASSED_ON, CUT_SHORT))
+        if len(cut_short):
+            events.status[cut_short] = REJECTED
+            events.rejections |= dict.fromkeys(cut_short.tolist(), self._source.cut_short)
         for index, (start, end) in zip(indexes.tolist(), values[indexes].tolist(), strict=True):
             try:
                 event = parse(data[start:end].tobytes())

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.formats.blocks import Fragments
-from stream_cluster.formats.events import TOO_DEEP, Rejected
+from stream_cluster.formats.events import TOO_DEEP, Rejected, Rejection
 from stream_cluster.formats.rows.plan import Plan
 from stream_cluster.kernels.memory import Bytes, Integers
 from stream_cluster.limits import MIB
@@ -19,6 +19,14 @@ PREFIX_SIZE = 5  # Confluent's: a zero, and the schema's id in four bytes.
 MAX_PARSED_BYTES = 4 * MIB
 
 
+class Output(NamedTuple):
+    """What a decoding kernel overwrites, as `rows.cells` describes. Each has a row for each event."""
+
+    rows: NDArray[np.float64]
+    id_spans: Integers
+    status: NDArray[np.uint8]
+
+
 class Decoded(NamedTuple):
     ids: Fragments
     whole: Fragments  # Never read if the deserializer was given `paths`.
@@ -26,6 +34,8 @@ class Decoded(NamedTuple):
 
 
 class Deserializer(ABC):
+    cut_short: Rejection  # If its kernel can tell such events.
+
     async def prepare(self, data: Bytes, values: Integers) -> None:  # noqa: B027
         """Fetch whatever these values need before they can be read."""
 
@@ -49,16 +59,8 @@ class Deserializer(ABC):
     def _parse(self, value: bytes) -> Any: ...
 
     @abstractmethod
-    def decode(
-        self,
-        data: Bytes,
-        values: Integers,
-        plan: Plan,
-        rows: NDArray[np.float64],
-        id_spans: Integers,
-        status: NDArray[np.uint8],
-    ) -> Decoded:
-        """Overwrite `rows`, `id_spans` and `status`, as `rows.cells` describes. `values` is contiguous."""
+    def decode(self, data: Bytes, values: Integers, plan: Plan, out: Output) -> Decoded:
+        """`values` is contiguous."""
 
 
 def prefixed(data: Bytes, values: Integers) -> Integers:

@@ -13,9 +13,10 @@ from stream_cluster.formats.blocks import Fragments, Syntax
 from stream_cluster.formats.events import OK, Events, Rejection
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.decorators import entry, inlined
-from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes
+from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, prefetch
 
 _LARGEST_DISTANCE = sys.float_info.max
+_AHEAD, _READ_AT_ONCE = 16, 48
 _NULLS = {"msgpack": b"\xc0", "json": b"null"}
 _NO_BYTES, _NO_SPANS = np.empty(0, np.uint8), np.empty((0, 2), np.int64)
 
@@ -37,6 +38,14 @@ class LabelColumns(NamedTuple):
 @inlined
 def finite(distance: float) -> float:
     return distance if distance <= _LARGEST_DISTANCE else _LARGEST_DISTANCE
+
+
+@inlined
+def prefetch_id(labels: LabelColumns, event: int) -> None:
+    """Ask for that of a later event. Ids lie among their events, which may have left the cache since they were read."""
+    start = labels.id_spans[np.uint64(min(event + _AHEAD, len(labels.status) - 1)), 0]
+    prefetch(labels.id_data, start)
+    prefetch(labels.id_data, start + _READ_AT_ONCE)
 
 
 class Serializer(ABC):

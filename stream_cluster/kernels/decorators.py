@@ -5,7 +5,9 @@ array handed to a helper.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from numba import types
 
 from stream_cluster.kernels.jit import kernel
 
@@ -19,9 +21,17 @@ def entry(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A function that only kernels may call. It is cached as part of them."""
-    return kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, cache=False)(function)
+    return _called_by_kernels(function)
 
 
 def inlined(function: Function) -> Function:
     """A helper on the hot path."""
-    return kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, cache=False, forceinline=True)(function)
+    return _called_by_kernels(function, forceinline=True)
+
+
+def _called_by_kernels(function: Function, **options: bool) -> Function:
+    made: Any = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, cache=False, **options)(function)
+    template_for = made.get_call_template
+    # A constant is a type of its own to Numba, which would compile the function again for each that it is called with.
+    made.get_call_template = lambda kinds, named: template_for(tuple(map(types.unliteral, kinds)), named)
+    return cast("Function", made)

@@ -1,11 +1,32 @@
 """Kernels over text in a block of bytes. The caller checks that the positions are within `data`."""
 
+import struct
+
 from stream_cluster.kernels.decorators import helper, inlined
-from stream_cluster.kernels.memory import Bytes, load_i64_le, load_u8
+from stream_cluster.kernels.memory import Bytes, load_i64_le, load_u8, store_i64_le
 
 UNRECOGNISED = -1  # In place of a position.
 
 _HIGH_BITS = 0x8080808080808080 - 2**64
+
+
+Constant = tuple[int, int, int]
+
+
+def constant(text: bytes) -> Constant:
+    """Up to 16 bytes as two little-endian words and a size, which the compiler turns into plain stores."""
+    low, high = struct.unpack("<2q", text.ljust(16, b"\0"))
+    return low, high, len(text)
+
+
+@inlined
+def put_constant(out: Bytes, at: int, text: Constant) -> int:
+    """It may write up to seven bytes past its end, which it returns."""
+    low, high, size = text
+    store_i64_le(out, at, low)
+    if size > 8:
+        store_i64_le(out, at + 8, high)
+    return at + size
 
 
 @inlined

@@ -83,6 +83,10 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
     def multiply_add(self, left: Any, right: Any, addend: Any) -> Any:
         return self._llvm(f"fmuladd.{_name(left.type)}", left.type, left, right, addend)
 
+    def fused(self, left: Any, right: Any, addend: Any) -> Any:
+        """As `multiply_add`, but rounded just once on every CPU."""
+        return self._llvm(f"fma.{_name(left.type)}", left.type, left, right, addend)
+
     def absolute(self, vector: Any) -> Any:
         return self._llvm(f"fabs.{_name(vector.type)}", vector.type, vector)
 

@@ -30,7 +30,7 @@ from stream_cluster.formats.binary.steps import (
 )
 from stream_cluster.formats.binary.varints import read_zigzag
 from stream_cluster.formats.rows.cells import start_row
-from stream_cluster.formats.rows.plan import NO_NODE, SEEN, Plan, child_of
+from stream_cluster.formats.rows.plan import NO_NODE, Plan, child_of, see, start_block
 from stream_cluster.formats.rows.vectors import Row
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_f32_le, load_f64_le, load_u8
@@ -118,9 +118,8 @@ def decode_block(
     id_spans: Integers,
 ) -> int:
     """As `SchemaDeserializer` describes."""
-    steps, stack, nodes, id_end = program.steps, program.stack, plan.nodes, 0
-    for node in range(len(nodes)):
-        nodes[node, SEEN] = -1
+    steps, stack, id_end = program.steps, program.stack, 0
+    start_block(plan)
     for event in range(len(spans)):
         group, row = np.uint64(groups[event]), rows[event]
         step, at, end = entries[group, 0], spans[event, 0] + entries[group, 1], spans[event, 1]
@@ -142,10 +141,8 @@ def decode_block(
                 step = steps[np.uint64(step), FIRST] + branch
             kind, roles = steps[np.uint64(step), KIND], steps[np.uint64(step), ROLES]
             if roles & ~ITEM:
-                node = steps[np.uint64(step), NODE]
-                if nodes[np.uint64(node), SEEN] == event:
+                if see(plan, steps[np.uint64(step), NODE], event):
                     break
-                nodes[np.uint64(node), SEEN] = event
                 met |= roles
             if kind < FLOATS:
                 value = _read_scalar(steps, step, data, at, end)

@@ -1,48 +1,62 @@
 """The kernel that turns a block of JSON events into rows. It accepts or passes on, and never says why.
 
-Each event is copied to a page of its own, so that nothing can reach into its neighbour. `scan` checks its grammar
-there, so the code that then picks the plan's fields can take it for valid.
+Each event is copied to a page of its own, so that nothing can reach into its neighbour. Its wanted values are found
+there by the template of an earlier event or, failing that, by `scan` and `walk`. Then they are stored in its row.
 """
 
 import math
 from codecs import BOM_UTF8
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.features.parsers import parse_decimal
 from stream_cluster.formats.events import OK, TOMBSTONE
-from stream_cluster.formats.json.envelopes import NO_SCALE, UNKNOWN, Heads
+from stream_cluster.formats.json.envelopes import NO_SCALE, UNKNOWN, KnownSchemas
 from stream_cluster.formats.json.intrinsics import CHUNK
-from stream_cluster.formats.json.numbers import gather_number, round_numbers
+from stream_cluster.formats.json.numbers import Numbers, gather_number, room_for_numbers, round_numbers
 from stream_cluster.formats.json.scalars import (
     FALSE,
     MINUS,
     NAN,
     NINE,
     NULL,
+    QUOTE,
     TRUE,
     digits_end,
-    unescape,
+    open_string,
+    skip_spaces,
     word_for,
     word_of,
 )
 from stream_cluster.formats.json.scanner import (
     COMMA,
-    CURLY,
-    INVALID,
     OPEN_OBJECT,
-    QUOTE,
-    SPACE,
     START,
+    UNFINISHED,
+    VALID,
     VALID_BUT_FOR_NAN,
     Page,
     capacity,
     next_bit,
     scan,
 )
+from stream_cluster.formats.json.templates import BARE, ENVELOPED, follow, forget, learn, new_templates
+from stream_cluster.formats.json.walker import (
+    FOUND_COLUMN,
+    FOUND_END,
+    FOUND_NODE,
+    FOUND_SIZE,
+    FOUND_START,
+    NO_COLUMN,
+    NOT_FOUND,
+    after_separator,
+    is_container,
+    walk,
+)
 from stream_cluster.formats.rows.cells import (
-    PASSED_ON,
+    CUT_SHORT,
     REFUSED,
     finish_row,
     roles_of,
@@ -55,76 +69,38 @@ from stream_cluster.formats.rows.cells import (
 )
 from stream_cluster.formats.rows.plan import (
     CATEGORY,
-    COLUMN,
-    EVENT,
     FOUND_VECTOR,
     ID,
-    INDEXED,
     NO_NODE,
     NUMBER,
-    PARENT,
-    SEEN,
-    VECTOR,
     Plan,
-    child_of,
-    item_of,
+    start_block,
 )
 from stream_cluster.formats.rows.vectors import Row, decode_base64
 from stream_cluster.kernels.decorators import entry, helper, inlined
-from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, load_u8, store_i64_le, store_u8
+from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, load_u8, prefetch, store_i64_le, store_u8
 from stream_cluster.kernels.text import word_at
-from stream_cluster.limits import MAX_NESTING
 
-_IN_OBJECT = -1
-_CLOSE_OBJECT = ord("}")
 _EIGHT_SPACES = int.from_bytes(b" " * 8)
 _MARK, _MARK_SIZE = int.from_bytes(BOM_UTF8, "little"), len(BOM_UTF8)
-_SCHEMA, _SCALE, _VALUE = map(word_for, (b"schema", b'"scale"', b'"value"'))
+_SCALE, _VALUE = map(word_for, (b'"scale"', b'"value"'))
 _EXACT_INTEGERS, _LARGEST_SCALE = 2.0**53, 999
+# A miss costs less than a hit saves. A block whose events mostly miss is read on without templates.
+_MOST_TEMPLATES, _MISSES_PER_HIT = 32, 3
+_READ_AHEAD = 4096
 
 
-@inlined
-def _skip_spaces(text: Bytes, at: int) -> int:
-    while load_u8(text, at) <= SPACE:
-        at += 1
-    return at
+class Scratch(NamedTuple):
+    """What the kernel writes for itself, beside the page."""
+
+    found: Integers
+    numbers: Numbers
+    templates: Integers
 
 
-@inlined
-def _after_separator(text: Bytes, at: int) -> int:
-    return _skip_spaces(text, _skip_spaces(text, at) + 1)
-
-
-@inlined
-def _open_string(page: Page, at: int, end: int, backslash: int) -> tuple[int, int]:
-    """Undo the escapes from `at` to `end`. Returns the new end, and a new `backslash`, before which there is none."""
-    if backslash < end:
-        backslash = next_bit(page.backslashes, at)
-        if backslash < end:
-            end = unescape(page.text, at, end)
-    return end, backslash
-
-
-@helper
-def _gather_vector(plan: Plan, page: Page, at: int, row: Row) -> int:
-    """Return how many numbers the array has beside its gaps, or -1 unless it is a vector of the plan's length."""
-    text, closer, count = page.text, page.closers[at], 0
-    for column in range(plan.numeric):
-        at = _skip_spaces(text, at + 1)
-        end = next_bit(page.ends, at)
-        if at == closer or end > closer:
-            return -1
-        if load_u8(text, at) <= NINE:
-            gather_number(text, at, end, column, page.numbers[np.uint64(count)])
-            count += 1
-        elif plan.may_lack and (word_of(text, at, end) == NULL or word_of(text, at, end) == NAN):
-            row[np.uint64(column)] = math.nan
-        else:
-            return -1
-        at = _skip_spaces(text, end)
-        if at == closer:
-            return count if column + 1 == plan.numeric else -1
-    return -1
+def scratch_for(plan: Plan) -> Scratch:
+    most = len(plan.nodes) + plan.numeric
+    return Scratch(np.empty((most, FOUND_SIZE), np.int64), room_for_numbers(most), new_templates())
 
 
 @helper
@@ -136,22 +112,22 @@ def _store_base64(plan: Plan, node: int, text: Bytes, at: int, end: int, scale: 
 def _store_scaled(plan: Plan, node: int, page: Page, opener: int, row: Row) -> int:
     """Debezium's decimal with a scale of its own: `{"scale": 2, "value": "MDk="}`."""
     text, closer = page.text, page.closers[opener]
-    at = _skip_spaces(text, opener + 1)
+    at = skip_spaces(text, opener + 1)
     if word_of(text, at, at + 7) != _SCALE:
         return REFUSED
-    at = _after_separator(text, at + 7)
+    at = after_separator(text, at + 7)
     end = digits_end(text, at + (load_u8(text, at) == MINUS))
     scale = parse_decimal(text, at, end)
-    if abs(scale) > _LARGEST_SCALE or load_u8(text, _skip_spaces(text, end)) != COMMA:
+    if abs(scale) > _LARGEST_SCALE or load_u8(text, skip_spaces(text, end)) != COMMA:
         return REFUSED
-    at = _after_separator(text, end)
+    at = after_separator(text, end)
     if word_of(text, at, at + 7) != _VALUE:
         return REFUSED
-    at = _after_separator(text, at + 7)
+    at = after_separator(text, at + 7)
     end = next_bit(page.ends, at)
-    if load_u8(text, at) != QUOTE or _skip_spaces(text, end + 1) != closer:
+    if load_u8(text, at) != QUOTE or skip_spaces(text, end + 1) != closer:
         return REFUSED
-    return _store_base64(plan, node, text, at + 1, unescape(text, at + 1, end), int(scale), row)
+    return _store_base64(plan, node, text, at + 1, open_string(text, at + 1, end), int(scale), row)
 
 
 @helper
@@ -173,79 +149,47 @@ def _store_scalar(plan: Plan, node: int, text: Bytes, at: int, end: int, row: Ro
 
 
 @inlined
-def _pick(
-    plan: Plan, page: Page, end: int, event: int, scales: Integers, head: int, row: Row
-) -> tuple[int, int, int, int]:
-    """Fill the row from a page that `scan` accepted. Returns the tally, the roles met, and the id's start and end."""
-    text, nodes, stack = page.text, plan.nodes, plan.stack
-    at, backslash = _skip_spaces(text, START), 0
-    id_start = id_end = tally = met = depth = numbers = 0
-    node = parent = EVENT
-    index = _IN_OBJECT
-
-    # Each turn reads the value of `node`, and then finds the next in `parent`. `index` counts an array's items.
-    while tally >= 0:
-        first, roles = load_u8(text, at), 0
-        if node != NO_NODE:
-            if nodes[np.uint64(node), SEEN] == event:
-                break
-            nodes[np.uint64(node), SEEN], roles = event, roles_of(plan, node)
-            met |= roles
-        is_container, is_entered = first | CURLY == OPEN_OBJECT, False
-        after = page.closers[np.uint64(at)] + 1 if is_container else next_bit(page.ends, at) + (first == QUOTE)
+def _store(
+    plan: Plan, page: Page, scratch: Scratch, count: int, scales: Integers, schema: int, row: Row
+) -> tuple[int, int, int]:
+    """Fill the row with the first `count` found values. Returns the tally, and the id's start and end."""
+    text = page.text
+    tally = id_start = id_end = numbers = 0
+    for index in range(count):
+        value = scratch.found[np.uint64(index)]
+        node, column, at, end = value[FOUND_NODE], value[FOUND_COLUMN], value[FOUND_START], value[FOUND_END]
+        first, roles = load_u8(text, at), 0 if node == NO_NODE else roles_of(plan, node)
         if roles & ID:
-            id_start, id_end = at, after
-        if roles & ~ID == 0:
+            id_start, id_end = at, end
+        if column != NO_COLUMN and MINUS <= first <= NINE:
+            gather_number(text, at, end, index, scratch.numbers, numbers)
+            tally, numbers = tally + (1 if roles else FOUND_VECTOR * (column == 0)), numbers + 1
+        elif node == NO_NODE:
+            is_gap = plan.may_lack and (word_of(text, at, end) == NULL or word_of(text, at, end) == NAN)
+            tally, row[np.uint64(column)] = tally + (FOUND_VECTOR * (column == 0) if is_gap else REFUSED), math.nan
+        elif roles == ID:
             pass
         elif first == QUOTE:
-            text_end, backslash = _open_string(page, at + 1, after - 1, backslash)
-            if head != UNKNOWN and scales[head, node] != NO_SCALE:
-                tally += _store_base64(plan, node, text, at + 1, text_end, scales[head, node], row)
+            end = open_string(text, at + 1, end - 1)
+            if schema != UNKNOWN and scales[schema, node] != NO_SCALE:
+                tally += _store_base64(plan, node, text, at + 1, end, scales[schema, node], row)
             else:
-                tally += _store_text(plan, node, text, at + 1, text_end, row)
-        elif roles & NUMBER and first <= NINE:
-            gather_number(text, at, after, nodes[np.uint64(node), COLUMN], page.numbers[np.uint64(numbers)])
-            tally, numbers = tally + 1, numbers + 1
-        elif not is_container:
-            tally += _store_scalar(plan, node, text, at, after, row)
+                tally += _store_text(plan, node, text, at + 1, end, row)
+        elif not is_container(text, at):
+            tally += _store_scalar(plan, node, text, at, end, row)
         elif roles & (NUMBER | CATEGORY):
-            tally += _store_scaled(plan, node, page, at, row) if first & CURLY and not roles & PARENT else REFUSED
-        elif roles & PARENT if first & CURLY else roles & (INDEXED | VECTOR) == INDEXED:
-            stack[np.uint64(depth)], stack[np.uint64(MAX_NESTING + depth)] = parent, index
-            depth, parent, index = depth + 1, node, _IN_OBJECT if first & CURLY else 0
-            after, is_entered = at + 1, True
-        elif not first & CURLY and roles & (INDEXED | VECTOR) == VECTOR:
-            numbers = _gather_vector(plan, page, at, row)
-            tally += FOUND_VECTOR if numbers >= 0 else REFUSED
-        else:
-            break
-
-        after = _skip_spaces(text, after)
-        while load_u8(text, after) | CURLY == _CLOSE_OBJECT:
-            depth, after, is_entered = depth - 1, _skip_spaces(text, after + 1), False
-            parent, index = stack[np.uint64(depth)], stack[np.uint64(MAX_NESTING + depth)]
-        if depth == 0:
-            is_read = after == end and round_numbers(text, page.numbers, numbers, row)
-            return tally if is_read else REFUSED, met, id_start, id_end
-        at = after if is_entered else _skip_spaces(text, after + 1)
-        if index != _IN_OBJECT:
-            node, index = item_of(plan, parent, index), index + 1
-        else:
-            quote = next_bit(page.ends, at)
-            key_end, backslash = _open_string(page, at + 1, quote, backslash)
-            if head != UNKNOWN and depth == 1 and word_of(text, at + 1, key_end) == _SCHEMA:
-                break
-            node, at = child_of(plan, parent, text, at + 1, key_end), _after_separator(text, quote + 1)
-    return REFUSED, met, 0, 0
+            tally += _store_scaled(plan, node, page, at, row)
+    return tally if round_numbers(text, scratch.found, scratch.numbers, numbers, row) else REFUSED, id_start, id_end
 
 
 @entry
 def decode_block(
     data: Bytes,
     spans: Integers,
-    heads: Heads,
+    schemas: KnownSchemas,
     is_copied: bool,
     page: Page,
+    scratch: Scratch,
     plan: Plan,
     rows: NDArray[np.float64],
     id_spans: Integers,
@@ -256,37 +200,48 @@ def decode_block(
     Overwrites `rows` (n, dimensions), `id_spans` (n, 2) and `status` (n,), whose shapes the caller checks, and takes
     a byte order mark out of its span. A span that lies outside `data`, or does not fit the page, is passed on.
     """
-    passed_on, text = 0, page.text
-    for node in range(len(plan.nodes)):
-        plan.nodes[node, SEEN] = -1
+    text, found, templates = page.text, scratch.found, scratch.templates
+    passed_on, steps, hits, misses = 0, forget(templates), 0, 0
+    start_block(plan)
     for event in range(len(spans)):
         start, size, row = spans[event, 0], spans[event, 1] - spans[event, 0], rows[event]
-        head = heads.of_event[event] if len(heads.of_event) else UNKNOWN
-        start_row(plan, row)
-        tally, met, id_start, id_end = REFUSED, 0, 0, 0
+        schema = schemas.of_event[event] if len(schemas.of_event) else UNKNOWN
+        count, met, grammar = NOT_FOUND, 0, VALID
         if start >= 0 and 0 < size <= min(len(data) - start, capacity(page)):
-            if head != UNKNOWN:
-                skipped = heads.spans[head, 1] - heads.spans[head, 0] - 1
+            if schema != UNKNOWN:
+                root, skipped = ENVELOPED, schemas.spans[schema, 1] - schemas.spans[schema, 0] - 1
             else:
-                skipped = _MARK_SIZE * (word_at(data, start, start + size) & 0xFFFFFF == _MARK)
+                root, skipped = BARE, _MARK_SIZE * (word_at(data, start, start + size) & 0xFFFFFF == _MARK)
                 spans[event, 0] += skipped
             start, end = start + skipped, START + size - skipped
             copy_bytes(text, START, data, start, end - START)
-            for at in range(0, CHUNK, 8):
-                store_i64_le(text, end + at, _EIGHT_SPACES)
-            if head != UNKNOWN:
-                store_u8(text, START, OPEN_OBJECT)  # In place of the head's comma.
-            grammar = scan(page, end, plan.stack)
-            if grammar != INVALID:
-                store_u8(text, end, COMMA)  # So that spaces end.
-                tally, met, id_start, id_end = _pick(plan, page, end, event, heads.scales, head, row)
-            # Python's encoder writes NaN, which is no JSON, and so must not be copied into a label.
-            if grammar == VALID_BUT_FOR_NAN and (is_copied or load_u8(text, id_start) > NINE):
-                tally = REFUSED
+            for at in range(0, min(size, _READ_AHEAD), CHUNK):  # The next event, as a rule.
+                prefetch(data, spans[event, 1] + CHUNK + at)
+            if misses <= _MOST_TEMPLATES + _MISSES_PER_HIT * hits:
+                count, met = follow(templates, root, data, page, end, found)
+                hits += count != NOT_FOUND
+            if count == NOT_FOUND:
+                for at in range(0, CHUNK, 8):
+                    store_i64_le(text, end + at, _EIGHT_SPACES)
+                if schema != UNKNOWN:
+                    store_u8(text, START, OPEN_OBJECT)  # In place of the comma after the schema.
+                grammar = scan(page, end, plan.stack)
+                if grammar >= VALID:
+                    store_u8(text, end, COMMA)
+                    count, met = walk(plan, page, end, event, schema != UNKNOWN, found)
+                    misses += count != NOT_FOUND
+                    if count != NOT_FOUND and misses <= _MOST_TEMPLATES:
+                        steps = learn(templates, steps, root, data, start - START, page, end, found[:count], met)
+
+        start_row(plan, row)
+        tally, id_start, id_end = _store(plan, page, scratch, count, schemas.scales, schema, row)
+        # Python's encoder writes NaN, which is no JSON, and so must not be copied into a label.
+        if count == NOT_FOUND or (grammar == VALID_BUT_FOR_NAN and (is_copied or load_u8(text, id_start) > NINE)):
+            tally = REFUSED
         verdict = finish_row(plan, row, tally, met)
         if verdict != OK:
-            verdict = TOMBSTONE if start < 0 else verdict
-            passed_on += verdict == PASSED_ON
+            verdict = TOMBSTONE if start < 0 else CUT_SHORT if grammar == UNFINISHED else verdict
+            passed_on += verdict != TOMBSTONE
         has_id = (verdict == OK) & (id_end > 0)
         id_spans[event, 0], id_spans[event, 1] = has_id * (start + id_start - START), has_id * (start + id_end - START)
         status[event] = verdict

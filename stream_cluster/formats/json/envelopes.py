@@ -24,20 +24,20 @@ from stream_cluster.kernels.memory import Bytes, Integers, load_i64_le
 UNKNOWN, NO_SCALE = -1, 1 << 32
 
 _OPENING, _COMMA = re.compile(r'\s*\{\s*"schema"\s*:\s*'), re.compile(r"\s*,")
-_MOST_KNOWN, _TRIES_IN_A_BLOCK, _LONGEST_HEAD = 32, 4, 1 << 18
+_MOST_KNOWN, _TRIES_IN_A_BLOCK, _LONGEST_PREFIX = 32, 4, 1 << 18
 
 _parse_start = json.JSONDecoder().raw_decode
 
 
-class Heads(NamedTuple):
-    """A head is an event's bytes as far as the comma after its schema."""
+class KnownSchemas(NamedTuple):
+    """A schema's prefix is an event's bytes as far as the comma after the schema."""
 
-    of_event: Integers  # (n,): which head each event has, or UNKNOWN. Empty if none has one.
-    spans: Integers  # (heads, 2)
-    scales: Integers  # (heads, nodes): that of a decimal at each of the plan's nodes, or NO_SCALE.
+    of_event: Integers  # (n,): which schema each event has, or UNKNOWN. Empty if none has one.
+    spans: Integers  # (schemas, 2): of their prefixes.
+    scales: Integers  # (schemas, nodes): that of a decimal at each of the plan's nodes, or NO_SCALE.
 
 
-_NO_HEADS = Heads(np.empty(0, np.int64), np.empty((0, 2), np.int64), np.empty((0, 0), np.int64))
+_NO_SCHEMAS = KnownSchemas(np.empty(0, np.int64), np.empty((0, 2), np.int64), np.empty((0, 0), np.int64))
 
 
 class Envelopes:
@@ -50,17 +50,17 @@ class Envelopes:
         self._known: dict[bytes, Integers] = {}
         self._tabulate()
 
-    def heads(self, data: Bytes, values: Integers, plan: Plan) -> Heads:
+    def schemas(self, data: Bytes, values: Integers, plan: Plan) -> KnownSchemas:
         if not self._is_in_use:
-            return _NO_HEADS
+            return _NO_SCHEMAS
         of_event = np.empty(len(values), np.int64)
         _recognise(data, values, self._data, self._spans, of_event)
         unknown = np.flatnonzero((of_event == UNKNOWN) & (values[:, 0] >= 0))
         tried = values[unknown[:: len(unknown) // _TRIES_IN_A_BLOCK + 1]].tolist()
-        if sum(self._learn(data[start:end][:_LONGEST_HEAD].tobytes(), plan) for start, end in tried):
+        if sum(self._learn(data[start:end][:_LONGEST_PREFIX].tobytes(), plan) for start, end in tried):
             self._tabulate()
             _recognise(data, values, self._data, self._spans, of_event)
-        return Heads(of_event, self._spans, self._scales)
+        return KnownSchemas(of_event, self._spans, self._scales)
 
     def _learn(self, value: bytes, plan: Plan) -> bool:
         text = value.decode("latin-1")  # So that positions are those of the bytes.
@@ -68,8 +68,8 @@ class Envelopes:
             if (opening := _OPENING.match(text)) and (
                 comma := _COMMA.match(text, _parse_start(text, opening.end())[1])
             ):
-                head = value[: comma.end()]
-                self._known[head] = self._scales_in(find_root(msgspec.json.decode(head + b'"":0}'), "schema"), plan)
+                prefix = value[: comma.end()]
+                self._known[prefix] = self._scales_in(find_root(msgspec.json.decode(prefix + b'"":0}'), "schema"), plan)
                 return True
         return False
 
@@ -89,16 +89,16 @@ class Envelopes:
 
 
 @entry
-def _recognise(data: Bytes, values: Integers, heads: Bytes, head_spans: Integers, of_event: Integers) -> None:
-    """Overwrite `of_event`, (n,). No head is shorter than eight bytes."""
+def _recognise(data: Bytes, values: Integers, prefixes: Bytes, spans: Integers, of_event: Integers) -> None:
+    """Overwrite `of_event`, (n,). No prefix is shorter than eight bytes."""
     for event in range(len(values)):
         start, end, of_event[event] = values[event, 0], values[event, 1], UNKNOWN
-        for head in range(len(head_spans) if 0 <= start <= end <= len(data) else 0):
-            first, size = head_spans[head, 0], head_spans[head, 1] - head_spans[head, 0]
-            if size <= end - start and load_i64_le(data, start + size - 8) == load_i64_le(heads, first + size - 8):
+        for prefix in range(len(spans) if 0 <= start <= end <= len(data) else 0):
+            first, size = spans[prefix, 0], spans[prefix, 1] - spans[prefix, 0]
+            if size <= end - start and load_i64_le(data, start + size - 8) == load_i64_le(prefixes, first + size - 8):
                 differences = 0
                 for word in range(size >> 3):
-                    differences |= load_i64_le(data, start + 8 * word) ^ load_i64_le(heads, first + 8 * word)
+                    differences |= load_i64_le(data, start + 8 * word) ^ load_i64_le(prefixes, first + 8 * word)
                 if not differences:
-                    of_event[event] = head
+                    of_event[event] = prefix
                     break

@@ -1,68 +1,102 @@
-"""Kernels that read an event's numbers into its row, in two steps: gather each one's digits, then round them all.
-
-The CPU overlaps the turns of two short loops far better than those of one long one.
-"""
+"""Kernels that read an event's numbers into its row: they gather each one's digits, and then round several at once."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numpy.typing import NDArray
 
 from stream_cluster.features.parsers import parse_decimal
-from stream_cluster.formats.json.intrinsics import NUMBER_SIZE, finder, gather_digits
+from stream_cluster.formats.json.intrinsics import GROUPS, WINDOW, finder, gather_digits
 from stream_cluster.formats.json.scalars import MINUS
+from stream_cluster.formats.json.walker import FOUND_COLUMN, FOUND_END, FOUND_START
 from stream_cluster.formats.rows.vectors import Row
-from stream_cluster.kernels.bits import bits_of, float_of, trailing_zeros
+from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.decorators import inlined
-from stream_cluster.kernels.floats import nearest_float
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8
+from stream_cluster.kernels.vectors import DOUBLE, INT64, Array, Vectors, vector_code
 
-# A gathered number starts with its digits, in four groups of eight.
-_EXCESS, _HIGH, _MIDDLE, _LOW, _AFTER_POINT, _COLUMN, _START, _END, GATHERED_SIZE = range(9)
-
-_EXACT_SIZE = 15  # A float holds any integer of so many digits.
-_POWERS = np.array([float(10**power) for power in range(_EXACT_SIZE)])
+_LANES = 8
 _POINT = ord(".")
+_EXACT_POWERS = 23  # Of ten, in a float.
+_DIVISORS = np.array(
+    [[sign * float(10**power) if power < _EXACT_POWERS else math.nan for sign in (1, -1)] for power in range(WINDOW)]
+)
+_DOUBT = 2.0**-40  # Far more than the relative error of a correction, which is rounded twice.
 
-_digits = finder(ord("0"), ord("9"), NUMBER_SIZE)
+_digits = finder(b"09", size=WINDOW)
+
+
+class Numbers(NamedTuple):
+    """Each is its digits over a signed power of ten, which is NaN if the number is not that plain."""
+
+    digits: Integers  # (n, GROUPS)
+    values: NDArray[np.float64]  # The divisors, and then the quotients.
+    indexes: Integers  # Among the found values.
+
+
+def room_for_numbers(count: int) -> Numbers:
+    room = count + _LANES
+    return Numbers(np.zeros((room, GROUPS), np.int64), np.zeros(room), np.zeros(room, np.int64))
 
 
 @inlined
-def gather_number(text: Bytes, at: int, end: int, column: int, gathered: Integers) -> None:
-    """Overwrite `gathered`, (GATHERED_SIZE,), for a valid number."""
-    gathered[_COLUMN], gathered[_START], gathered[_END] = column, at, end
-    at += load_u8(text, at) == MINUS
-    others, size = ~_digits(text, at), end - at
-    whole = trailing_zeros(others)
-    if whole == size or (
-        load_u8(text, at + whole) == _POINT and trailing_zeros(others & others - 1) == size <= NUMBER_SIZE
+def gather_number(text: Bytes, at: int, end: int, index: int, numbers: Numbers, place: int) -> None:
+    """Overwrite a place in `numbers` with the found value of this index, which is a valid number."""
+    sign = int(load_u8(text, at) == MINUS)
+    others, size = ~_digits(text, at + sign), end - at - sign
+    whole, divisor = trailing_zeros(others), math.nan
+    if size <= WINDOW and (
+        whole == size or (load_u8(text, at + sign + whole) == _POINT and trailing_zeros(others & others - 1) == size)
     ):
         after_point = max(size - whole - 1, 0)
-        gather_digits(text, end, whole + after_point, after_point or whole, gathered)
-        gathered[_AFTER_POINT] = after_point
-    else:
-        gathered[_EXCESS] = 1
+        gather_digits(text, end, whole + after_point, after_point or whole, numbers.digits[np.uint64(place)])
+        divisor = _DIVISORS[np.uint64(after_point), np.uint64(sign)]
+    numbers.values[np.uint64(place)], numbers.indexes[np.uint64(place)] = divisor, index
+
+
+@vector_code(types.void)
+def _divide(code: Vectors, digits: Array, values: Array, first: Any) -> None:
+    """Turn _LANES divisors into quotients: each the nearest float, or NaN where that is in doubt.
+
+    The remainder of a rounded quotient is exact, and gives a correction. If the sum of the two rounds alike with the
+    correction a little larger and a little smaller, so does the true quotient.
+    """
+
+    def integers(value: int) -> Any:
+        return code.splat(INT64(value), _LANES)
+
+    def floats(value: float) -> Any:
+        return code.splat(value, _LANES)
+
+    groups = code.read(digits.at(first), GROUPS * _LANES, element=INT64)
+    excess, high, middle, low = (code.pick(groups, groups, range(at, GROUPS * _LANES, GROUPS)) for at in range(GROUPS))
+    fits = code.and_(code.icmp_unsigned("==", excess, integers(0)), code.icmp_unsigned("<", high, integers(900)))
+    whole = code.add(code.mul(code.add(code.mul(high, integers(10**8)), middle), integers(10**8)), low)
+    whole = code.select(fits, whole, integers(0))
+    dividend = code.sitofp(whole, ir.VectorType(DOUBLE, _LANES))
+    lost = code.sitofp(code.sub(whole, code.fptosi(dividend, whole.type)), dividend.type)
+    divisor = code.read(values.at(first), _LANES)
+    quotient = code.fdiv(dividend, divisor)
+    correction = code.fdiv(code.fadd(code.fused(code.fneg(quotient), divisor, dividend), lost), divisor)
+    one, other = (code.fadd(quotient, code.fmul(correction, floats(1 + doubt))) for doubt in (_DOUBT, -_DOUBT))
+    is_sure = code.and_(fits, code.fcmp_ordered("==", one, other))
+    one = code.select(code.fcmp_ordered("==", divisor, floats(-1.0)), code.fadd(one, floats(0.0)), one)  # -0 is 0.
+    code.write(code.select(is_sure, one, floats(math.nan)), values.at(first))
 
 
 @inlined
-def round_numbers(text: Bytes, numbers: Integers, count: int, row: Row) -> bool:
+def round_numbers(text: Bytes, found: Integers, numbers: Numbers, count: int, row: Row) -> bool:
     """Put the first `count` gathered numbers into the row, and say whether all could be read, and are finite."""
-    for index in range(count):
-        number = numbers[np.uint64(index)]
-        at, end, after_point = number[_START], number[_END], number[_AFTER_POINT]
-        if number[_EXCESS] or number[_HIGH] >= 1000:
-            value = parse_decimal(text, at, end)
+    for first in range(0, count, _LANES):
+        _divide(numbers.digits, numbers.values, first)
+    for place in range(count):
+        value, source = numbers.values[np.uint64(place)], found[np.uint64(numbers.indexes[np.uint64(place)])]
+        if math.isnan(value):
+            value = parse_decimal(text, source[FOUND_START], source[FOUND_END])
             if not abs(value) < math.inf:
                 return False
-        else:
-            digits, is_negative = (
-                number[_HIGH] * 10**16 + number[_MIDDLE] * 10**8 + number[_LOW],
-                load_u8(text, at) == MINUS,
-            )
-            if end - at <= _EXACT_SIZE:
-                value = digits / _POWERS[np.uint64(after_point)]  # Both are exact, so this rounds just once.
-                is_negative &= (digits | after_point) != 0  # -0 is an integer, and so has no sign.
-            else:
-                value = nearest_float(digits, -after_point)
-            value = float_of(bits_of(value) | is_negative << 63)
-        row[np.uint64(number[_COLUMN])] = value
+        row[np.uint64(source[FOUND_COLUMN])] = value
     return True

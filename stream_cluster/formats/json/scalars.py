@@ -1,14 +1,16 @@
-"""Kernels that take JSON's words, numbers and escapes one at a time, in a text with a chunk to spare at either end."""
+"""Kernels that take JSON's words, numbers and strings one at a time, in a text with a chunk to spare at either end."""
 
 from string import hexdigits
 
 import numpy as np
 
+from stream_cluster.formats.json.intrinsics import WINDOW, finder
+from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.memory import Bytes, load_i64_le, load_u8, load_u16_le, store_u8
-from stream_cluster.kernels.text import UNRECOGNISED
+from stream_cluster.kernels.text import UNRECOGNISED, text_end
 
-BACKSLASH, MINUS, NINE = b"\\-9"
+QUOTE, SPACE, BACKSLASH, MINUS, NINE = b'" \\-9'
 
 _PLUS, _POINT, _ZERO, _LOWER_E, _LOWER_U = b"+.0eu"
 _UNICODE_ESCAPE = int.from_bytes(b"\\u", "little")
@@ -16,6 +18,8 @@ _IN_SCALAR = np.array([byte > 0x20 and byte not in b'"{}[],:' for byte in range(
 _ESCAPED, _HEX = np.full((2, 256), -1)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX[list(hexdigits.encode())] = [int(digit, 16) for digit in hexdigits]
+
+_backslashes = finder(b"\\", size=WINDOW)
 
 
 def word_for(text: bytes) -> int:
@@ -32,6 +36,19 @@ def word_of(text: Bytes, at: int, end: int) -> int:
     return load_i64_le(text, at) & top - 1 | top
 
 
+@inlined
+def skip_spaces(text: Bytes, at: int) -> int:
+    while load_u8(text, at) <= SPACE:
+        at += 1
+    return at
+
+
+@inlined
+def is_in_scalar(byte: int) -> bool:
+    is_in: bool = _IN_SCALAR[np.uint64(byte)]
+    return is_in
+
+
 @helper
 def digits_end(text: Bytes, at: int) -> int:
     while _ZERO <= load_u8(text, at) <= NINE:
@@ -40,7 +57,8 @@ def digits_end(text: Bytes, at: int) -> int:
 
 
 @helper
-def _is_number(text: Bytes, at: int, end: int) -> bool:
+def number_end(text: Bytes, at: int) -> int:
+    """Negative unless a number starts at `at`."""
     at += load_u8(text, at) == MINUS
     after = at + 1 if load_u8(text, at) == _ZERO else digits_end(text, at)
     if after > at and load_u8(text, after) == _POINT:
@@ -50,20 +68,20 @@ def _is_number(text: Bytes, at: int, end: int) -> bool:
         sign = load_u8(text, after + 1)
         at = after + 1 + ((sign == _PLUS) | (sign == MINUS))
         after = digits_end(text, at)
-    return at < after == end
+    return after if at < after else UNRECOGNISED
 
 
 @inlined
 def check_scalar(text: Bytes, within: int) -> tuple[int, bool]:
     """Where the scalar with this position ends, if it is a number or one of the words, and whether it is NaN."""
     at, end = within, within + 1
-    while _IN_SCALAR[load_u8(text, at - 1)]:
+    while is_in_scalar(load_u8(text, at - 1)):
         at -= 1
-    while _IN_SCALAR[load_u8(text, end)]:
+    while is_in_scalar(load_u8(text, end)):
         end += 1
     word = word_of(text, at, end)
     is_word = (word == NULL) | (word == TRUE) | (word == FALSE) | (word == NAN)
-    return end if is_word or _is_number(text, at, end) else UNRECOGNISED, word == NAN
+    return end if is_word or number_end(text, at) == end else UNRECOGNISED, word == NAN
 
 
 @inlined
@@ -76,7 +94,7 @@ def _code_unit(text: Bytes, at: int) -> int:
 
 
 @helper
-def read_escape(text: Bytes, at: int) -> tuple[int, int]:
+def _read_escape(text: Bytes, at: int) -> tuple[int, int]:
     """The code point of the escape at `at`, and where that ends."""
     letter = load_u8(text, at + 1)
     if letter != _LOWER_U:
@@ -90,13 +108,33 @@ def read_escape(text: Bytes, at: int) -> tuple[int, int]:
 
 
 @helper
-def unescape(text: Bytes, at: int, end: int) -> int:
+def character_end(text: Bytes, at: int) -> int:
+    """Where an escape ends, or a run of characters that are not ASCII. Negative unless it is valid."""
+    if load_u8(text, at) == BACKSLASH:
+        return _read_escape(text, at)[1]
+    end = at
+    while load_u8(text, end) >= 0x80:
+        end += 1
+    return text_end(text, at, end - at)
+
+
+@inlined
+def open_string(text: Bytes, at: int, end: int) -> int:
     """Turn the inside of a valid string into UTF-8, in place, and return its new end."""
+    while at < end:
+        if trailing_zeros(_backslashes(text, at)) < min(end - at, WINDOW):
+            return _unescape(text, at, end)
+        at += WINDOW
+    return end
+
+
+@helper
+def _unescape(text: Bytes, at: int, end: int) -> int:
     to = at
     while at < end:
         point, more = load_u8(text, at), 0
         if point == BACKSLASH:
-            point, at = read_escape(text, at)
+            point, at = _read_escape(text, at)
             more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
         else:
             at += 1

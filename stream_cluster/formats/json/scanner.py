@@ -11,28 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.formats.json.intrinsics import CHUNK, finder
-from stream_cluster.formats.json.numbers import GATHERED_SIZE
-from stream_cluster.formats.json.scalars import BACKSLASH, check_scalar, read_escape
+from stream_cluster.formats.json.scalars import BACKSLASH, character_end, check_scalar
 from stream_cluster.kernels.bits import shift_right, trailing_zeros
-from stream_cluster.kernels.decorators import helper, inlined
+from stream_cluster.kernels.decorators import inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_i64_le, load_u8, store_i64_le
-from stream_cluster.kernels.text import text_end
-from stream_cluster.limits import MAX_FEATURES, MAX_NESTING
+from stream_cluster.limits import MAX_NESTING
 
-QUOTE, SPACE, COMMA, OPEN_OBJECT, OPEN_ARRAY = b'" ,{['
+COMMA, OPEN_OBJECT = b",{"
 CURLY = 0x20  # The bit by which a curly bracket differs from a square one.
 START = CHUNK  # Where a text begins in its page.
-INVALID, VALID, VALID_BUT_FOR_NAN = range(3)
+INVALID, UNFINISHED, VALID, VALID_BUT_FOR_NAN = range(4)
 
 _OPENS = 0x02  # The bit that only the opening brackets have.
 
-_quotes, _backslashes, _colons, _commas, _spaces, _tabs, _newlines, _returns = (
-    finder(byte, byte) for byte in b'"\\:, \t\n\r'
-)
-_minuses, _points, _zeros = (finder(byte, byte) for byte in b"-.0")
-_digits = finder(ord("0"), ord("9"))
-_openers, _closers = (finder(byte, byte, ignoring=CURLY) for byte in b"{}")
-_controls, _non_ascii = finder(0, 0x1F), finder(0x80, 0xFF)
+_quotes, _colons, _commas, _spaces, _minuses, _points, _zeros = (finder(bytes([byte])) for byte in b'":, -.0')
+_digits, _controls, _other_spaces = finder(b"09"), finder(b"\0\x1f"), finder(b"\t\n", b"\r")
+_unusual = finder(b"\\", b"\x80\xff")
+_openers, _closers = finder(b"{", ignoring=CURLY), finder(b"}", ignoring=CURLY)
 
 
 class Page(NamedTuple):
@@ -40,21 +35,15 @@ class Page(NamedTuple):
 
     text: Bytes
     ends: Bytes  # Bitmap: each closing quote, and the byte after each scalar.
-    backslashes: Bytes  # Bitmap.
     closers: NDArray[np.int32]  # At an opening bracket's position, that of its closing one.
-    numbers: Integers  # (MAX_FEATURES, GATHERED_SIZE), for the decoder.
+    string_stops: Bytes  # These two bitmaps are for `templates`.
+    number_stops: Bytes
 
 
 def page_for(size: int) -> Page:
     room = START + size + 4 * CHUNK
-    ends, backslashes = np.zeros((2, room // 8), np.uint8)
-    return Page(
-        np.zeros(room, np.uint8),
-        ends,
-        backslashes,
-        np.empty(room, np.int32),
-        np.empty((MAX_FEATURES, GATHERED_SIZE), np.int64),
-    )
+    ends, string_stops, number_stops = np.zeros((3, room // 8), np.uint8)
+    return Page(np.zeros(room, np.uint8), ends, np.empty(room, np.int32), string_stops, number_stops)
 
 
 @inlined
@@ -87,19 +76,8 @@ def _odd_so_far(bits: int) -> int:
     return bits
 
 
-@helper
-def _character_end(text: Bytes, at: int) -> int:
-    """Where an escape ends, or a run of characters that are not ASCII. Negative unless it is valid."""
-    if load_u8(text, at) == BACKSLASH:
-        return read_escape(text, at)[1]
-    end = at
-    while load_u8(text, end) >= 0x80:
-        end += 1
-    return text_end(text, at, end - at)
-
-
 @inlined
-def _not_plain(text: Bytes, at: int, scalars: int, starts: int, carry: int) -> tuple[int, int]:
+def not_plain(text: Bytes, at: int, scalars: int, starts: int, carry: int) -> tuple[int, int]:
     """Some of the positions in each scalar that is no number such as `-12.5`, and a carry for the next chunk."""
     digits, points, minuses = _digits(text, at), _points(text, at) & scalars, _minuses(text, at)
     before_digits = _digits(text, at + 1)
@@ -120,22 +98,21 @@ def scan(page: Page, end: int, stack: Integers) -> int:
     faults = has_nan = depth = kinds = 0  # `kinds` has a bit for each open bracket, set if it is curly.
     string_carry = scalar_carry = point_carry = value_carry = opener_carry = member_carry = key_carry = 0
     while at <= end:
-        quotes, backslashes = _quotes(text, at) & ~int(checked > at), _backslashes(text, at)
-        unusual = backslashes | _non_ascii(text, at)
+        quotes, unusual = _quotes(text, at) & ~int(checked > at), _unusual(text, at)
         while unusual:
             position = at + trailing_zeros(unusual)
             if position >= checked:
-                checked = _character_end(text, position)
+                checked = character_end(text, position)
                 if checked < 0:
                     return INVALID
-                quotes &= ~((backslashes & unusual & -unusual) << 1)
+                quotes &= ~((unusual & -unusual) << 1) if load_u8(text, position) == BACKSLASH else -1
             unusual &= unusual - 1
 
         inside = _odd_so_far(quotes) ^ string_carry  # From an opening quote up to, but not with, its closing one.
         string_carry, strings, closing_quotes = inside >> 63, inside | quotes, quotes & ~inside
         spaces, controls = _spaces(text, at), _controls(text, at)
         if controls:
-            spaces |= _tabs(text, at) | _newlines(text, at) | _returns(text, at)
+            spaces |= _other_spaces(text, at)
         spaces &= ~strings
         faults |= controls & ~spaces
         openers, closers = _openers(text, at) & ~strings, _closers(text, at) & ~strings
@@ -143,10 +120,9 @@ def scan(page: Page, end: int, stack: Integers) -> int:
         scalars = ~(strings | spaces | openers | closers | colons | commas)
         after_scalars, scalar_carry = scalars << 1 | scalar_carry, shift_right(scalars, 63)
         store_i64_le(page.ends, at >> 3, closing_quotes | after_scalars & ~scalars)
-        store_i64_le(page.backslashes, at >> 3, backslashes)
 
         faults |= scalars == -1  # Python refuses integers of great length.
-        unusual, point_carry = _not_plain(text, at, scalars, scalars & ~after_scalars, point_carry)
+        unusual, point_carry = not_plain(text, at, scalars, scalars & ~after_scalars, point_carry)
         unusual &= ~(unusual << 1)
         while unusual:
             position = at + trailing_zeros(unusual)
@@ -186,6 +162,7 @@ def scan(page: Page, end: int, stack: Integers) -> int:
         faults |= keys & ~quotes | after_keys ^ colons
         at += CHUNK
 
-    for bitmap in (page.ends, page.backslashes):
-        store_i64_le(bitmap, at >> 3, -1)
-    return INVALID if faults or depth or not value_carry else VALID + has_nan
+    store_i64_le(page.ends, at >> 3, -1)
+    if not faults and (depth or string_carry):
+        return UNFINISHED
+    return INVALID if faults or not value_carry else VALID + has_nan

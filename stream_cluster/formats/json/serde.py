@@ -6,13 +6,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.blocks import Fragments
-from stream_cluster.formats.deserializer import MAX_PARSED_BYTES, PREFIX_SIZE, Decoded, Deserializer, prefixed
-from stream_cluster.formats.events import Rejected
-from stream_cluster.formats.json.decoder import decode_block
+from stream_cluster.formats.deserializer import MAX_PARSED_BYTES, PREFIX_SIZE, Decoded, Deserializer, Output, prefixed
+from stream_cluster.formats.events import Rejected, Rejection
+from stream_cluster.formats.json.decoder import Scratch, decode_block, scratch_for
 from stream_cluster.formats.json.encoder import encode_block
 from stream_cluster.formats.json.envelopes import Envelopes
 from stream_cluster.formats.json.scanner import page_for
@@ -29,20 +28,15 @@ _encoder = msgspec.json.Encoder()
 class JsonDeserializer(Deserializer):
     """With a registry a value may carry its prefix. JSON describes itself, so the schema is never fetched."""
 
+    cut_short = Rejection("malformed", "the event is not valid JSON: it is cut short")
+
     def __init__(self, source: InputConfig, paths: Paths = None) -> None:
         self._has_registry = source.schema_registry.url is not None
         self._is_copied, self._envelopes = paths is None, Envelopes(source)
         self._capacity, self._page = 0, page_for(0)
+        self._scratch: tuple[Plan, Scratch] | None = None
 
-    def decode(
-        self,
-        data: Bytes,
-        values: Integers,
-        plan: Plan,
-        rows: NDArray[np.float64],
-        id_spans: Integers,
-        status: NDArray[np.uint8],
-    ) -> Decoded:
+    def decode(self, data: Bytes, values: Integers, plan: Plan, out: Output) -> Decoded:
         values = values.copy()
         if self._has_registry:
             values[prefixed(data, values), 0] += PREFIX_SIZE
@@ -50,9 +44,14 @@ class JsonDeserializer(Deserializer):
         if longest > self._capacity:
             self._capacity = min(max(longest, 2 * self._capacity), MAX_PARSED_BYTES)
             self._page = page_for(self._capacity)
-        heads = self._envelopes.heads(data, values, plan)
-        passed_on = decode_block(data, values, heads, self._is_copied, self._page, plan, rows, id_spans, status)
-        return Decoded(Fragments("json", data, id_spans), Fragments("json", data, values), passed_on)
+        schemas, scratch = self._envelopes.schemas(data, values, plan), self._scratch_for(plan)
+        passed_on = decode_block(data, values, schemas, self._is_copied, self._page, scratch, plan, *out)
+        return Decoded(Fragments("json", data, out.id_spans), Fragments("json", data, values), passed_on)
+
+    def _scratch_for(self, plan: Plan) -> Scratch:
+        if self._scratch is None or self._scratch[0] is not plan:
+            self._scratch = plan, scratch_for(plan)
+        return self._scratch[1]
 
     def _parse(self, value: bytes) -> Any:
         if self._has_registry and value[0] == 0:
@@ -72,6 +71,8 @@ class JsonDeserializer(Deserializer):
         except UnicodeError:
             cause = "a string is not UTF-8"
         except (ValueError, msgspec.DecodeError) as error:
+            if "truncated" in str(error):
+                raise Rejected(*self.cut_short) from None
             cause = str(error).removeprefix("JSON is malformed: ")
         raise Rejected("malformed", f"the event is not valid JSON: {cause}")
 

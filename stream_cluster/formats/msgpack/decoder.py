@@ -15,6 +15,7 @@ from stream_cluster.formats.msgpack.scanner import (
     TRUE,
     UINT64,
     is_array,
+    is_cut_short,
     is_map,
     is_number,
     is_text,
@@ -26,6 +27,7 @@ from stream_cluster.formats.msgpack.scanner import (
     skip_scalar,
 )
 from stream_cluster.formats.rows.cells import (
+    CUT_SHORT,
     PASSED_ON,
     REFUSED,
     finish_row,
@@ -48,11 +50,12 @@ from stream_cluster.formats.rows.plan import (
     NO_NODE,
     NUMBER,
     PARENT,
-    SEEN,
     VECTOR,
     Plan,
     child_of,
     item_of,
+    see,
+    start_block,
 )
 from stream_cluster.formats.rows.vectors import Row
 from stream_cluster.kernels.decorators import entry, inlined
@@ -99,9 +102,8 @@ def decode_block(
     Overwrites `rows` (n, dimensions), `id_spans` (n, 2) and `status` (n,), whose shapes the caller checks. A span that
     lies outside `data` is passed on.
     """
-    passed_on, nodes, stack = 0, plan.nodes, plan.stack
-    for node in range(len(nodes)):
-        nodes[node, SEEN] = -1
+    passed_on, stack = 0, plan.stack
+    start_block(plan)
     for event in range(len(spans)):
         start, end, row = spans[event, 0], spans[event, 1], rows[event]
         start_row(plan, row)
@@ -115,9 +117,9 @@ def decode_block(
         while 0 <= at < end:
             tag, roles = load_u8(data, at), 0
             if node != NO_NODE:
-                if nodes[np.uint64(node), SEEN] == event:
+                if see(plan, node, event):
                     break
-                nodes[np.uint64(node), SEEN], roles = event, roles_of(plan, node)
+                roles = roles_of(plan, node)
                 met |= roles
             after = at
             if roles & ID or not roles:
@@ -174,5 +176,7 @@ def decode_block(
             verdict = TOMBSTONE if start < 0 else verdict
             id_start = id_end = 0
             passed_on += verdict == PASSED_ON
+            if verdict == PASSED_ON and start < end <= len(data) and is_cut_short(data, start, end):
+                verdict = CUT_SHORT
         id_spans[event, 0], id_spans[event, 1], status[event] = id_start, id_end, verdict
     return passed_on

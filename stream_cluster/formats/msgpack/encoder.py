@@ -1,7 +1,6 @@
 """The kernel that writes a block's labels as msgpack, each integer in its shortest form."""
 
 import msgpack
-import numpy as np
 
 from stream_cluster.formats.events import OK
 from stream_cluster.formats.msgpack.scanner import (
@@ -15,7 +14,7 @@ from stream_cluster.formats.msgpack.scanner import (
     UINT32,
     UINT64,
 )
-from stream_cluster.formats.serializer import LabelColumns, finite
+from stream_cluster.formats.serializer import LabelColumns, finite, prefetch_id
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import (
     Bytes,
@@ -23,37 +22,18 @@ from stream_cluster.kernels.memory import (
     copy_bytes,
     store_f64_be,
     store_i64_be,
-    store_i64_le,
     store_u8,
     store_u16_be,
     store_u32_be,
 )
+from stream_cluster.kernels.text import constant, put_constant
 
-_Key = tuple[int, int, int]
-
-
-def _key(name: str) -> _Key:
-    """A packed key as two little-endian words and its size, which the compiler turns into two plain stores."""
-    packed = msgpack.packb(name)
-    low, high = np.frombuffer(packed.ljust(16, b"\0"), "<i8").tolist()
-    return low, high, len(packed)
-
-
-_ID, _CLUSTER, _DISTANCE, _OUTLIER, _MODEL, _PARTITION, _OFFSET = map(
-    _key, ["id", "cluster", "distance", "outlier", "model", "partition", "offset"]
+_ID, _CLUSTER, _DISTANCE, _OUTLIER, _MODEL, _PARTITION, _OFFSET = (
+    constant(msgpack.packb(key)) for key in ("id", "cluster", "distance", "outlier", "model", "partition", "offset")
 )
 _ALWAYS_WRITTEN = 7
 _ROOM = 192  # More than a label takes beside its id and its tail, counting what is written past its end.
 _SHORT_COPY = 48
-
-
-@inlined
-def _put_key(out: Bytes, at: int, key: _Key) -> int:
-    low, high, size = key
-    store_i64_le(out, at, low)
-    if size > 8:
-        store_i64_le(out, at + 8, high)
-    return at + size
 
 
 @inlined
@@ -90,7 +70,8 @@ def put_copy(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
         store_u8(out, at, NIL)
         return at + 1
     if size <= _SHORT_COPY and start + _SHORT_COPY <= len(data):
-        copy_bytes(out, at, data, start, _SHORT_COPY)  # A fixed size needs no call.
+        for step in range(0, _SHORT_COPY, 16):  # A fixed size needs no call.
+            copy_bytes(out, at + step, data, start + step, 16)
     else:
         copy_bytes(out, at, data, start, size)
     return at + size
@@ -106,6 +87,7 @@ def encode_block(
         if status[event] != OK:
             spans[event, 0] = spans[event, 1] = -1
             continue
+        prefetch_id(labels, event)
         id_start = id_spans[event, 0]
         id_size: int = id_spans[event, 1] - id_start
         tail_size: int = tail_spans[event, 1] - tail_spans[event, 0] if optional else 0
@@ -113,13 +95,15 @@ def encode_block(
             return len(out) + _ROOM * (len(status) - event) + id_size + tail_size
         start = at
         store_u8(out, at, FIXMAP + _ALWAYS_WRITTEN + optional)
-        at = put_copy(out, _put_key(out, at + 1, _ID), labels.id_data, id_start, id_size)
-        at = put_integer(out, _put_key(out, at, _CLUSTER), labels.cluster[event])
-        at = _put_key(out, put_float(out, _put_key(out, at, _DISTANCE), finite(labels.distance[event])), _OUTLIER)
+        at = put_copy(out, put_constant(out, at + 1, _ID), labels.id_data, id_start, id_size)
+        at = put_integer(out, put_constant(out, at, _CLUSTER), labels.cluster[event])
+        at = put_constant(
+            out, put_float(out, put_constant(out, at, _DISTANCE), finite(labels.distance[event])), _OUTLIER
+        )
         store_u8(out, at, FALSE + labels.outlier[event])
-        at = put_integer(out, _put_key(out, at + 1, _MODEL), labels.model)
-        at = put_integer(out, _put_key(out, at, _PARTITION), labels.partition[event])
-        at = put_integer(out, _put_key(out, at, _OFFSET), labels.offset[event])
+        at = put_integer(out, put_constant(out, at + 1, _MODEL), labels.model)
+        at = put_integer(out, put_constant(out, at, _PARTITION), labels.partition[event])
+        at = put_integer(out, put_constant(out, at, _OFFSET), labels.offset[event])
         if optional:
             at = put_copy(out, at, tails, tail_spans[event, 0], tail_size)
         spans[event, 0], spans[event, 1] = start, at

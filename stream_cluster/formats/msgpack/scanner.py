@@ -134,6 +134,25 @@ def skip_nested(data: Bytes, at: int, end: int, depth: int, stack: Integers) -> 
                 return UNRECOGNISED
 
 
+@helper
+def is_cut_short(data: Bytes, at: int, end: int) -> bool:
+    """Whether the value at `at` goes on past `end`, as far as it can be stepped over."""
+    left = 1
+    while left and at < end:
+        tag, left = load_u8(data, at), left - 1
+        if is_map(tag) | is_array(tag):
+            count, after = open_container(data, at, end, tag)
+            left += count << is_map(tag)
+        else:
+            after = skip_scalar(data, at, end, tag)
+        if after < 0:
+            if is_text(tag):
+                return open_text(data, at, end, tag)[1] < 0
+            return is_map(tag) | is_array(tag) | is_number(tag) | (BIN8 <= tag <= BIN32)
+        at = after
+    return left > 0
+
+
 @inlined
 def read_integer(data: Bytes, at: int, end: int, tag: int) -> tuple[int, int]:
     """The integer at `at` and its end. One of 2**63 or more comes back negative, under the tag UINT64."""

@@ -4,13 +4,11 @@ from typing import Any
 
 import msgpack
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.blocks import Fragments
-from stream_cluster.formats.deserializer import Decoded, Deserializer
-from stream_cluster.formats.events import Rejected, unpack
+from stream_cluster.formats.deserializer import Decoded, Deserializer, Output
+from stream_cluster.formats.events import Rejected, Rejection, unpack
 from stream_cluster.formats.msgpack.decoder import decode_block
 from stream_cluster.formats.msgpack.encoder import encode_block
 from stream_cluster.formats.paths import Paths
@@ -24,20 +22,14 @@ _step_over = msgspec.msgpack.Decoder(msgspec.Raw).decode
 
 
 class MsgpackDeserializer(Deserializer):
+    cut_short = Rejection("malformed", "the event is not valid msgpack: it is cut short, or a length in it is wrong")
+
     def __init__(self, source: InputConfig, paths: Paths = None) -> None:
         """It needs neither."""
 
-    def decode(
-        self,
-        data: Bytes,
-        values: Integers,
-        plan: Plan,
-        rows: NDArray[np.float64],
-        id_spans: Integers,
-        status: NDArray[np.uint8],
-    ) -> Decoded:
-        passed_on = decode_block(data, values, plan, rows, id_spans, status)
-        return Decoded(Fragments("msgpack", data, id_spans), Fragments("msgpack", data, values), passed_on)
+    def decode(self, data: Bytes, values: Integers, plan: Plan, out: Output) -> Decoded:
+        passed_on = decode_block(data, values, plan, *out)
+        return Decoded(Fragments("msgpack", data, out.id_spans), Fragments("msgpack", data, values), passed_on)
 
     def _parse(self, value: bytes) -> Any:
         try:
@@ -55,7 +47,7 @@ class MsgpackDeserializer(Deserializer):
         except (ValueError, msgspec.DecodeError) as error:
             cause = str(error) or "it holds a byte that the format does not use"
             if "incomplete" in cause or "truncated" in cause or "exceeds" in cause:
-                cause = "it is cut short, or a length in it is wrong"
+                raise Rejected(*self.cut_short) from None
         raise Rejected("malformed", f"the event is not valid msgpack: {cause}")
 
 

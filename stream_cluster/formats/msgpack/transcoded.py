@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from stream_cluster.formats.blocks import Fragments, Splitter, each_or_empty, join_present
-from stream_cluster.formats.deserializer import MAX_PARSED_BYTES, Decoded, Deserializer
+from stream_cluster.formats.deserializer import MAX_PARSED_BYTES, Decoded, Deserializer, Output
 from stream_cluster.formats.msgpack.decoder import decode_block
 from stream_cluster.formats.rows.plan import Plan
 from stream_cluster.kernels.memory import Bytes, Integers
@@ -27,16 +25,8 @@ class TranscodedDeserializer(Deserializer):
     def _parse_each(self, values: list[bytes]) -> Iterator[Any]:
         """A `map` like that of `parse`, but free to fail, in any way, on what is unusual."""
 
-    def decode(
-        self,
-        data: Bytes,
-        values: Integers,
-        plan: Plan,
-        rows: NDArray[np.float64],
-        id_spans: Integers,
-        status: NDArray[np.uint8],
-    ) -> Decoded:
+    def decode(self, data: Bytes, values: Integers, plan: Plan, out: Output) -> Decoded:
         packed, spans = join_present(each_or_empty(map(_pack, self._parse_each(self._split(data, values)))))
         spans[values[:, 0] < 0] = -1
-        passed_on = decode_block(packed, spans, plan, rows, id_spans, status)
-        return Decoded(Fragments("msgpack", packed, id_spans), Fragments("msgpack", packed, spans), passed_on)
+        passed_on = decode_block(packed, spans, plan, *out)
+        return Decoded(Fragments("msgpack", packed, out.id_spans), Fragments("msgpack", packed, spans), passed_on)

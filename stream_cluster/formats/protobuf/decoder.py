@@ -56,7 +56,7 @@ from stream_cluster.formats.protobuf.layout import (
     WRAPPER,
 )
 from stream_cluster.formats.rows.cells import start_row
-from stream_cluster.formats.rows.plan import NO_NODE, SEEN, Plan, child_of
+from stream_cluster.formats.rows.plan import NO_NODE, Plan, child_of, see, start_block, was_seen
 from stream_cluster.kernels.decorators import entry, helper, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_i64_le, load_u8, load_u16_le
 from stream_cluster.kernels.text import UNRECOGNISED, text_end
@@ -157,9 +157,8 @@ def decode_block(
     id_spans: Integers,
 ) -> int:
     """As `SchemaDeserializer` describes."""
-    steps, stack, nodes, id_end = program.steps, program.stack, plan.nodes, 0
-    for node in range(len(nodes)):
-        nodes[node, SEEN] = -1
+    steps, stack, id_end = program.steps, program.stack, 0
+    start_block(plan)
     for event in range(len(spans)):
         group, row = np.uint64(groups[event]), rows[event]
         message, at, end = entries[group, 0], spans[event, 0] + entries[group, 1], spans[event, 1]
@@ -202,14 +201,13 @@ def decode_block(
                         packed, message_end, at, end = step, end, start, at
                     continue
                 if kind == LIST:
-                    node = steps[np.uint64(step), NODE]
-                    index = steps[np.uint64(step), COUNT] if nodes[np.uint64(node), SEEN] == event else 0
-                    nodes[np.uint64(node), SEEN], steps[np.uint64(step), COUNT] = event, index + 1
+                    index = steps[np.uint64(step), COUNT] if see(plan, steps[np.uint64(step), NODE], event) else 0
+                    steps[np.uint64(step), COUNT] = index + 1
                     step = find_step(steps, step, index)
                     kind = steps[np.uint64(step), KIND]
                 elif kind == MAP:
                     node, start = _open_entry(plan, steps[np.uint64(step), NODE], data, start, at)
-                    if start < 0 or (node != NO_NODE and nodes[np.uint64(node), SEEN] == event):
+                    if start < 0 or (node != NO_NODE and was_seen(plan, node, event)):
                         break
                     step, kind = find_step(steps, step, node), MESSAGE
                 if kind == TEXT and text_end(data, start, word) < 0:
@@ -218,7 +216,7 @@ def decode_block(
                 packed, end = NO_STEP, message_end
                 continue
             else:
-                while absent and nodes[np.uint64(steps[np.uint64(absent), NODE]), SEEN] == event:
+                while absent and was_seen(plan, steps[np.uint64(absent), NODE], event):
                     absent = steps[np.uint64(absent), NEXT_WANTED]
                 if not absent:
                     if depth == 0:
@@ -239,10 +237,8 @@ def decode_block(
             if kind == UNKNOWN or after < 0:
                 break
             if roles & ~ITEM and kind != WRAPPER:
-                node = steps[np.uint64(step), NODE]
-                if nodes[np.uint64(node), SEEN] == event:
+                if see(plan, steps[np.uint64(step), NODE], event):
                     break
-                nodes[np.uint64(node), SEEN] = event
                 met |= roles
             if kind >= MESSAGE:
                 if depth == _DEEPEST:

@@ -8,19 +8,18 @@ from operator import call, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.binary.steps import NO_STEP, ProgramBuilder
 from stream_cluster.formats.blocks import Fragments
-from stream_cluster.formats.deserializer import PREFIX_SIZE, Decoded
+from stream_cluster.formats.deserializer import PREFIX_SIZE, Decoded, Output
 from stream_cluster.formats.events import Rejected, Rejection
 from stream_cluster.formats.msgpack.transcoded import TranscodedDeserializer
 from stream_cluster.formats.paths import Paths
 from stream_cluster.formats.registry import wire
 from stream_cluster.formats.registry.client import Registry, Schema
 from stream_cluster.formats.registry.connection import Denied
-from stream_cluster.formats.registry.prefixes import group_by_prefix
+from stream_cluster.formats.registry.prefixes import Groups, group_by_prefix
 from stream_cluster.formats.rows.cells import PASSED_ON
 from stream_cluster.formats.rows.plan import Plan
 from stream_cluster.kernels.buffer import Buffer
@@ -61,6 +60,7 @@ class SchemaDeserializer(TranscodedDeserializer):
         self._is_whole, self._ids = paths is None, Buffer()
         self._builder: ProgramBuilder | None = None
         self._first_steps: dict[bytes, int] = {}
+        self._prepared: tuple[Bytes, Integers, Groups] | None = None  # The block that is to be decoded next.
 
     @abstractmethod
     async def _reader_for(self, schema: Schema, start: int, message: str | bytes | None) -> Reader:
@@ -71,7 +71,9 @@ class SchemaDeserializer(TranscodedDeserializer):
             self._readers.clear()
         if len(self._unusable) > CACHED_SCHEMAS:
             self._unusable.clear()
-        prefixes = group_by_prefix(data, values, with_indexes=False).prefixes[1:]
+        groups = group_by_prefix(data, values, with_indexes=self._is_protobuf)
+        self._prepared = data, values, groups
+        prefixes = dict.fromkeys(map(wire.prefix_in, groups.prefixes[1:]))
         if any(prefix.startswith(wire.FROM_HEADERS) for prefix in prefixes):
             self._prefix_in = wire.prefix_in  # Slower, so only for a topic that needs it.
         unknown = list(filter(self._is_worth_asking, prefixes))
@@ -94,24 +96,20 @@ class SchemaDeserializer(TranscodedDeserializer):
     async def close(self) -> None:
         await self._registry.close()
 
-    def decode(
-        self,
-        data: Bytes,
-        values: Integers,
-        plan: Plan,
-        rows: NDArray[np.float64],
-        id_spans: Integers,
-        status: NDArray[np.uint8],
-    ) -> Decoded:
+    def decode(self, data: Bytes, values: Integers, plan: Plan, out: Output) -> Decoded:
+        prepared, self._prepared = self._prepared, None
         if self._is_whole:
-            return super().decode(data, values, plan, rows, id_spans, status)
+            return super().decode(data, values, plan, out)
         if self._builder is None or self._builder.plan is not plan or len(self._first_steps) > CACHED_SCHEMAS:
             self._builder, self._first_steps = ProgramBuilder(plan, self._columns), {}
-        prefixes, groups = group_by_prefix(data, values, with_indexes=self._is_protobuf)
+        if prepared and prepared[0] is data and prepared[1] is values:
+            prefixes, groups = prepared[2]
+        else:
+            prefixes, groups = group_by_prefix(data, values, with_indexes=self._is_protobuf)
         entries = np.array([(self._first_step(self._builder, prefix), len(prefix)) for prefix in prefixes], np.int64)
-        arguments = data, values, groups, entries, self._builder.program(), plan, rows, status
-        ids = Fragments("msgpack", self._ids.fill(self._kernel, arguments, id_spans), id_spans)
-        return Decoded(ids, ids, int(np.count_nonzero(status == PASSED_ON)))
+        arguments = data, values, groups, entries, self._builder.program(), plan, out.rows, out.status
+        ids = Fragments("msgpack", self._ids.fill(self._kernel, arguments, out.id_spans), out.id_spans)
+        return Decoded(ids, ids, int(np.count_nonzero(out.status == PASSED_ON)))
 
     def _first_step(self, builder: ProgramBuilder, prefix: bytes) -> int:
         if (reader := self._readers.get(wire.prefix_in(prefix))) is None:

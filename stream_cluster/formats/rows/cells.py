@@ -39,6 +39,7 @@ from stream_cluster.kernels.memory import Bytes
 from stream_cluster.kernels.text import text_end
 
 PASSED_ON = REJECTED  # Until `features.events` has had its say.
+CUT_SHORT = REJECTED + 1  # Passed on too, but sure to be rejected, since it ends inside a value.
 
 # A tally counts the fields found in its low bits, and these above them.
 _NULL_ROOT, _NULL_TOWARDS_ROOT = 1 << 24, 1 << 32

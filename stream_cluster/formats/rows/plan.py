@@ -23,8 +23,8 @@ EVENT, NO_NODE = 0, -1
 FOUND_VECTOR = 1 << 16  # What a vector adds to a tally of the fields found, where any other adds 1.
 _NEVER = 1 << 62
 
-# Columns of the nodes. SEEN is the kernel's own: the last event that had the node.
-ROLES, COLUMN, SEEN, HASH_STATE, FALSE_CODE, TRUE_CODE = range(6)
+# Columns of the nodes. _SEEN is the last event that had the node.
+ROLES, COLUMN, _SEEN, HASH_STATE, FALSE_CODE, TRUE_CODE = range(6)
 # INDEXED: some of its items are wanted, if it is an array. ENVELOPED: a schema in the event may call its text base64.
 ID, NUMBER, VECTOR, CATEGORY, PARENT, INDEXED, ROOT, TOWARDS_ROOT, ENVELOPED = (1 << bit for bit in range(9))
 
@@ -50,6 +50,26 @@ class Plan(NamedTuple):
     stack: Integers  # (2 * MAX_NESTING,), for the kernel.
     scratch: Bytes  # For `cells`.
     features: int  # The columns of a row, less that of its group.
+
+
+@inlined
+def start_block(plan: Plan) -> None:
+    for node in range(len(plan.nodes)):
+        plan.nodes[node, _SEEN] = -1
+
+
+@inlined
+def was_seen(plan: Plan, node: int, event: int) -> bool:
+    was: bool = plan.nodes[np.uint64(node), _SEEN] == event
+    return was
+
+
+@inlined
+def see(plan: Plan, node: int, event: int) -> bool:
+    """Note that the event has the node, and say whether it has had it before."""
+    was = was_seen(plan, node, event)
+    plan.nodes[np.uint64(node), _SEEN] = event
+    return was
 
 
 @inlined
