@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +12,7 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.runtime import threads
 from tests.support.blobs import all_distances, blobs, fitted
+from tests.support.cpus import lesser_cpus, pass_on
 
 METRICS = ["euclidean", "cosine", "manhattan"]
 
@@ -176,12 +174,9 @@ def test_a_small_job_starts_no_thread(monkeypatch):
     assert asked
 
 
-def test_the_kernels_are_right_on_a_cpu_without_wide_vectors(tmp_path):
-    test = f"{__file__}::test_nearest_is_float64_brute_force_at_any_shape_offset_and_scale"
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout
+@lesser_cpus
+def test_the_kernels_are_right_on_a_cpu_without_wide_vectors(cpu, tmp_path):
+    pass_on(cpu, tmp_path, f"{__file__}::test_nearest_is_float64_brute_force_at_any_shape_offset_and_scale")
 
 
 def test_a_data_frames_columns_are_found_by_name():

@@ -1,9 +1,6 @@
 """The msgpack kernels against their library and Python's own `float`, and the long run of mutations."""
 
 import os
-import subprocess
-import sys
-from pathlib import Path
 from random import Random
 
 import msgpack
@@ -12,6 +9,7 @@ import pytest
 
 from tests.support.formats.codecs import codec_of, decode
 from tests.support.formats.msgpack_fuzz import SHAPES, Maker
+from tests.support.formats.mutations import run_with_bounds_checks
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -71,10 +69,4 @@ def test_strings_are_utf8_just_where_python_says_so():
 @pytest.mark.parametrize("format", ["msgpack", "json"])
 def test_mutated_events_never_lead_the_kernels_out_of_bounds_or_astray(tmp_path, format):
     count = int(os.environ.get("STREAM_CLUSTER_FUZZ", 20_000))
-    # A cache of its own, since Numba's does not tell kernels with bounds checks from those without.
-    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", f"tests.support.formats.{format}_fuzz", str(count)]
-    root = Path(__file__).parents[2]
-    result = subprocess.run(command, env=checked, cwd=root, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
-    assert int(result.stdout) > count / 20
+    assert run_with_bounds_checks(tmp_path, f"{format}_fuzz", count) > count / 20

@@ -2,6 +2,7 @@
 
 import json
 import math
+from decimal import Context, Decimal
 from itertools import product
 from random import Random
 
@@ -12,9 +13,11 @@ import pytest
 
 from stream_cluster.formats.events import OK, REJECTED
 from stream_cluster.limits import MAX_NESTING
+from tests.support.cpus import lesser_cpus, pass_on
 from tests.support.formats.codecs import codec_of, decode, encode, label
 from tests.support.formats.floats import awkward_floats
 from tests.support.formats.json_fuzz import SHAPES, Maker, decimal_field
+from tests.support.formats.mutations import decode_by_kernel
 
 
 def read_by_kernel(events):
@@ -43,7 +46,7 @@ def test_what_the_kernel_accepts_of_damaged_events_the_library_reads_alike(shape
     maker = Maker(Random(2), shape)
     originals = [maker.event() for _ in range(20)]
     maker.check(originals)
-    assert maker.check([maker.mutated(*maker.random.choices(originals, k=2)) for _ in range(1000)]) > 10
+    assert maker.check(originals + maker.mutations(originals, 1000)) > 30
 
 
 @pytest.mark.parametrize(
@@ -65,14 +68,55 @@ def test_the_grammar_is_the_librarys_wherever_a_chunk_ends(pieces, longest):
     assert len(valid) > 20
 
 
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [b"-", b"0", b"1", b".", b"e", b"/", b"null", b"false"],
+        [b'"', b"\\", b"\\ud83d", b"\\ude00", b"\xc3", b"\xa9", b"\n"],
+    ],
+    ids=["scalars", "strings"],
+)
+@pytest.mark.parametrize("spaces", [0, 48, 49, 50])
+def test_a_template_takes_just_the_leaves_that_the_library_takes(pieces, spaces):
+    texts = [b"".join(parts) for count in range(6) for parts in product(pieces, repeat=count)]
+    values = [b'{"a":1,%b"other":%b}' % (b" " * spaces, text) for text in [b"0", *texts]]
+    events = decode_by_kernel(codec_of(format="json", features=["a"]), *values)
+    assert read_by_kernel(events) == [index for index, value in enumerate(values) if is_json(value)]
+
+
+def test_events_whose_templates_begin_alike_keep_their_own_fields():
+    texts = ['{"a":%d,"b":0}', '{"a":%d,"c":7,"b":0}', '{"c":{"a":7},"a":%d,"b":0}', '{"c":null,"a":%d,"b":0}']
+    texts += ['{"a":7,"b":0,"a":%d}', '{"a":"%d","b":false}', '{"b":0,"a":%d}']
+    events = decode(codec_of(format="json", features=["a", "b"]), *((texts[at % 7] % at).encode() for at in range(70)))
+    assert events.rows.tolist() == [[at, 0] for at in range(70)]
+
+
+def test_an_event_that_is_cut_short_is_rejected_as_such():
+    whole = b'{"id": "a", "features": [1, 2], "x": {"y": "z"}}'
+    events = decode(codec_of(2, format="json"), whole, *(whole[:end] for end in range(1, len(whole))))
+    assert events.status.tolist() == [OK] + [REJECTED] * (len(whole) - 1)
+    assert set(events.rejections.values()) == {("malformed", "the event is not valid JSON: it is cut short")}
+
+
 def test_numbers_are_rounded_as_the_library_rounds_them():
     floats = [value for value in awkward_floats(5000) if abs(value) > 3e-308]
     texts = [*map(repr, floats), *(f"{value:.25f}" for value in floats if abs(value) < 1e30)]
     texts += [f"{2**53 + step}{tail}" for step in range(8) for tail in ("", ".0", ".01", ".99")]
     texts += ["-0", "-0.0", "0", "-0e0", "9" * 19, "1" + "0" * 19, str(2**64 + 1), "0." + "0" * 29 + "1", "1E+5"]
+    random = Random(4)
+    for power in range(43, 63):  # Half way between two floats, and next to that, in up to 19 digits.
+        ties = (Decimal(2**power) + random.randrange(1, 2**20, 2) * Decimal(2) ** (power - 53) for _ in range(20))
+        texts += [
+            f"{near:f}" for tie in ties for near in (tie, tie.next_plus(Context(19)), tie.next_minus(Context(19)))
+        ]
     events = decode(codec_of(1, format="json"), *(f"[{text}]".encode() for text in texts))
     assert repr(events.rows[:, 0].tolist()) == repr([float(msgspec.json.decode(text)) for text in texts])
-    assert len(events.parsed) < len(texts) / 100
+    assert len(events.parsed) < len(texts) / 50
+
+
+@lesser_cpus
+def test_numbers_are_rounded_alike_on_a_cpu_without_wide_vectors(cpu, tmp_path):
+    pass_on(cpu, tmp_path, f"{__file__}::test_numbers_are_rounded_as_the_library_rounds_them")
 
 
 def test_labels_are_byte_for_byte_the_librarys():
@@ -122,6 +166,14 @@ def test_each_event_gets_the_scale_of_its_own_schema_however_many_there_are():
         events = decode(codec, *map(envelope, scales), None)
         assert events.rows[:4, 0].tolist() == [float(f"12345e-{scale}") for scale in scales]
     assert read_by_kernel(decode(codec, *map(envelope, scales))) == [0, 1, 2, 3]
+
+
+def test_what_follows_a_schema_is_no_event_by_itself():
+    whole = envelope(2)
+    events = decode(
+        codec_of(format="json", root="payload.after", features=["price"]), whole, whole[whole.index(b', "pay') :], whole
+    )
+    assert events.status.tolist() == [OK, REJECTED, OK]
 
 
 def test_a_known_schema_gives_way_to_a_second_one():

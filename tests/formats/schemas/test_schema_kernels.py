@@ -3,10 +3,8 @@
 import json
 import math
 import os
-import subprocess
 import sys
 from io import BytesIO
-from pathlib import Path
 from random import Random
 
 import fastavro
@@ -16,6 +14,7 @@ import pytest
 from stream_cluster.formats.avro.labels import LABEL_SCHEMA
 from stream_cluster.formats.events import OK, REJECTED
 from tests.support.formats.codecs import encode, fetch_and_decode, label
+from tests.support.formats.mutations import run_with_bounds_checks
 from tests.support.formats.schema_fuzz import WRITERS, Trial
 from tests.support.formats.schema_shapes import integer, unscaled
 from tests.support.formats.schema_writers import zigzag
@@ -111,10 +110,4 @@ async def test_labels_have_the_bytes_that_fastavro_writes(registry, connect, inc
 @pytest.mark.parametrize("format", WRITERS)
 def test_mutated_events_never_lead_the_kernels_out_of_bounds_or_astray(format, tmp_path):
     count = int(os.environ.get("STREAM_CLUSTER_FUZZ", 10_000))
-    # A cache of its own, since Numba's does not tell kernels with bounds checks from those without.
-    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.support.formats.schema_fuzz", format, str(count)]
-    root = Path(__file__).parents[3]
-    result = subprocess.run(command, env=checked, cwd=root, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
-    assert int(result.stdout) > count / 50
+    assert run_with_bounds_checks(tmp_path, "schema_fuzz", format, count) > count / 50

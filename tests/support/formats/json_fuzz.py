@@ -9,6 +9,7 @@ import re
 import sys
 from base64 import b64encode
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from random import Random
 from typing import Any
 
@@ -17,10 +18,11 @@ import numpy as np
 
 from stream_cluster.features.events import find_id, find_root, read_row
 from stream_cluster.formats.codec import Codec
-from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, pack, unpack
+from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Events, pack, unpack
 from stream_cluster.formats.json.serde import JsonDeserializer
 from tests.support.formats import msgpack_fuzz
 from tests.support.formats.codecs import config_of, decode, encode
+from tests.support.formats.mutations import decode_by_kernel, is_same_row, mutations
 
 ENVELOPED = {"features": ["price", "tax.rate", "weight"], "root": "payload.after", "categorical": ["kind"]}
 SHAPES = [*msgpack_fuzz.SHAPES, ENVELOPED]
@@ -29,7 +31,7 @@ _PIECES = [bytes([byte]) for byte in b'{}[]",:\\ \n\t\0\x1f\x7f\x80\xc3\xed\xff-
     *(b"null", b"true", b"false", b"NaN", b"-0", b"1e999", b"1e-320", b"[]", b"{}", b'""', b"\\\\", b'\\"'),
     *(b"\\ud83d", b"\\ude00", b"\\u0061", b"[" * 31, b"1" * 20, b" " * 61, b'"a":1,', b'"schema":null,', b"=="),
 ]
-_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|[^\s"{}\[\],:]+|.', re.DOTALL)
+_TOKEN = rb'"(?:[^"\\]|\\.)*"|[^\s"{}\[\],:]+|.'
 
 
 def decimal_field(name: str, scale: int) -> dict[str, Any]:
@@ -55,28 +57,16 @@ class Maker(msgpack_fuzz.Maker):
             return self._spelt(self._envelope()).encode()
         return BOM_UTF8 * (random.random() < 0.05) + self._spelt(unpack(super().event())).encode()
 
-    def mutated(self, event: bytes, other: bytes) -> bytes:
-        random = self.random
-        for _ in range(random.choice([1, 1, 1, 2, 4])):
-            how, piece = random.randrange(8), random.choice(_PIECES)
-            at, size = random.randrange(len(event) + 1), random.choice([0, 1])
-            if how < 3 and (token := _TOKEN.search(event, event.rfind(b",", 0, at) + random.randrange(2) + 1 or at)):
-                at, size = token.start(), len(token[0]) * size
-                piece = random.choice([piece, piece, b"", token[0] * 2])
-            elif how == 3:
-                piece, size = b"", random.choice([1, 2, 9, len(event)])
-            elif how == 4:
-                piece, size = other[random.randrange(len(other)) :], len(event)
-            elif how == 5 and at < len(event):
-                piece, size = bytes([event[at] ^ 1 << random.randrange(8)]), 1
-            event = event[:at] + piece + event[at + size :]
-        return event
+    def mutations(self, originals: list[bytes], count: int) -> list[bytes]:
+        return mutations(self.random, originals, count, _PIECES, _TOKEN)
 
-    def check(self, values: list[bytes], codec: Codec | None = None) -> int:
+    def check(self, values: list[bytes], codec: Codec | None = None, decode: Callable[..., Events] = decode) -> int:
         """Hold a codec to the library on a block, and return how many events the kernel accepted itself."""
         codec = codec or self.codec
         events, accepted = decode(codec, *values), 0
-        by_kernel = [index for index in np.flatnonzero(events.status != REJECTED) if index not in events.parsed]
+        by_kernel = [
+            index for index in np.flatnonzero(events.status != REJECTED).tolist() if index not in events.parsed
+        ]
         labels = encode(codec, events)
         for index in by_kernel:
             value, accepted = values[index], accepted + 1
@@ -85,7 +75,7 @@ class Maker(msgpack_fuzz.Maker):
             assert (holder is None) == (events.status[index] == TOMBSTONE), value
             if holder is None:
                 continue
-            assert repr(events.rows[index].tolist()) == repr(read_row(event, self.features)), value
+            assert is_same_row(events.rows[index], read_row(event, self.features)), value
             id = find_id(holder, self.id)
             if events.status[index] != OK:
                 assert codec is self.packing, value
@@ -141,14 +131,16 @@ def fuzz(count: int, seed: int = 0) -> int:
     """Return how many mutations the kernel accepted."""
     random = Random(seed)
     makers = [Maker(random, shape) for shape in SHAPES]
-    accepted = 0
+    accepted, each = 0, max(500, count // 2000)
     while count > 0:
         maker = random.choice(makers)
         originals = [maker.event() for _ in range(10)]
-        values = [maker.mutated(*random.choices(originals, k=2)) for _ in range(min(count, 500))]
+        values = maker.mutations(originals, min(count, each))
         codec = random.choice([maker.codec, maker.copying, maker.packing])
-        maker.check(originals, codec)
-        accepted += maker.check(values, codec)
+        maker.check(originals + values[:100], codec)  # With the slow path too.
+        for first in range(0, len(values), 500):  # Most blocks start with the events whose templates nearly fit.
+            models = random.choice([originals, originals, []])
+            accepted += maker.check(models + values[first : first + 500], codec, decode_by_kernel) - len(models)
         # A fresh page is no longer than it need be, and a read past a lone event is one past the array's end.
         longest = np.frombuffer(bytearray(max(values, key=len)), np.uint8)
         Codec(config_of(format="json", **maker.shape), maker.features).decode(longest, np.array([[0, len(longest)]]))

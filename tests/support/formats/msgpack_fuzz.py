@@ -7,6 +7,7 @@ import base64
 import math
 import struct
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from random import Random
@@ -17,9 +18,12 @@ import numpy as np
 
 from stream_cluster.features.events import find_id, find_root, read_row
 from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.formats.blocks import join_present
 from stream_cluster.formats.codec import Codec
-from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, unpack
+from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Events, unpack
+from stream_cluster.formats.msgpack.decoder import decode_block
 from tests.support.formats.codecs import config_of, decode, encode
+from tests.support.formats.mutations import decode_by_kernel, each_alone, is_same_row, mutations
 
 NAMES = ["a", "b.c", "b.d.e", "a_name_of_more_than_sixteen_bytes", "größe", "exactly8"]
 SHAPES: list[dict[str, Any]] = [
@@ -40,6 +44,7 @@ SHAPES: list[dict[str, Any]] = [
 _TEXTS = ["", "x", "id", "features", "naïve", "日本語", "\U0001f600", "\u0800\uffff", "long " * 9, "y" * 260]
 _INTEGERS = ["B", "H", "I", "Q", "b", "h", "i", "q"]
 _TELLING_BYTES = bytes([0, 0x7F, 0x80, 0x81, 0x90, 0x91, 0xA0, 0xA1, 0xED, 0xF4, 0xFF, *range(0xC0, 0xE1), *b".-e09"])
+_PIECES = [bytes([byte]) for byte in _TELLING_BYTES] + [b"\xff" * 4, b"\x7f\xf0\0\0", b"\x91" * 33, b"\xa1a\x01"] * 3
 
 
 class Packed(bytes):
@@ -82,43 +87,24 @@ class Maker:
             holder = event
         return self._pack(holder)
 
-    def mutated(self, event: bytes, other: bytes) -> bytes:
-        random, value = self.random, bytearray(event)
-        for _ in range(random.choice([1, 1, 1, 2, 4])):
-            at, how = random.randrange(len(value) + 1), random.randrange(8)
-            if how < 2:
-                value[at : at + 1] = [random.choice(_TELLING_BYTES)]
-            elif how < 4 and at < len(value):
-                value[at] ^= 1 << random.randrange(8)
-            elif how == 4:
-                value[at:at] = [random.choice(_TELLING_BYTES)]
-            elif how == 5:
-                del value[at : at + random.choice([1, 2, 9, len(value)])]
-            elif how == 6:
-                value[at:] = other[random.randrange(len(other)) :]
-            else:
-                value[at : at + 4] = random.choice([b"\xff\xff\xff\xff", b"\x7f\xf0\0\0", b"\x91" * 33, b"\xa1a\x01"])
-        return bytes(value)
-
-    def check(self, values: list[bytes]) -> int:
+    def check(self, values: list[bytes], decode: Callable[..., Events] = decode) -> int:
         """Hold the codec to the library on a block, and return how many events the kernel accepted itself."""
         events = decode(self.codec, *values)
-        accepted = 0
-        for index, (value, written) in enumerate(zip(values, encode(self.codec, events), strict=True)):
-            assert (written is not None) == (events.status[index] == OK), value
-            if events.status[index] == REJECTED:
-                assert not events.rows[index].any(), value
-            elif index not in events.parsed:
-                accepted += 1
-                event = unpack(value)
-                holder = find_root(event, self.features.root)
-                assert (holder is None) == (events.status[index] == TOMBSTONE), value
-                if holder is not None:
-                    assert repr(events.rows[index].tolist()) == repr(read_row(event, self.features)), value
-                    assert written.endswith(value), value
-                    expected = msgpack.packb(find_id(holder, self.id))
-                    assert msgpack.packb(unpack(written)["id"]) == msgpack.packb(events.id(index)) == expected, value
-        return accepted
+        labels = encode(self.codec, events)
+        assert [written is not None for written in labels] == (events.status == OK).tolist()
+        assert not events.rows[events.status == REJECTED].any()
+        accepted = [index for index in np.flatnonzero(events.status != REJECTED).tolist() if index not in events.parsed]
+        for index in accepted:
+            value, written = values[index], labels[index]
+            event = unpack(value)
+            holder = find_root(event, self.features.root)
+            assert (holder is None) == (events.status[index] == TOMBSTONE), value
+            if holder is not None:
+                assert is_same_row(events.rows[index], read_row(event, self.features)), value
+                assert written.endswith(value), value
+                expected = msgpack.packb(find_id(holder, self.id))
+                assert msgpack.packb(unpack(written)["id"]) == msgpack.packb(events.id(index)) == expected, value
+        return len(accepted)
 
     def _place(self, holder: dict[Any, Any], path: str, value: Any) -> None:
         """Mostly as nested maps, but at times as one key with dots."""
@@ -220,15 +206,16 @@ def fuzz(count: int, seed: int = 0) -> int:
     """Return how many mutations the kernel accepted."""
     random = Random(seed)
     makers = [Maker(random, shape) for shape in SHAPES]
-    accepted = 0
+    accepted, each = 0, max(500, count // 2000)
     while count > 0:
         maker = random.choice(makers)
         originals = [maker.event() for _ in range(20)]
-        values = [maker.mutated(*random.choices(originals, k=2)) for _ in range(min(count, 500))]
-        accepted += maker.check(values)
-        # Alone, a read past the event's end is one past the array's end, which a bounds check catches.
-        for value in values:
-            maker.codec._decode_known(np.frombuffer(bytearray(value), np.uint8), np.array([[0, len(value)]]))
+        values = mutations(random, originals, min(count, each), _PIECES)
+        accepted += maker.check(values, decode_by_kernel)
+        maker.check(values[:100])  # With the slow path too.
+        plan, id_spans, status = maker.codec._plan, np.empty((1, 2), np.int64), np.empty(1, np.uint8)
+        others = plan, np.empty((1, maker.features.dimensions)), id_spans, status
+        each_alone(decode_block, *join_present(values), None, others)
         count -= len(values)
     return accepted
 

@@ -8,15 +8,17 @@ import sys
 from collections.abc import Callable, Iterator
 from random import Random
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from stream_cluster.features.events import find_id, find_root, read_row
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.formats.blocks import join
+from stream_cluster.formats.blocks import join, join_present
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Rejected, pack, unpack
 from tests.support.formats.codecs import config_of, decode
+from tests.support.formats.mutations import each_alone, is_same_row, mutations
 from tests.support.formats.registry import FakeRegistry, fake_registry
 from tests.support.formats.schema_shapes import KEYS, LENGTH, Shape, random_record
 from tests.support.formats.schema_writers import AvroWriter, ProtobufWriter
@@ -87,27 +89,9 @@ class Trial:
     def events(self, count: int) -> list[bytes]:
         return [self.random.choice(self.writers).event() for _ in range(count)]
 
-    def mutated(self, event: bytes, other: bytes) -> bytes:
-        random, value = self.random, bytearray(event)
-        for _ in range(random.choice([1, 1, 1, 2, 4])):
-            at, how = random.randint(min(4, len(value)), len(value)), random.randrange(8)
-            if how < 2:
-                value[at : at + 1] = random.choice(_TELLING)
-            elif how < 4 and at < len(value):
-                value[at] ^= 1 << random.randrange(8)
-            elif how == 4:
-                value[at:at] = random.choice(_TELLING)
-            elif how == 5:
-                del value[at : at + random.choice([1, 2, 9, len(value)])]
-            elif how == 6:
-                value[at:] = other[random.randrange(len(other)) :]
-            else:
-                value += other[6 : random.choice([len(other), random.randrange(len(other))])]
-        return bytes(value)
-
     def check(self, values: list[bytes]) -> int:
         """Hold the kernel to the library on a block, and return how many events it accepted."""
-        events, passed_on = self.codec._decode_known(*join(values))
+        events, passed_on = self.codec._decode_known(*join_present(values))
         assert not events.rows[events.status != OK].any()
         for index in np.flatnonzero(events.status != REJECTED).tolist():
             context = self.source, values[index]
@@ -118,9 +102,18 @@ class Trial:
             holder = find_root(event, self.features.root)
             assert (holder is None) == (events.status[index] == TOMBSTONE), context
             if holder is not None:
-                assert repr(events.rows[index].tolist()) == repr(read_row(event, self.features)), context
+                assert is_same_row(events.rows[index], read_row(event, self.features)), context
                 assert repr(events.id(index)) == repr(unpack(pack(find_id(holder, self.source["id"])))), context
         return len(values) - passed_on
+
+    def decode_each_alone(self, values: list[bytes]) -> None:
+        """Alone, a read past the event's end is one past the array's end, which a bounds check catches."""
+        with mock.patch.object(self.codec._source, "_kernel", wraps=self.codec._source._kernel) as kernel:
+            self.codec._decode_known(*join_present(values))
+        data, spans, groups, *others = kernel.call_args.args
+        each_alone(self.codec._source._kernel, data, spans, groups, tuple(others))
+        for value in sorted(values, key=len)[:100]:  # For the kernel that reads prefixes.
+            self.codec._decode_known(*join_present([value]))
 
     def left_to_the_library(self, values: list[bytes]) -> int:
         """How many good events the kernel passed on."""
@@ -134,11 +127,9 @@ async def fuzz(format: str, count: int, seed: int = 0) -> int:
         while count > 0:
             async with Trial(format, random, registry, random.choice([0, 0.2])) as trial:
                 originals = trial.events(20)
-                values = [trial.mutated(*random.choices(originals, k=2)) for _ in range(min(count, each))]
+                values = mutations(random, originals, min(count, each), _TELLING, kept=random.choice([4, 5, 6]))
                 accepted += trial.check(values)
-                # Alone, a read past the event's end is one past the array's end, which a bounds check catches.
-                for value in values:
-                    trial.codec._decode_known(np.frombuffer(bytearray(value), np.uint8), np.array([[0, len(value)]]))
+                trial.decode_each_alone(values)
                 count -= len(values)
     return accepted
 
