@@ -43,7 +43,7 @@ def main() -> None:
     for name in ("bootstrap", "source", "sink", "centroids"):
         parser.add_argument(name)
     parser.add_argument(
-        "--case", default="16 float64", help="one of benchmarks.speed.formats, for the shape of the events"
+        "--case", default="msgpack, 16 numbers", help="one of benchmarks.speed.formats, for the shape of the events"
     )
     parser.add_argument("--method", default="euclidean")
     parser.add_argument("--headers", action="store_true")

@@ -1,8 +1,9 @@
 """A kind of event, and the parts from which the kinds are made."""
 
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from io import BytesIO
 from itertools import chain
 from operator import attrgetter
@@ -16,17 +17,36 @@ import numpy as np
 from stream_cluster.formats.avro.labels import LABEL_SCHEMA
 
 AVRO_LABEL = fastavro.parse_schema(LABEL_SCHEMA)
+PLAIN = "16 numbers"
 EVENTS, BUCKETS = 2000, 32
-EXTRAS = {f"extra_{at}": value for at, value in enumerate(["a short text", 1234567, 0.5, True, None] * 2)}
+FORMATS = {"msgpack": "msgpack", "json": "JSON", "avro": "Avro", "protobuf": "Protobuf"}
+OTHERS = {f"other_{at}": ["a short text", 1234567, 0.5, True, None][at % 5] for at in range(33)}
+TEXT = 'Café "Zum Löwen"\nC:\\menu 東京 \U0001f600 '
 NAMES = [f"feature_{column}" for column in range(16)]
 CATEGORY_GETTERS = attrgetter("country"), attrgetter("plan")
 IDS = [f"event-{index:010}" for index in range(EVENTS)]
 
 
+class Values(Sequence):
+    """Events that are written when first asked for, since a peer needs only the way to read them."""
+
+    def __init__(self, write: Callable[[], list[bytes]]) -> None:
+        self._written = cache(write)
+
+    def __len__(self) -> int:
+        return len(self._written())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._written()[index]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._written())
+
+
 @dataclass
 class Case:
-    name: str
-    values: list[bytes]
+    kind: str  # The formats have the same words for it.
+    values: Sequence[bytes]
     parse: Callable[[bytes], Any]  # The peer's: gives something with an `id`.
     gather: Callable[[list[Any]], np.ndarray]
     length: int | None = 16
@@ -35,12 +55,28 @@ class Case:
     output_format: str | None = None
 
     @property
+    def format(self) -> str:
+        return FORMATS[self.source.get("format", "msgpack")]
+
+    @property
+    def name(self) -> str:
+        return f"{self.format}, {self.kind}"
+
+    @property
     def write_label(self) -> Callable[[Any], bytes]:
         """The peer's."""
         if self.output_format == "avro":
             return avro_label
         is_json = (self.output_format or self.source.get("format")) == "json"
         return (msgspec.json if is_json else msgspec.msgpack).Encoder().encode
+
+
+def with_other_labels(plain: Case, registry_url: str) -> Iterator[Case]:
+    yield plain
+    if plain.format != "JSON":
+        yield replace(plain, kind="JSON labels", output_format="json")
+    source = plain.source | {"schema_registry": {"url": registry_url}}
+    yield replace(plain, kind="Avro labels", output_format="avro", source=source)
 
 
 def avro_label(label: Any) -> bytes:
@@ -82,7 +118,7 @@ def events(
     shape: Callable[[list[float]], dict[str, Any]], matrix: np.ndarray | None = None, write: Any = msgpack.packb
 ):
     rows = draw() if matrix is None else matrix
-    return [write({"id": id, **shape(row)}) for id, row in zip(IDS, rows.tolist(), strict=True)]
+    return Values(lambda: [write({"id": id, **shape(row)}) for id, row in zip(IDS, rows.tolist(), strict=True)])
 
 
 def vector(row: list[float]) -> dict[str, Any]:
@@ -93,5 +129,5 @@ def by_name(row: Any) -> dict[str, Any]:
     return dict(zip(NAMES, row, strict=True))
 
 
-def half_bad(values: list[bytes]) -> list[bytes]:
+def half_bad(values: Sequence[bytes]) -> list[bytes]:
     return [value[:-9] if index % 2 else value for index, value in enumerate(values)]

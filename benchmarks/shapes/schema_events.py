@@ -7,8 +7,20 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from benchmarks.shapes.case import BUCKETS, NAMES, Case, by_name, draw, events, vector, with_categories
-from benchmarks.shapes.json_events import SOURCE, TEXT
+from benchmarks.shapes.case import (
+    BUCKETS,
+    NAMES,
+    PLAIN,
+    TEXT,
+    Case,
+    by_name,
+    draw,
+    events,
+    vector,
+    with_categories,
+    with_other_labels,
+)
+from benchmarks.shapes.json_events import SOURCE
 from benchmarks.shapes.schema_formats import PLANS, Avro, Fields, Protobuf, Write
 from tests.support.formats.registry import FakeRegistry
 
@@ -34,14 +46,17 @@ def cases_in(format: Avro | Protobuf, write_vector: Write) -> Iterator[Case]:
     def case(name: str, fields: Fields, shape: Callable, gather: Callable, width: int = 16, **settings: Any) -> Case:
         values = events(shape, draw(width), format.writer({"id": "string"} | fields))
         length = None if "features" in settings else width
-        return Case(f"{format.name}, {name}", values, format.parser(), gather, length, source | settings)
+        return Case(name, values, format.parser(), gather, length, source | settings)
 
-    plain = Case(format.name, events(vector, write=write_vector), format.parser(), vectors, 16, source)
-    yield plain
-    if format.name == "Avro":
-        yield replace(plain, name="Avro, Avro labels", output_format="avro")
+    plain = Case(PLAIN, events(vector, write=write_vector), format.parser(), vectors, 16, source)
+    yield from with_other_labels(plain, format.registry.url)
     yield case("1,536 numbers", {"features": ["float"]}, vector, vectors, 1536)
-    yield case("non-ASCII text", VECTOR | {"title": "string"}, lambda row: vector(row) | {"title": TEXT * 2}, vectors)
+    yield case(
+        "escapes and non-ASCII text",
+        VECTOR | {"title": "string"},
+        lambda row: vector(row) | {"title": TEXT * 2},
+        vectors,
+    )
     nested = [f"user.{name}" for name in NAMES]
     yield case(
         "nested and nullable fields",
@@ -72,7 +87,7 @@ def cases_in(format: Avro | Protobuf, write_vector: Write) -> Iterator[Case]:
         return by_name([20_000 + int(row[0]), *row[1:]]) | categories
 
     yield case(
-        "enums, categories and dates",
+        "categories and dates",
         doubles | {NAMES[0]: "date", "country": "string", "plan": "plan"},
         dated,
         partial(with_categories, numbers=named, getters=format.category_getters),
@@ -82,7 +97,7 @@ def cases_in(format: Avro | Protobuf, write_vector: Write) -> Iterator[Case]:
     )
     versions = [format.writer({"id": "string"} | dict.fromkeys("abc"[:at], "long?") | VECTOR) for at in range(4)]
     mixed = events(vector, write=lambda event: random.choice(versions)(event))
-    yield replace(plain, name=f"{format.name}, four schema versions", values=mixed, parse=format.parser())
+    yield replace(plain, kind="four schema versions", values=mixed, parse=format.parser())
 
     table = {"id": "string"} | dict.fromkeys(NAMES, "double?")
     about = {name: "string?" if isinstance(value, str) else "long?" for name, value in SOURCE.items()}
@@ -90,4 +105,4 @@ def cases_in(format: Avro | Protobuf, write_vector: Write) -> Iterator[Case]:
     envelope = {"source": SOURCE, "op": "u", "ts_ms": 1798761600123}
     updates = events(by_name, write=lambda row: write({"before": row, "after": row} | envelope))
     settings = source | {"root": "after", "features": NAMES}
-    yield Case(f"{format.name}, Debezium", updates, format.parser("after"), named, None, settings)
+    yield Case("Debezium", updates, format.parser("after"), named, None, settings)

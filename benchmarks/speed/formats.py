@@ -1,11 +1,12 @@
 """Decoding events and encoding their labels, beside the fastest plain Python that does the same.
 
 The peer decodes each event into a typed struct, gathers the rows with NumPy and encodes a struct for each label.
-Neither side pays for Kafka or for finding the cluster.
+Neither side pays for Kafka or for finding the cluster. Arguments choose the cases whose names hold them.
 """
 
 import asyncio
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -38,7 +39,7 @@ class Label(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 def cases(registry: FakeRegistry) -> Iterator[Case]:
-    return chain(msgpack_cases(), schema_cases(registry), json_cases())
+    return chain(msgpack_cases(registry.url), json_cases(registry.url), schema_cases(registry))
 
 
 def nanoseconds_each(job: Callable[[], object]) -> float:
@@ -86,7 +87,8 @@ async def main() -> None:
     print("| events | decode, ns | encode, ns | plain Python for both, ns | ratio |\n|---|--:|--:|--:|--:|")
     async with fake_registry() as registry:
         for case in cases(registry):
-            print(await measure(case), flush=True)
+            if any(part in case.name for part in sys.argv[1:] or [""]):
+                print(await measure(case), flush=True)
 
 
 if __name__ == "__main__":

@@ -48,19 +48,19 @@ def as_update(event: dict[str, Any]) -> bytes:
 class Encoding(NamedTuple):
     write: Write | None  # None if it needs a registry.
     settings: dict[str, Any]
-    python_case: str = "16 float64"
+    python_case: str = "msgpack, 16 numbers"
     in_java: bool = True
 
 
 ENCODINGS = {
     "float64": Encoding(msgpack.packb, {}),
     "float32": Encoding(msgpack.Packer(use_single_float=True).pack, {}),
-    "json": Encoding(dumps, {"input.format": "json"}, "JSON"),
+    "json": Encoding(dumps, {"input.format": "json"}, "JSON, 16 numbers"),
     "cdc": Encoding(
         as_update, {"input.format": "json", "input.root": "after", "input.features": NAMES}, "JSON, Debezium", False
     ),
-    "avro": Encoding(None, {"input.format": "avro"}, "Avro", False),
-    "protobuf": Encoding(None, {"input.format": "protobuf"}, "Protobuf", False),
+    "avro": Encoding(None, {"input.format": "avro"}, "Avro, 16 numbers", False),
+    "protobuf": Encoding(None, {"input.format": "protobuf"}, "Protobuf, 16 numbers", False),
 }
 
 
