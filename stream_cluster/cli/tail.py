@@ -23,7 +23,7 @@ def tail(config: "Config", from_beginning: bool, count: int | None) -> None:
 async def _tail(config: "Config", from_beginning: bool, count: int | None) -> None:
     from contextlib import aclosing
 
-    from stream_cluster.formats.label_reader import LabelReader
+    from stream_cluster.formats.labels.reader import LabelReader
     from stream_cluster.kafka.consumer.tail import read_topic
 
     reader, printed = LabelReader(config), 0

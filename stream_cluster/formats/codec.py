@@ -15,11 +15,11 @@ from stream_cluster.features.paths import find
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import note_names
 from stream_cluster.formats.blocks import Fragments, float_fragments
-from stream_cluster.formats.conversion import Converter
 from stream_cluster.formats.deserializer import Output
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Events, Parsed, Rejected
-from stream_cluster.formats.fields import NameWriter, ReasonWriter
-from stream_cluster.formats.group_values import GroupValues
+from stream_cluster.formats.labels.conversion import Converter
+from stream_cluster.formats.labels.fields import NameWriter, ReasonWriter
+from stream_cluster.formats.labels.group_values import GroupValues
 from stream_cluster.formats.paths import wanted_paths
 from stream_cluster.formats.rows.cells import CUT_SHORT, PASSED_ON
 from stream_cluster.formats.rows.plan import plan_for

@@ -16,8 +16,8 @@ from stream_cluster.config.output import FIELDS
 from stream_cluster.features.events import find_id, find_root
 from stream_cluster.features.rejection import Rejected
 from stream_cluster.features.tables import read_events
-from stream_cluster.formats.group_values import plain_group
 from stream_cluster.formats.json.serde import JsonDeserializer
+from stream_cluster.formats.labels.group_values import plain_group
 from stream_cluster.limits import MIB
 from stream_cluster.runtime.tasks import in_daemon_thread
 from stream_cluster.telemetry import Telemetry

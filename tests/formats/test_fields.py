@@ -8,7 +8,7 @@ import pytest
 from stream_cluster import fit
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.codec import Codec
-from stream_cluster.formats.label_reader import LabelReader
+from stream_cluster.formats.labels.reader import LabelReader
 from tests.support.formats.codecs import config_of
 from tests.support.watching import customers, successor
 

@@ -9,7 +9,7 @@ import msgpack
 import pytest
 
 from stream_cluster.formats import group_values
-from stream_cluster.formats.label_reader import LabelReader
+from stream_cluster.formats.labels.reader import LabelReader
 from tests.support.formats.codecs import codec_of, config_of, decode, encode, fetch_and_decode
 
 WRITE = {"msgpack": msgpack.packb, "json": lambda event: json.dumps(event).encode()}

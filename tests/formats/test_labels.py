@@ -8,7 +8,7 @@ import pytest
 
 from stream_cluster.errors import UsageError
 from stream_cluster.formats.events import OK, REJECTED
-from stream_cluster.formats.label_reader import LabelReader
+from stream_cluster.formats.labels.reader import LabelReader
 from tests.support.formats.codecs import codec_of, config_of, decode, encode, label
 
 WRITERS = {"msgpack": msgpack.packb, "json": lambda event: json.dumps(event).encode()}

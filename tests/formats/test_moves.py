@@ -12,7 +12,7 @@ from stream_cluster import Config
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.avro.moves import MOVE_SCHEMA
 from stream_cluster.formats.deletions import DeletedIds
-from stream_cluster.formats.moves import NO_CLUSTER, Moves, MoveSerializer
+from stream_cluster.formats.labels.moves import NO_CLUSTER, Moves, MoveSerializer
 from stream_cluster.kafka.records.columns import Column
 from stream_cluster.worker.table.changelog import output_codec
 from tests.support.formats.codecs import codec_of, decode

@@ -15,7 +15,7 @@ from stream_cluster.files.columns.extraction import Rows, complete_values, ids_f
 from stream_cluster.files.reader import Reader
 from stream_cluster.files.writers.csv_text import cells_of, header_line, inert, to_csv
 from stream_cluster.formats.blocks import Splitter
-from stream_cluster.formats.fields import ReasonWriter
+from stream_cluster.formats.labels.fields import ReasonWriter
 
 if TYPE_CHECKING:
     from stream_cluster.training.replay import Replay

@@ -8,7 +8,7 @@ from typing import Any
 
 from stream_cluster.config import Config
 from stream_cluster.formats.event_writer import encode_events
-from stream_cluster.formats.label_reader import LabelReader
+from stream_cluster.formats.labels.reader import LabelReader
 from stream_cluster.kafka.consumer.tail import read_topic
 from stream_cluster.kafka.producer.event_sender import EventSender
 from stream_cluster.local.broker import LocalKafka

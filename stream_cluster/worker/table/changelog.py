@@ -11,7 +11,7 @@ from stream_cluster.config import Config, InputConfig
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, Events
-from stream_cluster.formats.moves import NO_CLUSTER
+from stream_cluster.formats.labels.moves import NO_CLUSTER
 from stream_cluster.kafka.admin import topics
 from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.client.client import KafkaClient

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from stream_cluster.clustering.model.model import Model
-from stream_cluster.formats.moves import NO_CLUSTER, Moves
+from stream_cluster.formats.labels.moves import NO_CLUSTER, Moves
 from stream_cluster.kafka.admin import topics
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.batch_reader import BatchReader

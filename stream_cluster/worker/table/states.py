@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.formats.moves import NO_CLUSTER
+from stream_cluster.formats.labels.moves import NO_CLUSTER
 from stream_cluster.kernels.decorators import entry
 from stream_cluster.kernels.key_index import ABSENT, Hashes, KeyIndex
 from stream_cluster.kernels.memory import Integers

@@ -8,7 +8,7 @@ import numpy as np
 from stream_cluster.config import Config
 from stream_cluster.formats.deletions import DeletedIds
 from stream_cluster.formats.events import OK, TOMBSTONE, Rejection
-from stream_cluster.formats.moves import NO_CLUSTER, Moves, MoveSerializer
+from stream_cluster.formats.labels.moves import NO_CLUSTER, Moves, MoveSerializer
 from stream_cluster.kafka.client.client import KafkaClient
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.columns import NO_HEADERS, NULL, START, Column, Records

@@ -12,7 +12,7 @@ import pytest
 from stream_cluster.errors import StreamClusterError
 from stream_cluster.formats.blocks import join
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
-from stream_cluster.formats.label_reader import LabelReader
+from stream_cluster.formats.labels.reader import LabelReader
 from tests.support.formats.codecs import config_of, encode, fetch_and_decode, label
 
 UUID = "12345678-1234-5678-1234-567812345678"

@@ -7,7 +7,7 @@ import pytest
 from google.protobuf import api_pb2
 
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE
-from stream_cluster.formats.label_reader import LabelReader
+from stream_cluster.formats.labels.reader import LabelReader
 from tests.support.formats.codecs import config_of, encode, fetch_and_decode, label
 
 FIRST = b"\0"

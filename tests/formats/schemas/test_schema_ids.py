@@ -12,7 +12,7 @@ from stream_cluster.errors import StreamClusterError
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, unpack
-from stream_cluster.formats.label_reader import LabelReader
+from stream_cluster.formats.labels.reader import LabelReader
 from stream_cluster.formats.registry import wire
 from stream_cluster.formats.samples.survey import survey
 from stream_cluster.kafka.records.columns import Column, pack_headers

@@ -8,8 +8,8 @@ import numpy as np
 from stream_cluster.features.code_index import UNKNOWN, CodeIndex, group_codes
 from stream_cluster.features.values import Markers, to_category
 from stream_cluster.formats.blocks import Fragments, Syntax, join_present
-from stream_cluster.formats.conversion import WRITERS
 from stream_cluster.formats.events import OK, Events
+from stream_cluster.formats.labels.conversion import WRITERS
 from stream_cluster.limits import MAX_GROUPS, MIB
 
 _MOST_BYTES = 16 * MIB

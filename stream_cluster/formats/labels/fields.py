@@ -12,8 +12,8 @@ from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.predictors.reasons import MOST_REASONS, NOTHING, NUMBER, Reasons
 from stream_cluster.formats.avro.values import avro_text
 from stream_cluster.formats.blocks import FLOAT64, Fragments, Syntax, join_present
-from stream_cluster.formats.conversion import WRITERS
 from stream_cluster.formats.json.printer import NUMBER_ROOM, put_float
+from stream_cluster.formats.labels.conversion import WRITERS
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, store_f64_be, store_f64_le, store_u8

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from stream_cluster.config import Config
 from stream_cluster.formats.blocks import Fragments, Syntax, join, join_present
-from stream_cluster.formats.conversion import Converter
 from stream_cluster.formats.events import OK, REJECTED, Events, Rejection
+from stream_cluster.formats.labels.conversion import Converter
 from stream_cluster.formats.serializer import Tails
 from stream_cluster.kernels.memory import Bytes, Integers
 
