@@ -215,7 +215,7 @@ def fuzz(count: int, seed: int = 0) -> int:
         maker.check(values[:100])  # With the slow path too.
         plan, id_spans, status = maker.codec._plan, np.empty((1, 2), np.int64), np.empty(1, np.uint8)
         others = plan, np.empty((1, maker.features.dimensions)), id_spans, status
-        each_alone(decode_block, *join_present(values), None, others)
+        each_alone(decode_block, *join_present(values), others)
         count -= len(values)
     return accepted
 

@@ -79,15 +79,11 @@ def is_same_row(row: np.ndarray, expected: list[float]) -> bool:
 
 
 @njit
-def each_alone(kernel, data, spans, groups, others):
+def each_alone(kernel, data, spans, others):
     """Give a kernel each event as an array of its own, so that a bounds check catches a read past the event's end."""
     for event in range(len(spans)):
         alone = data[spans[event, 0] : spans[event, 1]]
-        span = np.array([[0, len(alone)]])
-        if groups is None:
-            kernel(alone, span, *others)
-        else:
-            kernel(alone, span, groups[event : event + 1], *others)
+        kernel(alone, np.array([[0, len(alone)]]), *others)
 
 
 def run_with_bounds_checks(cache: Path, module: str, *arguments: object) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 
 from stream_cluster.features.events import find_id, find_root, read_row
 from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.formats.binary.steps import NO_STEP
 from stream_cluster.formats.blocks import join, join_present
 from stream_cluster.formats.codec import Codec
 from stream_cluster.formats.events import OK, REJECTED, TOMBSTONE, Rejected, pack, unpack
@@ -110,8 +111,9 @@ class Trial:
         """Alone, a read past the event's end is one past the array's end, which a bounds check catches."""
         with mock.patch.object(self.codec._source, "_kernel", wraps=self.codec._source._kernel) as kernel:
             self.codec._decode_known(*join_present(values))
-        data, spans, groups, *others = kernel.call_args.args
-        each_alone(self.codec._source._kernel, data, spans, groups, tuple(others))
+        data, spans, groups, entries, *others = kernel.call_args.args
+        for group in np.argwhere(entries[:, 0] != NO_STEP).copy():
+            each_alone(self.codec._source._kernel, data, spans[groups == group], (group, entries, *others))
         for value in sorted(values, key=len)[:100]:  # For the kernel that reads prefixes.
             self.codec._decode_known(*join_present([value]))
 
