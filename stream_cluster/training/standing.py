@@ -32,5 +32,7 @@ class Standing:
                 self._served, self._until = served, until
         # Only a change that left the outgoing model with no events at all shows that it can be judged in another space.
         is_rescaled = is_restored or (model.reason != "drift" and not is_young(outgoing))
+        if outgoing.preprocessor.featurizer.lacks_features_of(model.preprocessor.featurizer):
+            is_rescaled |= bool(np.isin(model.ids, outgoing.ids).any())  # Its clusters go on, with more categories.
         if is_rescaled and not np.array_equal(model.scaler.spread, outgoing.scaler.spread):
             self._model = None

@@ -101,7 +101,7 @@ def _refit(evidence: Evidence) -> Proposal | None:
     if current.preprocessor.featurizer.lacks_features_of(
         Featurizer.fit(job.features, rows, job.sample.weights[job.first :])
     ):
-        return _from_scratch(job, "the common categories have changed", start=current, search=False)
+        return _with_new_categories(evidence)
     # The ids of a model that has seen few rows are not worth a price yet.
     if is_young(current) and len(evidence.relevant) >= 2 * current.rows and not current.identity.dormant:
         if (change := answer_changes(evidence)) and (change.since is not None or change.model.identity.dormant):
@@ -109,6 +109,14 @@ def _refit(evidence: Evidence) -> Proposal | None:
         start = current if isinstance(job.options.k, int) else None  # A k that few rows chose has no claim to stay.
         return _from_scratch(job, "it has seen twice the rows", start=start, is_provisional=True)
     return answer_changes(evidence) or Candidates(evidence).best()
+
+
+def _with_new_categories(evidence: Evidence) -> Proposal:
+    change = answer_newcomers(evidence)  # A new value may bring a cluster of its own.
+    model = _from_scratch(evidence.job, "", start=change.model if change else evidence.current, search=False).model
+    # An anchor has the new values among the rare ones, where none of their events lies any more.
+    model = replace(model, identity=replace(model.identity, anchors=()))
+    return Proposal(model, "the common categories have changed", change.since if change else None)
 
 
 def _of_table(job: RefitJob, current: Model) -> tuple[Proposal | None, Model]:
