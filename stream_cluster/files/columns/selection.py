@@ -213,6 +213,7 @@ class _Selector:
 
     def _leave_out_all_but(self, used: list[str], reason: str) -> None:
         kept = {*used, *self.categorical, self.text, self.group}
+        kept |= {name.partition(".")[0] for name in kept if name}  # An array that a path leads into.
         self.left_out = {name: reason for name in self.sample.columns if name not in kept} | self.left_out
 
     def _plain_choice(self) -> tuple[str | None, list[str]]:
