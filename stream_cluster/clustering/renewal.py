@@ -34,7 +34,12 @@ def drafted(model: Model, rows: Floats, weights: Floats | None) -> Model:
         sample = rows[np.random.default_rng(0).integers(len(rows), size=_most_rows(model))]
     else:
         sample = rows.copy() if weights is None else rows[resample(weights, _most_rows(model))]
-    return replace(model, ordinary=Draft(lambda: _first(_Rows(model, sample), Moment(model.created))))
+
+    def baseline() -> Baseline:
+        # The order of a file need not be that of time: it may be sorted.
+        return _first(_Rows(model, np.random.default_rng(0).permutation(sample)), Moment(model.created))
+
+    return replace(model, ordinary=Draft(baseline))
 
 
 class Renewal(NamedTuple):

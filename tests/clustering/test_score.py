@@ -76,6 +76,16 @@ def test_anomalies_in_the_training_rows_stay_strange(kind):
     assert 1 / 2500 < np.mean(score(model, draw(rng, 50_000)[0]) > 3) < 1 / 400
 
 
+def test_a_feature_that_wanders_counts_for_less_than_one_that_holds_still():
+    rows = np.random.default_rng(9).normal(size=(4000, 2))
+    rows = rows[np.argsort(rows[:, 0])]
+    model = fit(rows, k=1)
+    streamed = renew(None, model, rows, np.ones(len(rows)), 0, 0, RefitConfig()).baseline
+    steps = np.array([[8.0, 0], [0, 8]])
+    assert streamed.scores(steps)[0] < 3 < streamed.scores(steps)[1]
+    assert (score(model, steps) > 3).all()  # A file may just be sorted.
+
+
 def test_the_hole_of_a_ring_is_strange():
     rng = np.random.default_rng(0)
     angles = rng.uniform(0, 2 * np.pi, 3000)

@@ -20,6 +20,9 @@ _PROTOTYPES = 128  # For clusters that are not round.
 _MANY_ROWS = 4096  # From here on a quarter of the rows is enough to describe them, and the rest calibrate.
 _GOLDEN = 0.6180339887498949  # Steps of this size take an even share of rows that come in turns.
 _CATEGORY_SPREAD = 0.1  # Of the step from 0 to 1, at least. Else a rare category would outweigh any number.
+_STRETCHES = 8
+_CHANCE = 4  # Independent rows make the means of the stretches vary this many times as much as usual once in 25,000.
+_WALK = 8  # One window later, a random walk lies this many of the window's variances from its mean.
 _IMPOSSIBLE = 8  # A row with this score by the bulk of the others is an anomaly, and has no say.
 
 
@@ -39,7 +42,7 @@ class Reference:
         is_accepted: Flags,
         is_round: bool,
     ) -> Self:
-        """From rows that may hold anomalies, and for each its cluster (-1 for noise) and that cluster's standing."""
+        """From rows in order, anomalies and all, each with its cluster (-1 for noise) and that cluster's standing."""
         points = preprocessor.transform(rows)
         is_typical, mode = _established(points, cluster, has_lasted, is_accepted)
         # Rows that describe a mode fit it better than new ones will, so it is the others that calibrate.
@@ -50,7 +53,9 @@ class Reference:
         least_spreads[: preprocessor.featurizer.inputs.numeric] = 0
         for _ in range(2):
             modes = _modes(points[describes], cluster[describes], mode[describes], is_round)
-            modes = replace(modes, spreads=np.maximum(modes.spreads, least_spreads))
+            spreads = np.maximum(modes.spreads, least_spreads)
+            own = np.unique(mode[describes], return_inverse=True)[1]
+            modes = replace(modes, spreads=spreads * _wander((points[describes] - modes.means[own]) / spreads[own]))
             modes = modes.standardised(points[judges & is_typical])
             strangeness = modes.strangeness(points)
             is_anomaly = strangeness > _fence(strangeness[judges & is_typical])
@@ -113,6 +118,21 @@ def _modes(points: Floats, cluster: Integers, mode: Integers, is_round: bool) ->
         chosen = _ranks(cluster) % -(-len(points) // _PROTOTYPES) == 0
         prototypes, owners = points[chosen], mode[chosen]
     return Modes.of(points[is_core[own]], mode[is_core[own]], prototypes, owners)
+
+
+def _wander(offsets: Floats) -> Floats:
+    """For each feature, how much more widely it will spread than these rows, which are in order, show.
+
+    A feature that wanders, such as a temperature, has not shown its range yet. Its mean differs between stretches of
+    the rows by more than chance, and that part of its variance is taken for a random walk's.
+    """
+    length = len(offsets) // _STRETCHES
+    if length < _STRETCHES:
+        return np.ones(offsets.shape[1])
+    stretches = offsets[-length * _STRETCHES :].clip(-1e100, 1e100).reshape(_STRETCHES, length, -1)
+    share = stretches.mean(axis=1).var(axis=0) / stretches.var(axis=(0, 1)).clip(min=1e-12)
+    wander: Floats = np.sqrt(1 + (_WALK - 1) * (share - _CHANCE / length).clip(0, 1))
+    return wander
 
 
 def _ranks(cluster: Integers) -> Integers:
