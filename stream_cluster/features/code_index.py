@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.features.codes import CODE_BITS
-from stream_cluster.kernels.decorators import entry
+from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import Integers
 
 UNKNOWN = -1
@@ -18,7 +18,7 @@ class CodeIndex:
 
     def __init__(self, room: int) -> None:
         self.room, self._count = room, 0
-        self._table = np.full((2 << room.bit_length(), 2), UNKNOWN, np.int64)
+        self.table = np.full((2 << room.bit_length(), 2), UNKNOWN, np.int64)
 
     def __len__(self) -> int:
         return self._count
@@ -26,13 +26,13 @@ class CodeIndex:
     def add(self, codes: Collection[int]) -> None:
         if self._count + len(codes) > self.room:
             raise ValueError("the index has no room for these codes")
-        _insert(np.fromiter(codes, np.int64, len(codes)), self._count, self._table)
+        _insert(np.fromiter(codes, np.int64, len(codes)), self._count, self.table)
         self._count += len(codes)
 
     def find(self, rows: NDArray[np.float64]) -> Integers:
         """The number of the code in each row's last column, or UNKNOWN."""
         found = np.empty(len(rows), np.int64)
-        _find(np.ascontiguousarray(rows), self._table, found)
+        _find(np.ascontiguousarray(rows), self.table, found)
         return found
 
 
@@ -61,14 +61,18 @@ def _insert(codes: Integers, first: int, table: Integers) -> None:
         table[slot & mask, _CODE], table[slot & mask, _POSITION] = codes[at], first + at
 
 
+@inlined
+def position_of(code: int, table: Integers) -> int:
+    """The code's number in an index's table, or UNKNOWN."""
+    mask, slot = len(table) - 1, code
+    while table[slot & mask, _CODE] != code and table[slot & mask, _CODE] != UNKNOWN:
+        slot += 1
+    position: int = table[slot & mask, _POSITION]
+    return position
+
+
 @entry
 def _find(rows: NDArray[np.float64], table: Integers, found: Integers) -> None:
-    mask = len(table) - 1
     for row in range(len(rows)):
         value = rows[row, rows.shape[1] - 1]
-        found[row] = UNKNOWN
-        if 0 <= value < 1 << CODE_BITS:
-            code = slot = int(value)
-            while table[slot & mask, _CODE] != code and table[slot & mask, _CODE] != UNKNOWN:
-                slot += 1
-            found[row] = table[slot & mask, _POSITION]
+        found[row] = position_of(int(value), table) if 0 <= value < 1 << CODE_BITS else UNKNOWN

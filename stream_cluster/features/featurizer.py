@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.errors import UsageError
+from stream_cluster.features.code_index import UNKNOWN, CodeIndex, position_of
 from stream_cluster.features.codes import CODE_BITS, bucket_of, code_of
 from stream_cluster.features.spec import MOST_CATEGORIES, FeatureSpec
 from stream_cluster.features.vocabulary import Vocabulary
@@ -25,8 +26,6 @@ OTHER = "(other)"
 _COMMON_SHARE = 0.005
 _NOTABLE_SHARE = 0.02  # Well above the common share, so that a value on that edge is no reason for a new model.
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
-_CODE, _FEATURE = range(2)  # Columns of the hash table.
-_EMPTY = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +105,7 @@ class Featurizer:
         if not self.inputs.categorical:
             return rows
         features = np.zeros((len(rows), self.dimensions))
-        _expand(np.ascontiguousarray(rows), self._bounds, self._table, self.buckets, features)
+        _expand(np.ascontiguousarray(rows), self._bounds, *self._lookup, self.buckets, features)
         return features
 
     def translate(self, features: Floats, source: "Featurizer") -> Floats:
@@ -159,15 +158,11 @@ class Featurizer:
         return others | {category.code: at for _, at, category in named}
 
     @cached_property
-    def _table(self) -> Integers:
-        """A mostly empty hash table with linear probing."""
-        table = np.full((8 << len(self._features_by_code).bit_length(), 2), _EMPTY, np.int64)
-        for code, feature in self._features_by_code.items():
-            slot = code
-            while table[slot % len(table), _CODE] != _EMPTY:
-                slot += 1
-            table[slot % len(table)] = code, feature
-        return table
+    def _lookup(self) -> tuple[Integers, Integers]:
+        """A table of the known codes, mostly empty so that probes are short, and the feature of each code."""
+        index = CodeIndex(4 * len(self._features_by_code))
+        index.add(self._features_by_code)
+        return index.table, np.array(list(self._features_by_code.values()), np.int64)
 
 
 def _common(field: str, codes: Floats, weights: Floats, vocabulary: Vocabulary, most: int) -> tuple[Category, ...]:
@@ -194,9 +189,9 @@ def _spellings(name: str) -> list[str]:
 
 
 @entry
-def _expand(rows: Floats, bounds: Integers, table: Integers, buckets: int, features: Floats) -> None:
+def _expand(rows: Floats, bounds: Integers, table: Integers, named: Integers, buckets: int, features: Floats) -> None:
     """Fill `features`, (n, dimensions) of zeros. A missing category is NaN in all its features, or in no bucket."""
-    numeric, mask = bounds[0], len(table) - 1
+    numeric = bounds[0]
     for row in range(len(rows)):
         for column in range(numeric):
             features[row, column] = rows[row, column]
@@ -209,11 +204,8 @@ def _expand(rows: Floats, bounds: Integers, table: Integers, buckets: int, featu
             elif buckets:
                 features[row, numeric + bucket_of(int(value), buckets)] += 1
             else:
-                code = slot = int(value)
-                while table[slot & mask, _CODE] != code and table[slot & mask, _CODE] != _EMPTY:
-                    slot += 1
-                feature = table[slot & mask, _FEATURE]
-                features[row, bounds[field + 1] - 1 if feature == _EMPTY else feature] = 1
+                known = position_of(int(value), table)
+                features[row, bounds[field + 1] - 1 if known == UNKNOWN else named[known]] = 1
 
 
 def column_order(source: FeatureSpec, target: FeatureSpec) -> list[int]:
