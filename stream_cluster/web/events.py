@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.model.profile import MOST_MEANS
 from stream_cluster.config import InputConfig
@@ -21,17 +23,32 @@ def strangest_of(model: Model, suspects: Sequence[Suspect], group: str | None) -
     """As this model sees them, the strangest first. Of a model with groups, those of `group` if one is chosen."""
     suspects = [each for each in suspects if len(each.row) == model.features.dimensions]
     members = model.groups.members if model.groups else {}
-    groups = [member.value if (member := members.get(each.row[-1])) else None for each in suspects]
+    own_members = [members.get(each.row[-1]) for each in suspects]
+    groups = [member and member.value for member in own_members]
     rows = np.array([each.row for each in suspects]).reshape(-1, model.features.dimensions)
     labels = labels_of(model, rows)
-    # What matters here is what sets an event apart from its cluster, even if it is no outlier.
-    oddities = model.explain(rows, model.label(rows).cluster, np.ones(len(rows), np.bool_)).plain()
+    usual = [
+        _ordinary_cluster(model.model_of(member) if member else model.shared, row, label["cluster"])
+        for member, row, label in zip(own_members, rows, labels, strict=True)
+    ]
+    # What matters here is what sets an event apart from ordinary ones, even if it is no outlier.
+    oddities = model.explain(rows, np.array(usual, np.int64), np.ones(len(rows), np.bool_)).plain()
     events = [
         {"id": each.id, "text": each.text, "time": each.time, "group": own, **label, "why": why}
         for each, own, label, why in zip(suspects, groups, labels, oddities, strict=True)
         if group in (None, own)
     ]
     return sorted(events, key=lambda event: -event["score"])[:_MOST_SHOWN]
+
+
+def _ordinary_cluster(model: Model, row: Floats, own: int) -> int:
+    """The event's own or, if that is on probation and so holds strange events too, the nearest that is not."""
+    on_probation = model.baseline.on_probation if model.baseline else []
+    is_ordinary = np.isin(model.ids, on_probation, invert=True)
+    if own not in on_probation or not is_ordinary.any() or model.features.embedder:
+        return own
+    point = model.preprocessor.transform(row[None, : model.features.dimensions])
+    return int(model.ids[is_ordinary][nearest(point, model.centres[is_ordinary], model.options.metric)[0][0]])
 
 
 def example_event(model: Model, source: InputConfig | None, group: dict[str, str]) -> dict[str, Any]:

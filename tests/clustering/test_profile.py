@@ -35,6 +35,7 @@ def test_figures_are_true_means_whatever_the_scale_and_metric(dimensions, option
     rejoined = model.subset(np.array([2])).joined(model.subset(np.array([0, 1])))
     rejoined.check()
     assert rejoined.summary()["clusters"][0]["distinctive"] == summary["clusters"][2]["distinctive"]
+    np.testing.assert_allclose(rejoined.profile.deviations, model.profile.deviations[[2, 0, 1]], atol=1e-9)
 
 
 def test_missing_values_are_left_out_of_a_mean():
@@ -74,3 +75,10 @@ def test_what_sets_a_cluster_apart_agrees_with_its_means_after_the_centres_were_
     moved = Model.from_bytes(replace(model, predictor=model.predictor.moved(model.centres - 3)).to_bytes())
     before, after = ([each["distinctive"] for each in one.summary()["clusters"]] for one in (model, moved))
     assert after == before
+
+
+def test_a_cluster_that_was_fitted_alone_is_compared_with_the_model_that_it_joins():
+    model = fitted([[-1, -1], [-1, 1], [1, -1], [1, 1]], k=2, scale="none")
+    newcomer = fitted([[9, -1], [11, 1]], k=1, scale="none")
+    (trait,) = model.joined(newcomer).summary()["clusters"][2]["distinctive"]
+    assert (trait["level"], trait["value"], trait["overall"], trait["z"]) == ("high", 10, 0, pytest.approx(10))

@@ -144,3 +144,9 @@ async def test_the_map_frames_the_bulk_and_its_markers_can_each_be_picked():
         await expect(page.locator(".marker")).not_to_have_count(15)
         await page.get_by_role("button", name="Reset the zoom").click()
         assert await picture_of(page) == whole
+
+
+async def test_clusters_with_the_same_trait_have_different_captions():
+    async with dashboard_of(running(blobs(clusters=4, dimensions=1), k=4), reduced_motion="reduce") as page:
+        await expect(page.locator(".caption:visible")).to_have_count(4)
+        assert len(set(await page.locator(".caption").all_text_contents())) == 4

@@ -14,6 +14,7 @@ from stream_cluster.config import InputConfig
 from stream_cluster.config.root import HttpConfig
 from stream_cluster.features.tables import read_table
 from stream_cluster.text.documents import Document
+from stream_cluster.web.events import strangest_of
 from stream_cluster.web.server import serving
 from tests.support.browser import MARKUP, PHONE, browser_page, overflows
 from tests.support.texts import TEXTS
@@ -179,3 +180,14 @@ async def test_a_strange_text_is_quoted_and_a_typical_one_offered():
         await expect(page.locator("#trial-answer")).to_contain_text("Its cluster: ")
         telemetry.shows_ids = False
         await expect(page.locator("#strangest q")).to_have_count(0)
+
+
+@pytest.mark.parametrize("group", [None, "device"])
+def test_an_event_in_a_strange_cluster_is_compared_with_an_ordinary_one(group):
+    rows = np.vstack([blobs(rows=3000), np.random.default_rng(0).normal([0, 60], 0.7, (60, 2))])
+    given = [{"x": x, "y": y} | ({group: "pump"} if group else {}) for x, y in rows.tolist()]
+    telemetry = serving_model(model := fit(given, k=4, group=group, scale="none"))
+    label(telemetry, read_table(given[-1:], model.features))
+    (event,) = strangest_of(model, telemetry.strangest.suspects, None)
+    assert (event["score"] > 3, event["outlier"], event["why"][0]["feature"]) == (True, False, "y")
+    assert event["why"][0]["typical"] < 10

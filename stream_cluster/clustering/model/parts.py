@@ -66,10 +66,22 @@ class ModelParts:
     @cached_property
     def deviations(self) -> Floats:
         """(clusters, features): how many standard deviations each centre lies from the overall mean, after scaling."""
+        return (self.predictor.centres - self.overall_mean) / self._units
+
+    @property
+    def _units(self) -> Floats:
+        """Each feature's standard deviation, or infinity where it does not vary."""
         scaler = self.preprocessor.scaler
         rounding = 1e-15 * np.abs(self.overall_mean + scaler.centre / scaler.spread)
-        varies = self.overall_deviation > np.maximum(rounding, 1 / LARGEST)
-        return (self.predictor.centres - self.overall_mean) / np.where(varies, self.overall_deviation, np.inf)
+        return np.where(self.overall_deviation > np.maximum(rounding, 1 / LARGEST), self.overall_deviation, np.inf)
+
+    def _profile_beside(self, other: Self) -> Profile | None:
+        """With its deviations from the other's overall mean, since each was described on rows of its own."""
+        if (profile := self.profile) is None:
+            return None
+        at = slice(None) if profile.features is None else profile.features
+        centres = self.overall_mean[at] + profile.deviations * self.overall_deviation[at]
+        return replace(profile, deviations=(centres - other.overall_mean[at]) / other._units[at])
 
     def subset(self, positions: Integers) -> Self:
         """Only these clusters, in this order, with ids from 0."""
@@ -87,6 +99,7 @@ class ModelParts:
 
     def joined(self, other: Self) -> Self:
         """These clusters and then the other's, with ids from 0. The two have the same options and preprocessor."""
+        added = other._profile_beside(self)
         return replace(
             self,
             identity=Identity.fresh(len(self.radii) + len(other.radii)),
@@ -94,7 +107,7 @@ class ModelParts:
             radii=np.concatenate([self.radii, other.radii]),
             shares=np.concatenate([self.shares, other.shares]),
             examples=self.examples + other.examples,
-            profile=self.profile and other.profile and self.profile.joined(other.profile),
+            profile=self.profile and added and self.profile.joined(added),
             texts=(self.texts or other.texts) and self.text_profiles + other.text_profiles,
         )
 

@@ -37,14 +37,15 @@ export function gistOf({ id, traits, examples, keywords }) {
   }));
 }
 
-/** Give each cluster a `headline`: the first words of its gist that no more marked cluster has taken. */
+/** Give each cluster a `headline`: the first words of its gist that no more marked cluster has taken, or else a figure too. */
 export function addHeadlines(clusters) {
   const strength = ({ traits }) => Math.abs(traits?.[0]?.z ?? 0);
   const taken = new Set();
   for (const cluster of clusters.toSorted((one, other) => strength(other) - strength(one))) {
     // An example that is a bare id says nothing of its cluster.
-    const phrases = gistOf(cluster).flatMap(({ words }) => (cluster.traits || words.includes(" ") ? words : []));
-    cluster.headline = phrases.find((words) => !taken.has(words)) ?? phrases[0];
+    const gist = gistOf(cluster);
+    const phrases = gist.flatMap(({ words }) => (cluster.traits || words.includes(" ") ? words : []));
+    cluster.headline = phrases.find((words) => !taken.has(words)) ?? (gist[0]?.figure ? `${gist[0].words} ${gist[0].figure}` : phrases[0]);
     taken.add(cluster.headline);
   }
 }
