@@ -116,11 +116,9 @@ class TableSession(Session):
         self._telemetry.keys += int(np.count_nonzero(moves.before == NO_CLUSTER))
         self._telemetry.keys -= int(np.count_nonzero(moves.after == NO_CLUSTER))
         if by_model:
-            kinds, kind = moves.kinds()
-            tally = self._moved.setdefault(self._since, Counter())
-            for (before, after, is_by_model), keys in zip(kinds, np.bincount(kind).tolist(), strict=True):
-                if is_by_model and before is not None and after is not None:
-                    tally[before, after] += keys
+            rows = moved & moves.by_model & (moves.after != NO_CLUSTER)
+            pairs = zip(moves.before[rows].tolist(), moves.after[rows].tolist(), strict=True)
+            self._moved.setdefault(self._since, Counter()).update(pairs)
 
     async def _keep_sweeping(self) -> None:
         states, swept = self._writer.states, 0
