@@ -16,12 +16,12 @@ from benchmarks.shapes.case import FORMATS, Case
 from benchmarks.speed.formats import cases
 from benchmarks.track import Backlog, broker, contender, python_peer, run_lap, sink_topic, worker_command
 from benchmarks.worker.race import WORKLOADS, Workload
-from stream_cluster import Model
+from stream_cluster.worker.models.log import ModelLog
 from tests.support.formats.registry import FakeRegistry, fake_registry
 from tests.support.kafka.broker import Judge
 
 BACKLOG_BYTES, MOST_EVENTS = 900_000_000, 6_000_000
-OUR_LAP, PEER_LAP = {"warm_up_s": 0.6, "seconds": 1.0}, {"warm_up_s": 0.3, "seconds": 0.6}
+OUR_LAP, PEER_LAP = np.array([0.6, 1.0]), np.array([0.3, 0.6])  # Seconds of warm-up, and then of timing.
 OPTIONS_IN_A_LINE = 3
 
 
@@ -71,15 +71,16 @@ def rows(registry: FakeRegistry) -> Iterator[Row]:
     yield Row("768 features, k = 1,024", backlog_of(large), {"model.k": 1024})
 
 
-def measure(kafka: Judge, row: Row, source: str, centroids: Path) -> str:
+def measure(kafka: Judge, row: Row, source: str, centroids: Path, length: int) -> str:
     """Our CPU for an event, and the peer's over it."""
-    partitions, events = row.backlog.partitions, row.backlog.events
+    partitions, events = row.backlog.partitions, row.backlog.events * length
     with sink_topic(kafka, partitions) as sink:
         kafka.create(dead_letters := f"{sink}.dead-letters", partitions)
         with contender(worker_command(kafka, source, sink, {"model.k": 16} | row.settings)) as process:
-            ours = run_lap(kafka, process, [sink, dead_letters], events, **OUR_LAP).cpu_ns
+            ours = run_lap(kafka, process, [sink, dead_letters], events, *OUR_LAP * length).cpu_ns
         # The peer compares each row with the same centres or prototypes.
-        model = Model.from_bytes(kafka.read(f"{sink}.models")[0].value())
+        log, records = ModelLog(), kafka.read(f"{sink}.models")
+        model = next(filter(None, (log.take(record.offset(), record.key(), record.value()) for record in records)))
         np.savetxt(centroids, model.scaler.inverse(model.predictor.targets), delimiter=",")
     if row.peer_options is None:
         return f"{ours:,.0f}"
@@ -87,15 +88,15 @@ def measure(kafka: Judge, row: Row, source: str, centroids: Path) -> str:
         sink_topic(kafka, partitions) as sink,
         contender(python_peer(kafka, source, sink, centroids, *row.peer_options)) as process,
     ):
-        return f"{ours:,.0f} ({run_lap(kafka, process, [sink], events, **PEER_LAP).cpu_ns / ours:.1f}x)"
+        return f"{ours:,.0f} ({run_lap(kafka, process, [sink], events, *PEER_LAP * length).cpu_ns / ours:.1f}x)"
 
 
-def measure_all(kafka: Judge, chosen: Iterator[Row], centroids: Path) -> dict[tuple[str, str | None], str]:
+def measure_all(kafka: Judge, chosen: Iterator[Row], centroids: Path, length: int) -> dict[tuple[str, str | None], str]:
     cells = {}
     for backlog, alike in groupby(chosen, lambda row: row.backlog):
-        with backlog.in_topic(kafka) as source:
+        with replace(backlog, events=backlog.events * length).in_topic(kafka) as source:
             for row in alike:
-                cells[row.name, row.format] = cell = measure(kafka, row, source, centroids)
+                cells[row.name, row.format] = cell = measure(kafka, row, source, centroids, length)
                 print(row.format or "option", row.name, cell, sep=": ", file=sys.stderr)
     return cells
 
@@ -119,13 +120,16 @@ def print_tables(cells: dict[tuple[str, str | None], str]) -> None:
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help='cases whose name, such as "JSON, decimals", holds any of these')
-    only = parser.parse_args().only or [""]
+    parser.add_argument("--length", type=int, default=1, help="makes laps and backlogs this many times as long")
+    options = parser.parse_args()
+    only = options.only or [""]
     with broker() as kafka, tempfile.TemporaryDirectory() as folder:
         async with fake_registry() as registry:
             chosen = (
                 row for row in rows(registry) if any(part in f"{row.format or 'option'}, {row.name}" for part in only)
             )
-            print_tables(await asyncio.to_thread(measure_all, kafka, chosen, Path(folder) / "centroids.csv"))
+            centroids = Path(folder) / "centroids.csv"
+            print_tables(await asyncio.to_thread(measure_all, kafka, chosen, centroids, options.length))
 
 
 if __name__ == "__main__":
