@@ -8,7 +8,7 @@ import fastavro
 import msgpack
 import pytest
 
-from stream_cluster.formats import group_values
+from stream_cluster.formats.labels import group_values
 from stream_cluster.formats.labels.reader import LabelReader
 from tests.support.formats.codecs import codec_of, config_of, decode, encode, fetch_and_decode
 
