@@ -131,7 +131,7 @@ def _wander(offsets: Floats) -> Floats:
         return np.ones(offsets.shape[1])
     stretches = offsets[-length * _STRETCHES :].clip(-1e100, 1e100).reshape(_STRETCHES, length, -1)
     share = stretches.mean(axis=1).var(axis=0) / stretches.var(axis=(0, 1)).clip(min=1e-12)
-    wander: Floats = np.sqrt(1 + (_WALK - 1) * (share - _CHANCE / length).clip(0, 1))
+    wander: Floats = np.sqrt(1 + (_WALK - 1) * np.where(share > _CHANCE / length, share - 1 / length, 0))
     return wander
 
 
