@@ -9,8 +9,9 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features.codes import code_of
 from stream_cluster.limits import MAX_GROUPS, MAX_GROUPS_BYTES, MIB
 
+_ADMITTED_BYTES = MAX_GROUPS_BYTES // 2  # The other half is left for models to grow, as they remember clusters.
 FULL = (
-    f"there are more groups than the limit of {MAX_GROUPS:,}, or than {MAX_GROUPS_BYTES // MIB} MiB of models hold: "
+    f"there are more groups than the limit of {MAX_GROUPS:,}, or than {_ADMITTED_BYTES // MIB} MiB of models hold: "
     "further groups are labelled by the shared model"
 )
 
@@ -51,8 +52,8 @@ class Groups:
 
     @property
     def room(self) -> int:
-        """The bytes for further groups. Half of the limit is left for models to grow, as they remember clusters."""
-        return MAX_GROUPS_BYTES // 2 - self.size
+        """The bytes for further groups."""
+        return _ADMITTED_BYTES - self.size
 
     def find(self, value: str) -> Member:
         if (member := self.members.get(code_of(self.field, value))) is None:
