@@ -168,6 +168,8 @@ def main() -> None:
     parser.add_argument("--score", action="store_true", help="put the score in each label")
     parser.add_argument("--bootstrap", help="a running broker to use")
     options = parser.parse_args()
+    if options.groups < 2 * JUDGED:
+        parser.error(f"it takes {2 * JUDGED} groups to tell the busiest from the quietest")
     with nullcontext(Judge(options.bootstrap)) if options.bootstrap else broker() as kafka:
         print(
             "| | CPU s to learn | CPU ns per event in a backlog | and live | peak MB | groups with a model "
