@@ -83,11 +83,15 @@ class Assignment:
         return FAR**2 * self.squared(np.where(radii > 0, radii, radii.max()))[self.cluster]
 
     def gains(self, rival: Self, is_moved: Flags | Floats | bool = False) -> Floats:
-        """What a rival in the same space saves on each point, less its price, as a share of the mean loss."""
+        """What a rival saves on each point, less its price."""
+        return self.savings(rival) - LEAST_GAIN - ID_PRICE * is_moved
+
+    def savings(self, rival: Self) -> Floats:
+        """What a rival in the same space saves on each point, as a share of the mean loss."""
         cap, predictor, other = self._cap, self.model.predictor, rival.model.predictor
         loss = np.minimum(self.squared(self.distance), cap)
         unit = max(loss.mean(), 1e-100 * cap.max(), 1e-300)  # Rows that lie on their centres have no loss.
-        saved = (loss - np.minimum(self.squared(rival.distance), cap)) / unit
+        saved: Floats = (loss - np.minimum(self.squared(rival.distance), cap)) / unit
         if isinstance(predictor, Mixture) and isinstance(other, Mixture):
             # A Gaussian's log density changes by d / 2 times the share by which its squared error does.
             before, after = (
@@ -96,5 +100,4 @@ class Assignment:
             )
             saved = np.where(self.is_far & rival.is_far, 0, (2 * (after - before) / self.points.shape[1]))
             saved = saved.clip(-cap / unit, cap / unit)
-        gains: Floats = saved - LEAST_GAIN - ID_PRICE * is_moved
-        return gains
+        return saved

@@ -8,7 +8,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import Assignment
-from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, LEAST_GAIN, RECENT_ROWS, SIGNIFICANCE
+from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, ID_PRICE, LEAST_GAIN, RECENT_ROWS, SIGNIFICANCE
 from stream_cluster.training.sequential import OutlierAlarm, PairedTest
 from stream_cluster.training.tracker import Tracker
 
@@ -95,6 +95,8 @@ def _standing_gains(current: Assignment, standing: Assignment) -> Floats:
         # A model is made in another space when the standing one explains nothing. So does it, again?
         return np.where(standing.outlier, -1.0, 1.0)
     ids, old_ids = (each.model.ids[each.cluster] for each in (current, standing))
-    # Going back to older ids is cheap, unless it takes the id from a cluster that was born since and has events.
-    price = np.where(np.isin(ids, standing.model.ids), 1 / FACTOR, FACTOR) * (ids != old_ids) * ~current.outlier
-    return current.gains(standing, price)
+    # By the standing model's radii: one that was made of an accident may have none to measure by.
+    saved = -standing.savings(current)
+    # Going back to older ids is cheap, unless a cluster that was born since serves its events better.
+    is_own = np.isin(ids, standing.model.ids, invert=True) & ~current.outlier & (saved < 0)
+    return np.where(is_own, FACTOR * saved - ID_PRICE, saved) - LEAST_GAIN - ID_PRICE / FACTOR * (ids != old_ids)

@@ -163,6 +163,8 @@ class RefitPolicy(Policy):
             self._standing.replaced(before, model, now, self._config.refit.remember, is_restored=winner == "standing")
         if is_tracked:
             self._tracked_at = self._window.arrived
+        elif winner == "standing":  # What the tracker followed was the accident.
+            self._tracked_at, self._monitor = -math.inf, None
         if self._monitor and (is_tracked or (is_next and model.reason in SAME_CLUSTERS)):
             self._monitor.carry_on(model)
         else:
@@ -296,6 +298,6 @@ class RefitPolicy(Policy):
         if every.seconds is None:
             return self.events_until_schedule <= 0
         # In a backlog that was written at once no time passes, so rows stand in for it, unless most are being skipped.
-        rows = self._window.arrived - self._last.arrived
+        rows, seconds = self._window.arrived - self._last.arrived, now - self._last.time
         is_read_closely = is_backlog and self._events - self._last.events <= FACTOR * rows
-        return now - self._last.time >= every.seconds or (is_read_closely and rows >= RECENT_ROWS)
+        return seconds >= every.seconds or (is_read_closely and rows >= RECENT_ROWS * max(seconds, 1))

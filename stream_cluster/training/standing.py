@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Span
-from stream_cluster.training.refit.jobs import has_travelled, is_young
+from stream_cluster.training.refit.jobs import has_travelled
 
 
 class Standing:
@@ -21,18 +21,17 @@ class Standing:
 
     def replaced(self, outgoing: Model, model: Model, now: float, remember: Span, *, is_restored: bool) -> None:
         """If the stream has changed, keep whichever has the better claim: the outgoing model or the standing one."""
-        if model.reason == "drift":
+        if model.reason == "drift" or any(change.kind == "died" for change in model.identity.changes):
             served = now - self._settled_at
             self._settled_at = now - (self._served if is_restored else 0)
             until = now + min(served, remember.seconds or math.inf)
             if is_restored or self._model is None or until > self._until:
                 # Clusters on the move may pass each other's places, where a stop on their way would swap their ids.
                 is_stop = has_travelled(outgoing) and not model.identity.changes
-                self._model = None if is_young(outgoing) or is_stop else replace(outgoing, pinned=False)
+                self._model = None if is_stop else replace(outgoing, pinned=False)
                 self._served, self._until = served, until
-        # Only a change that left the outgoing model with no events at all shows that it can be judged in another space.
-        is_rescaled = is_restored or (model.reason != "drift" and not is_young(outgoing))
-        if outgoing.preprocessor.featurizer.lacks_features_of(model.preprocessor.featurizer):
-            is_rescaled |= bool(np.isin(model.ids, outgoing.ids).any())  # Its clusters go on, with more categories.
-        if is_rescaled and not np.array_equal(model.scaler.spread, outgoing.scaler.spread):
+        # In another space a model can only be judged by whether it has events at all, so it must have lost them all.
+        standing = self._model
+        is_rescaled = standing and not np.array_equal(model.scaler.spread, standing.scaler.spread)
+        if standing and is_rescaled and (is_restored or np.isin(model.ids, standing.ids).any()):
             self._model = None

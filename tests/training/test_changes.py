@@ -43,6 +43,27 @@ def test_the_ids_are_back_soon_after_an_accident(fault, options):
     assert len(after.models) <= 3
 
 
+QUIET_FAULTS = {
+    "a stuck row": lambda rows: 0 * rows + np.median(rows, axis=0),
+    "zeros": lambda rows: 0 * rows,
+    "columns in reverse": lambda rows: rows[:, ::-1],
+    "a column that shrinks": lambda rows: rows * [0.001, 1, 1],
+}
+
+
+@pytest.mark.parametrize("k", ["5", "auto"])
+@pytest.mark.parametrize("fault", QUIET_FAULTS)
+def test_the_ids_are_back_after_an_accident_that_lies_among_long_tailed_clusters(fault, k):
+    rng = np.random.default_rng(1)
+    sizes = np.array([[1, 1, 1], [12, 1, 2], [1, 14, 1], [3, 2, 15], [15, 12, 1]])
+    truth = rng.choice(5, 22_000, p=[0.4, 0.25, 0.15, 0.1, 0.1])
+    rows = sizes[truth] * rng.lognormal(0, 0.3, (len(truth), 3))
+    day, probe, bad, calm = np.split(rows, [12_000, 13_000, 19_000])
+    phases = [(part, truth[: len(part)]) for part in (day, probe, QUIET_FAULTS[fault](bad), calm, probe)]
+    _, before, _, _, after = replay_phases(phases, 100, f"model.k={k}")
+    assert (before.cluster == after.cluster).mean() > 0.98
+
+
 @pytest.mark.parametrize("k", ["4", "auto"])
 def test_a_newcomer_that_is_seldom_an_outlier_gets_a_new_id_and_its_neighbour_keeps_its_own(k):
     rng = np.random.default_rng(0)

@@ -89,6 +89,16 @@ def test_the_schedule_needs_both_time_and_new_rows():
     assert trainer.policy.due(200) is None
 
 
+def test_rows_stand_in_for_time_only_in_a_backlog_whose_clock_stands_still():
+    trainer = Trainer()
+    trainer.observe(4000)
+    trainer.refit("first")
+    trainer.observe(1500)
+    assert trainer.policy.due(0.5) is None
+    assert trainer.policy.due(0.5, is_backlog=True) == "schedule"
+    assert trainer.policy.due(15, is_backlog=True) is None
+
+
 def test_history_counts_toward_growth_but_not_toward_the_schedule_or_drift():
     trainer = started("refit.every=100")
     trainer.observe(500, (4,), blocks=5, history=True)

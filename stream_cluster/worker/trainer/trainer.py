@@ -107,6 +107,7 @@ class _Run:
         self._outdated = models.current if is_outdated else None
         self._missing = 0  # Rows that the first model still waits for.
         self._is_ahead = False  # Labellers may not have come this far.
+        self._is_burst = False  # More waits than a second of the stream brings.
         self._reported_at = self._checked_at = -math.inf
         self._checked_counts = 0.0, 0
 
@@ -151,6 +152,7 @@ class _Run:
         self._pace.arrivals.note(sum(span.stop for span in stretch.values()), time.monotonic())
         self._pace.begin(size_of(stretch), time.monotonic())
         self._is_ahead = size_of(stretch) > FEW_EVENTS
+        self._is_burst = size_of(stretch) > self._pace.arrivals.rate
         await self._feeder.begin(stretch)
 
     async def _step(self) -> None:
@@ -206,11 +208,12 @@ class _Run:
 
     async def _refit_if_due(self) -> None:
         self._adopt()
+        is_backlog = self._is_burst and not self._feeder.is_done
         if isinstance(self._policy, GroupPolicy):
-            await in_slices(self._policy.work(self._now(), is_backlog=not self._feeder.is_done))
+            await in_slices(self._policy.work(self._now(), is_backlog=is_backlog))
             self._adopt()
         requests = self._models.log.open_requests(time.time())
-        due = self._policy.due(self._now(), is_backlog=not self._feeder.is_done)
+        due = self._policy.due(self._now(), is_backlog=is_backlog)
         reason: Reason | None = "request" if requests and self._has_model else due
         if not reason:
             return
