@@ -26,7 +26,7 @@ from stream_cluster.training.ids.lineage import Clock
 from stream_cluster.training.monitor import Monitor, Rival
 from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, is_young
 from stream_cluster.training.standing import Standing
-from stream_cluster.training.window import EventWindow
+from stream_cluster.training.window import EventWindow, Window
 
 SAME_CLUSTERS = ("name", "pin", "unpin", "accept", "score")
 
@@ -51,10 +51,16 @@ class _Mark:
 class Policy:
     """What streams and tables have in common: how many rows a refit takes, and when there must be none."""
 
+    window: Window
+
     def __init__(self, config: Config, features: FeatureSpec) -> None:
         self._features = features
         self._current: Model | None = None
         self.reconfigure(config)
+
+    @property
+    def rows(self) -> int:
+        return len(self.window)
 
     @property
     def rows_needed(self) -> int:
@@ -64,8 +70,9 @@ class Policy:
         config.model.require_k()
         self._config, self._failures, self._retry_time = config, 0, -math.inf
 
-    def _may_refit(self, rows: int, now: float) -> bool:
-        return now >= self._retry_time and rows >= self._fewest_rows() and not (self._current and self._current.pinned)
+    def _may_refit(self, now: float) -> bool:
+        is_pinned = self._current is not None and self._current.pinned
+        return now >= self._retry_time and self.rows >= self._fewest_rows() and not is_pinned
 
     def _back_off(self, outcome: RefitOutcome, now: float) -> None:
         if outcome.has_failed:
@@ -86,8 +93,10 @@ class RefitPolicy(Policy):
     Rows are numbered as they arrive. Times are those of one clock that never goes back.
     """
 
+    window: EventWindow
+
     def __init__(self, config: Config, features: FeatureSpec, window: EventWindow | None = None) -> None:
-        self._window = EventWindow(features.dimensions, config.seed) if window is None else window
+        self.window = EventWindow(features.dimensions, config.seed) if window is None else window
         super().__init__(config, features)
         self._monitor: Monitor | None = None
         self._standing = Standing()
@@ -106,16 +115,11 @@ class RefitPolicy(Policy):
         self._is_stale = False  # The monitor is that of an earlier model.
 
     @property
-    def rows(self) -> int:
-        """How many rows the window holds."""
-        return len(self._window)
-
-    @property
     def step(self) -> int:
         """The most rows that should be labelled before the policy is asked again, where labelling can wait."""
         if self._monitor is None or self._monitor.alarm.is_suspicious:
             return self.rows_needed
-        return min(self._monitor.step, max(self._window.arrived - self._changed_at, FEWEST_MEMBERS))
+        return min(self._monitor.step, max(self.window.arrived - self._changed_at, FEWEST_MEMBERS))
 
     @property
     def events_until_schedule(self) -> float:
@@ -141,9 +145,9 @@ class RefitPolicy(Policy):
 
         `history` marks rows that only rebuild the window: they raise no drift and don't count toward `refit.every`.
         """
-        self._window.add(rows, times, weights, event_ids)
+        self.window.add(rows, times, weights, event_ids)
         if history or self._current is None:
-            self._watched = self._window.arrived
+            self._watched = self.window.arrived
         if not history:
             self._events += float(weights.sum())
 
@@ -162,7 +166,7 @@ class RefitPolicy(Policy):
         else:
             self._standing.replaced(before, model, now, self._config.refit.remember, is_restored=winner == "standing")
         if is_tracked:
-            self._tracked_at = self._window.arrived
+            self._tracked_at = self.window.arrived
         elif winner == "standing":  # What the tracker followed was the accident.
             self._tracked_at, self._monitor = -math.inf, None
         if self._monitor and (is_tracked or (is_next and model.reason in SAME_CLUSTERS)):
@@ -177,12 +181,12 @@ class RefitPolicy(Policy):
 
     def reconfigure(self, config: Config) -> None:
         super().reconfigure(config)
-        self._window.bound(config.refit.window, fewest=self.rows_needed, most=self._most_rows())
+        self.window.bound(config.refit.window, fewest=self.rows_needed, most=self._most_rows())
 
     def due(self, now: float, *, is_backlog: bool = False) -> Reason | None:
         """Why there should be a refit now, if there should."""
         current, config = self._current, self._config
-        if not self._may_refit(self.rows, now):
+        if not self._may_refit(now):
             return None
         if current is None:
             return "first"
@@ -192,23 +196,23 @@ class RefitPolicy(Policy):
             return "score"
         monitor = self._watch(current, now)
         if config.refit.on_drift:
-            is_following = self._window.arrived - self._tracked_at < RECENT_ROWS
+            is_following = self.window.arrived - self._tracked_at < RECENT_ROWS
             self._rival = monitor.rival(self._standing.model(now), is_moving=is_following)
             if self._rival:
                 return "drift"
             is_alarmed = self.state(now) is State.ALARMED
             self._alarm_rows *= is_alarmed
-            if is_alarmed and self._window.held_since(monitor.alarm.since) >= max(self._alarm_rows, self.rows_needed):
+            if is_alarmed and self.window.held_since(monitor.alarm.since) >= max(self._alarm_rows, self.rows_needed):
                 return "drift"
         # Under "never" the first model stays as it is, but one made in haste after a change is still completed.
         may_grow = config.refit.every != "never" or self._changed_at > 0
-        if may_grow and self._window.held_since(self._changed_at) >= self._grown_at:
+        if may_grow and self.window.held_since(self._changed_at) >= self._grown_at:
             return "growth"
         return "schedule" if self._is_scheduled(now, is_backlog) else None
 
     def job(self, reason: Reason, now: float) -> RefitJob:
         """A snapshot of all that the refit needs."""
-        config, current, window = self._config, self._current, self._window
+        config, current, window = self._config, self._current, self.window
         rival = self._rival = self._rival if reason == "drift" else None
         clusters = len(current.ids) if current else 0
         if rival:
@@ -240,7 +244,7 @@ class RefitPolicy(Policy):
 
     def finished(self, outcome: RefitOutcome, now: float) -> None:
         """Take note of how the last job ended."""
-        window, monitor, rival = self._window, self._monitor, self._rival
+        window, monitor, rival = self.window, self._monitor, self._rival
         if outcome.model is None:
             self._rival = None
         self._back_off(outcome, now)
@@ -268,11 +272,11 @@ class RefitPolicy(Policy):
 
     @property
     def _is_moving(self) -> bool:
-        return self._window.arrived - self._tracked_at < JUDGED_ROWS
+        return self.window.arrived - self._tracked_at < JUDGED_ROWS
 
     def _watch(self, current: Model, now: float) -> Monitor:
         """Bring the monitor up to date, once a step or a second of rows has come."""
-        window = self._window
+        window = self.window
         if self._monitor is None or self._is_stale:
             known = window.rows(max(self._changed_at, self._watched - RECENT_ROWS), self._watched)
             self._monitor, self._is_stale = Monitor(current, known, self._watched, self._monitor), False
@@ -289,15 +293,15 @@ class RefitPolicy(Policy):
         if (monitor := self._monitor) is None or (reason == "growth" and self._current and is_young(self._current)):
             return self._changed_at
         alarmed_at = monitor.alarm.since if reason == "drift" else 0
-        return max(self._changed_at, alarmed_at, self._window.arrived - int(FACTOR * monitor.half_life))
+        return max(self._changed_at, alarmed_at, self.window.arrived - int(FACTOR * monitor.half_life))
 
     def _is_scheduled(self, now: float, is_backlog: bool) -> bool:
         every = self._config.refit.every
-        if every == "never" or self._window.arrived == self._last.arrived:
+        if every == "never" or self.window.arrived == self._last.arrived:
             return False
         if every.seconds is None:
             return self.events_until_schedule <= 0
         # In a backlog that was written at once no time passes, so rows stand in for it, unless most are being skipped.
-        rows, seconds = self._window.arrived - self._last.arrived, now - self._last.time
+        rows, seconds = self.window.arrived - self._last.arrived, now - self._last.time
         is_read_closely = is_backlog and self._events - self._last.events <= FACTOR * rows
         return seconds >= every.seconds or (is_read_closely and rows >= RECENT_ROWS * max(seconds, 1))

@@ -5,7 +5,7 @@ average, to the events in that stretch.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,13 @@ class Sample:
     def index_of(self, number: int, fewest: int = 0) -> int:
         """Where the rows from this number on begin, or the newest `fewest` if those are more."""
         return max(min(int(np.searchsorted(self.numbers, number)), len(self) - fewest), 0)
+
+
+class Window(Protocol):
+    """What a refit learns from: a stream's events by time, or a table's rows by key."""
+
+    def __len__(self) -> int: ...
+    def sample(self) -> Sample: ...
 
 
 class EventWindow:

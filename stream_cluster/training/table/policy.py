@@ -27,6 +27,8 @@ _LONGEST_PAUSE_S = 600
 class TablePolicy(Policy):
     """Used as `RefitPolicy` is. The order in which keys change says nothing of the table, so it plays no part."""
 
+    window: KeyWindow
+
     def __init__(self, config: Config, features: FeatureSpec) -> None:
         super().__init__(config, features)
         self.window = KeyWindow(features.dimensions, self._most_rows(), has_text=bool(features.text))
@@ -36,10 +38,6 @@ class TablePolicy(Policy):
         self._rows_at_refit = 0
         self._pause_s = PATIENCE  # Between refits that changes bring on. It grows while they find nothing.
         self._is_unjudged = False  # No refit has seen the current model.
-
-    @property
-    def rows(self) -> int:
-        return len(self.window)
 
     @property
     def changed(self) -> int:
@@ -73,7 +71,7 @@ class TablePolicy(Policy):
 
     def due(self, now: float) -> Reason | None:
         current, config, rows = self._current, self._config, self.rows
-        if not self._may_refit(rows, now):
+        if not self._may_refit(now):
             return None
         if current is None:
             return "first"
