@@ -27,7 +27,11 @@ class Monitor:
         """`recent_rows` are some that the model is known to fit, and `first` is the number of the next row."""
         recent = Assignment.of_rows(model, recent_rows)
         self._model, self._autocorrelation = model, recent.autocorrelation
-        self._tracker: Tracker = Tracker(recent, earlier._tracker if earlier else None)
+        tracker = earlier._tracker if earlier else None
+        # New radii or profiles are no reason to forget how the centres move.
+        is_same = earlier is not None and np.array_equal(earlier._model.centres, model.centres)
+        self._tracker: Tracker = tracker if tracker and is_same else Tracker(recent, tracker)
+        self._tracker.published(model)
         # A new row lies beyond all m earlier members of its cluster once in m + 1 times, whatever the distribution.
         unseen = len(model.ids) / max(model.rows, 1)
         self.alarm = OutlierAlarm(max(float(recent.outlier.sum()) / max(len(recent), 1), unseen / FACTOR))

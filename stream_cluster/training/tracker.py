@@ -56,7 +56,7 @@ class Tracker:
         return replace(self._model, predictor=self._model.predictor.moved(centres))
 
     def published(self, model: Model) -> None:
-        """One of this tracker's models has become the current one."""
+        """One of this tracker's models, or another with the same centres, has become the current one."""
         self._model = model
 
     def observe(self, block: Assignment) -> None:

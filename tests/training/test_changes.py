@@ -26,6 +26,15 @@ def test_clusters_that_move_into_each_others_places_are_followed_with_no_window_
     assert adjusted_rand_score(truth[500:], whole.cluster[500:]) > 0.97
 
 
+def test_frequent_refits_do_not_make_the_tracker_forget_where_the_centres_are_heading():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=6000)
+    rows = rng.normal(size=(6000, 2)) + np.outer(4 * truth + np.arange(6000) / 130, [1, 0])
+    settings = "model.k=2", "model.scale=none", "refit.window=500"
+    seldom, often = (replay_phases([(rows, truth)], 200, *settings, f"refit.every={n}")[0] for n in (5000, 100))
+    assert len(often.wrong) < 1.15 * len(seldom.wrong)
+
+
 FAULTS = {
     "a unit slip": lambda rng, rows: rows * [1, 1000],
     "test vectors": lambda rng, rows: rng.uniform(-100, 100, rows.shape),
