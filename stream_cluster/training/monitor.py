@@ -103,4 +103,5 @@ def _standing_gains(current: Assignment, standing: Assignment) -> Floats:
     saved = -standing.savings(current)
     # Going back to older ids is cheap, unless a cluster that was born since serves its events better.
     is_own = np.isin(ids, standing.model.ids, invert=True) & ~current.outlier & (saved < 0)
-    return np.where(is_own, FACTOR * saved - ID_PRICE, saved) - LEAST_GAIN - ID_PRICE / FACTOR * (ids != old_ids)
+    gains: Floats = np.where(is_own, FACTOR * saved - ID_PRICE, saved) - ID_PRICE / FACTOR * (ids != old_ids)
+    return gains - LEAST_GAIN
