@@ -21,7 +21,7 @@ from tests.support.formats.registry import FakeRegistry, fake_registry
 from tests.support.kafka.broker import Judge
 
 BACKLOG_BYTES, MOST_EVENTS = 900_000_000, 6_000_000
-OUR_LAP, PEER_LAP = np.array([0.6, 1.0]), np.array([0.3, 0.6])  # Seconds of warm-up, and then of timing.
+OUR_LAP, PEER_LAP = np.array([1.5, 1.0]), np.array([0.3, 0.6])  # Seconds of warm-up, and then of timing.
 OPTIONS_IN_A_LINE = 3
 
 
