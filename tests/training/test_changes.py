@@ -97,6 +97,16 @@ def test_under_auto_k_a_cluster_that_parts_is_split_and_merged_again():
     assert joined.ids[0] == joined.ids[1]
 
 
+def test_auto_k_finds_many_close_clusters_once_it_has_the_rows_for_them():
+    rng = np.random.default_rng(0)
+    centres = 0.55 * rng.normal(size=(5, 48))[np.arange(150) % 5] + 0.75 * rng.normal(size=(150, 48))
+    truth = rng.integers(150, size=14_000)
+    rows = centres[truth] + rng.normal(size=(len(truth), 48))
+    few, many = replay_phases([(rows[:4000], truth[:4000]), (rows[4000:], truth[4000:])], 100, "model.k=auto")
+    assert len(few.models[-1].ids) < 10
+    assert adjusted_rand_score(many.truth[-1000:], many.cluster[-1000:]) > 0.9
+
+
 def test_an_id_does_not_walk_to_other_events_in_small_steps():
     rng = np.random.default_rng(0)
     centres = np.array([[0, 0], [30, 0], [2, 0], [4, 0], [6, 0], [-6, 0]], float)

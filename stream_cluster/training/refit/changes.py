@@ -10,7 +10,7 @@ from stream_cluster.clustering.model.identity import Change, Dormant
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.predictors.mixture import Mixture
 from stream_cluster.training.assignment import Assignment
-from stream_cluster.training.constants import FACTOR, LEAST_GAIN, ONE_BELL, SIGNIFICANCE
+from stream_cluster.training.constants import LEAST_GAIN, ONE_BELL, SIGNIFICANCE
 from stream_cluster.training.ids.anchors import dormant_flags, movers, usual_shares
 from stream_cluster.training.ids.lineage import inherit, number, returning, with_ids
 from stream_cluster.training.refit.dormancy import Attendance
@@ -165,7 +165,7 @@ def _with_attendance(evidence: Evidence) -> Proposal | None:
         ("gets no more events", attendance.is_dormant & ~was_dormant),
         ("has lost its place, as it has no events", has_left),
         ("has events again", was_dormant & ~attendance.is_dormant),
-        (f"has {FACTOR:g} times as many or as few events", attendance.shares != current.shares),
+        ("has a very different share of the events", attendance.shares != current.shares),
     ):
         if is_so.any():
             return Proposal(edit.model(evidence.job.first), f"cluster {current.ids[is_so][0]} {news}")

@@ -11,7 +11,7 @@ from stream_cluster.errors import UsageError
 from stream_cluster.features.featurizer import Featurizer
 from stream_cluster.text.documents import Document
 from stream_cluster.training.assignment import Assignment
-from stream_cluster.training.constants import ENOUGH_MEMBERS, FACTOR
+from stream_cluster.training.constants import ENOUGH_MEMBERS, FACTOR, JUDGED_ROWS
 from stream_cluster.training.ids.anchors import anchored, movers
 from stream_cluster.training.ids.lineage import inherit, with_ids
 from stream_cluster.training.ids.operator_actions import restored
@@ -108,7 +108,20 @@ def _refit(evidence: Evidence) -> Proposal | None:
             return change
         start = current if isinstance(job.options.k, int) else None  # A k that few rows chose has no claim to stay.
         return _from_scratch(job, "it has seen twice the rows", start=start, is_provisional=True)
-    return answer_changes(evidence) or Candidates(evidence).best()
+    return answer_changes(evidence) or _with_finer_clusters(evidence) or Candidates(evidence).best()
+
+
+def _with_finer_clusters(evidence: Evidence) -> Proposal | None:
+    """Many clusters that touch, such as topics, look like a few until there are enough rows of each."""
+    job, current = evidence.job, evidence.current
+    if (
+        job.options.k != "auto"
+        or job.reason != "growth"
+        or not 2 * current.rows <= len(evidence.relevant) < JUDGED_ROWS
+    ):
+        return None
+    finer = _from_scratch(job, "more rows have shown many more clusters", start=None)
+    return finer if len(finer.model.ids) >= FACTOR * len(current.ids) else None
 
 
 def _with_new_categories(evidence: Evidence) -> Proposal:

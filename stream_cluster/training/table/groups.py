@@ -8,7 +8,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.members import Groups
 from stream_cluster.features.code_index import group_codes, split_by_group
-from stream_cluster.limits import MAX_GROUPS, MAX_GROUPS_BYTES
+from stream_cluster.limits import MAX_GROUPS
 from stream_cluster.training.groups.batch import BatchJob, BatchOutcome, GroupJob
 from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome
 from stream_cluster.training.window import Sample
@@ -55,7 +55,7 @@ class GroupSplitter:
             tuple(jobs),
             Groups(field, {}, known.is_full or places < 0, () if current else None),
             known.is_full,
-            MAX_GROUPS_BYTES // 2 - known.size,
+            known.room,
             job.clock.now,
         )
 
