@@ -67,6 +67,17 @@ def test_a_score_means_the_same_in_a_tight_and_a_wide_cluster(options):
     assert np.array_equal(score(Model.from_bytes(model.to_bytes()), rows), scores)
 
 
+def test_one_absurd_value_is_strange_among_many_features_and_more_so_the_farther_it_lies():
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.normal(50, 20, 3000), rng.lognormal(size=(3000, 20)), rng.random((3000, 10)) < 0.05])
+    rows[0, 0] = 1e5  # One in the training rows excuses no other.
+    odd = np.tile(np.median(rows, axis=0), (4, 1))
+    odd[:, 0] = 90, 2000, 1e5, -1e7
+    scores = score(fit(rows, k=4), odd)
+    assert scores[0] < 1
+    assert 3 < scores[1] < scores[2] < scores[3]
+
+
 @pytest.mark.parametrize("kind", ["clustered", "scattered"])
 def test_anomalies_in_the_training_rows_stay_strange(kind):
     rng = np.random.default_rng(1)

@@ -159,6 +159,7 @@ class Reference(Struct, array_like=True):
     spreads: Array
     usual: Array
     units: Array
+    ranges: Array
     values: Array
     scores: Array
     scale: float

@@ -43,7 +43,7 @@ _FAULTS = (msgspec.MsgspecError, ValueError, RecursionError, LookupError, TypeEr
 _PLAIN = ("version", "pinned", "reason", "created", "seconds", "seed", "examples", "rows", "sse", "silhouette")
 _PLAIN_OF_FIT = ("iterations", "converged", "warnings", "estimated")
 _ARRAYS = ("radii", "shares", "overall_mean", "overall_deviation")
-_OF_MODES = ("prototypes", "means", "spreads", "usual", "units")
+_OF_MODES = ("prototypes", "means", "spreads", "usual", "units", "ranges")
 _OF_BASELINE = ("rows", "strange", "events", "accepted")
 
 

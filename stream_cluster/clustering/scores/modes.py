@@ -2,7 +2,8 @@
 
 A mode is a group of clusters with no gap between them. A point is measured twice in the nearest mode: from the mode's
 mean, which finds extreme values, and from the nearest of its prototypes, which finds odd combinations. Both are the
-log-likelihood of a Student's t for each feature, so that several odd values count for more than one wild one.
+log-likelihood of a Student's t for each feature, so that several odd values count for more than one wild one. Among
+many features that would hide a single absurd value, so a point is also as strange as it lies beyond any one's range.
 """
 
 import math
@@ -26,6 +27,9 @@ _SECOND_LOOK = 2  # A strangeness that about one ordinary point in a hundred has
 _APART = 3.5  # Ashman's D. The halves of an even spread have 3.2, so past this there is a gap.
 _MINOR = 0.2  # A mode with less of the largest one's rows is only that one's tail, unless the gap is twice as wide.
 _GAP_ROWS = 256
+_TRIMMED = 0.0002  # Of the points at each end of a feature, which its range leaves out.
+
+_MIDDLE, _REACH, _GAIN = range(3)  # Of `ranges`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,7 @@ class Modes:
     spreads: Floats  # (m, d)
     usual: Floats  # (m, 2): the median of each of the two misfits ...
     units: Floats  # (m, 2): ... and the way from there to its top tenth.
+    ranges: Floats  # (3, d): each feature's middle, how far it reaches from there, and one over its unit beyond that.
 
     @classmethod
     def of(cls, points: Floats, mode: Integers, prototypes: Floats, owners: Integers) -> Self:
@@ -46,7 +51,19 @@ class Modes:
         overall = _variance(points)
         unseen = np.where(overall > 0, overall, overall.mean() or 1) / (np.bincount(mode)[:, None] + 1)
         spreads = np.sqrt(np.where(variances > 0, variances, unseen)).clip(1 / LARGEST, LARGEST)
-        return cls(prototypes, owners, means, spreads, np.zeros((len(means), 2)), np.ones((len(means), 2)))
+        marks = np.zeros((len(means), 2)), np.ones((len(means), 2))
+        return cls(prototypes, owners, means, spreads, *marks, np.zeros((3, points.shape[1])))
+
+    def bounded(self, numbers: Floats) -> Self:
+        """With the ranges of these points, of which only the leading, numeric features are given."""
+        ordered, ranges = np.sort(numbers, axis=0), np.zeros_like(self.ranges)
+        far, near = (min(math.ceil(share * len(ordered)), len(ordered) // 4) for share in (_TRIMMED, 10 * _TRIMMED))
+        low, high = ordered[far] / 2, ordered[~far] / 2
+        # A long tail goes on by as much with each tenth of the rows as it did with the last.
+        tail = np.maximum(ordered[~far] - ordered[~near], ordered[near] - ordered[far])
+        unit = np.max([tail, ordered[far : len(ordered) - far].std(axis=0), *self.spreads[:, : len(tail)]], axis=0)
+        ranges[:, : len(tail)] = high + low, np.abs(high - low), 1 / unit
+        return replace(self, ranges=ranges)
 
     def standardised(self, points: Floats) -> Self:
         """With the misfits of these ordinary points alike in every mode."""
@@ -73,6 +90,7 @@ class Modes:
             self.gains,
             self.usual,
             self.units,
+            self.ranges,
             strangeness,
         )
         return strangeness
@@ -83,13 +101,13 @@ class Modes:
     def check(self, dimensions: int) -> None:
         """Raise ValueError unless the parts fit together. The kernel relies on this to stay within its arrays."""
         count, modes = len(self.owners), len(self.means)
-        shapes = [
-            each.shape for each in (self.prototypes, self.owners, self.means, self.spreads, self.usual, self.units)
-        ]
-        if shapes != [(count, dimensions), (count,), *[(modes, dimensions)] * 2, *[(modes, 2)] * 2] or not count:
+        parts = self.prototypes, self.owners, self.means, self.spreads, self.usual, self.units, self.ranges
+        shapes = [(count, dimensions), (count,), *[(modes, dimensions)] * 2, *[(modes, 2)] * 2, (3, dimensions)]
+        if [each.shape for each in parts] != shapes or not count:
             raise ValueError("what the score holds to be ordinary does not match the features")
         is_bounded = all(
-            np.abs(each).max(initial=0) <= 2 * LARGEST for each in (self.prototypes, self.means, self.usual)
+            np.abs(each).max(initial=0) <= 2 * LARGEST
+            for each in (self.prototypes, self.means, self.usual, self.ranges)
         )
         is_owned = 0 <= self.owners.min() <= self.owners.max() < modes
         if not (is_owned and is_bounded and min(self.spreads.min(), self.units.min()) >= 1 / LARGEST):
@@ -178,6 +196,7 @@ def combine(
     gains: Floats,
     usual: Floats,
     units: Floats,
+    ranges: Floats,
     strangeness: Floats,
 ) -> None:
     """Overwrite `strangeness` (n,). What is strange to the nearest mode may still be at home in a wider one."""
@@ -195,6 +214,10 @@ def combine(
             if from_mean < least:
                 misfit = misfit_of(points, row, prototypes, prototype, gains, other)
                 least = min(least, _blend(from_mean, (misfit - usual[other, 1]) / units[other, 1]))
+        for feature in range(points.shape[1]):
+            excess = abs(points[row, feature] - ranges[_MIDDLE, feature]) - ranges[_REACH, feature]
+            if excess * ranges[_GAIN, feature] > max(least, 0):
+                least = min(excess * ranges[_GAIN, feature], _LARGEST_TERM)
         strangeness[row] = least
 
 

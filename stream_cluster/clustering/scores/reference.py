@@ -49,14 +49,14 @@ class Reference:
         describes = _ranks(cluster) * _GOLDEN % 1 < (0.25 if len(points) >= _MANY_ROWS else 0.5)
         judges = ~describes if (is_typical & ~describes).any() else np.ones(len(points), np.bool_)
         describes &= is_typical
-        least_spreads = _CATEGORY_SPREAD * np.ptp(points, axis=0)
-        least_spreads[: preprocessor.featurizer.inputs.numeric] = 0
+        numeric, least_spreads = preprocessor.featurizer.inputs.numeric, _CATEGORY_SPREAD * np.ptp(points, axis=0)
+        least_spreads[:numeric] = 0
         for _ in range(2):
             modes = _modes(points[describes], cluster[describes], mode[describes], is_round)
             spreads = np.maximum(modes.spreads, least_spreads)
             own = np.unique(mode[describes], return_inverse=True)[1]
             modes = replace(modes, spreads=spreads * _wander((points[describes] - modes.means[own]) / spreads[own]))
-            modes = modes.standardised(points[judges & is_typical])
+            modes = modes.bounded(points[:, :numeric]).standardised(points[judges & is_typical])
             strangeness = modes.strangeness(points)
             is_anomaly = strangeness > _fence(strangeness[judges & is_typical])
             judges &= ~is_anomaly

@@ -15,8 +15,8 @@ from stream_cluster.clustering.scores.reference import Reference
 from stream_cluster.kernels.decorators import entry
 
 _MOST_NUMBERS = 4096  # In one reference's prototypes. For more, its own kernel is worth a call from Python.
-# A reference begins with these. Then come the scaler's table, the prototypes, means and gains, each a matrix of the
-# rows' width; `usual` and `units`; the owners, as integers; and the calibration's values and scores.
+# A reference begins with these. Then come the scaler's table, the ranges, prototypes, means and gains, each a matrix of
+# the rows' width; `usual` and `units`; the owners, as integers; and the calibration's values and scores.
 _SCALING, _PROTOTYPES, _MODES, _KNOTS, _SCALE, _HEADER = range(6)
 
 
@@ -37,7 +37,7 @@ def _parts(reference: Reference) -> list[Floats]:
     table, modes, calibration = reference.preprocessor.scaler.table, reference.modes, reference.calibration
     header = np.array([len(table), len(modes.owners), len(modes.means), len(calibration.values), calibration.scale])
     owners = modes.owners.astype(np.int64).view(np.float64)
-    matrices = [table, modes.prototypes, modes.means, modes.gains, modes.usual, modes.units]
+    matrices = [table, modes.ranges, modes.prototypes, modes.means, modes.gains, modes.usual, modes.units]
     return [header, *matrices, owners, calibration.values, calibration.scores]
 
 
@@ -75,12 +75,13 @@ def _score(
         while at < end:
             scaling, count = int(numbers[at + _SCALING]), int(numbers[at + _PROTOTYPES])
             modes, knots, scale = int(numbers[at + _MODES]), int(numbers[at + _KNOTS]), numbers[at + _SCALE]
-            at, lines = at + _HEADER, scaling + count + 2 * modes
+            at, lines = at + _HEADER, scaling + 3 + count + 2 * modes
             matrix = numbers[at : at + lines * width].reshape((lines, width))
             at += lines * width
             marks = numbers[at : at + 4 * modes].reshape((2 * modes, 2))
             at += 4 * modes
-            owners, prototypes = integers[at : at + count], matrix[scaling : scaling + count]
+            owners, usual, units = integers[at : at + count], marks[:modes], marks[modes:]
+            ranges, prototypes = matrix[scaling : scaling + 3], matrix[scaling + 3 : scaling + 3 + count]
             means, gains = matrix[lines - 2 * modes : lines - modes], matrix[lines - modes :]
             at += count
 
@@ -94,7 +95,7 @@ def _score(
             own = mode[0] = owners[nearest]
             misfits[0, 0] = misfit_of(point, 0, means, own, gains, own)
             misfits[0, 1] = misfit_of(point, 0, prototypes, nearest, gains, own)
-            combine(point, mode, misfits, prototypes, owners, means, gains, marks[:modes], marks[modes:], strangeness)
+            combine(point, mode, misfits, prototypes, owners, means, gains, usual, units, ranges, strangeness)
             score = score_at(strangeness[0], numbers[at : at + knots], numbers[at + knots : at + 2 * knots], scale)
             scores[row] = min(scores[row], score)
             at += 2 * knots
