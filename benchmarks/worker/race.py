@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -107,8 +108,9 @@ def built_go(folder: Path) -> list[object]:
 def built_rust(folder: Path) -> list[object]:
     source = shutil.copytree(PEER_SOURCES / "rust", folder / "rust")
     tuned = os.environ | {"RUSTFLAGS": "-C target-cpu=native"}
-    subprocess.run(["cargo", "build", "--quiet", "--release", "--target-dir=built"], cwd=source, env=tuned, check=True)
-    return [source / "built/release/peer"]
+    built = Path(sys.prefix) / "rust-peer"  # Kept, as a first build takes minutes.
+    subprocess.run(["cargo", "build", "--quiet", "--release", "--target-dir", built], cwd=source, env=tuned, check=True)
+    return [built / "release/peer"]
 
 
 @cache
