@@ -10,6 +10,7 @@ from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.model.profile import MOST_MEANS
+from stream_cluster.clustering.scores.reference import TINY
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.samples.survey import NAMES_FIELD
 from stream_cluster.telemetry import Suspect
@@ -42,10 +43,11 @@ def strangest_of(model: Model, suspects: Sequence[Suspect], group: str | None) -
 
 
 def _ordinary_cluster(model: Model, row: Floats, own: int) -> int:
-    """The event's own or, if that is on probation and so holds strange events too, the nearest that is not."""
-    on_probation = model.baseline.on_probation if model.baseline else []
-    is_ordinary = np.isin(model.ids, on_probation, invert=True)
-    if own not in on_probation or not is_ordinary.any() or model.features.embedder:
+    """The event's own or, if that is on probation or tiny and so holds strange events too, the nearest that is not."""
+    on_probation, accepted = (model.baseline.on_probation, model.baseline.accepted) if model.baseline else ([], ())
+    is_established = (model.shares * len(model.ids) >= TINY) | np.isin(model.ids, accepted)
+    is_ordinary = is_established & np.isin(model.ids, on_probation, invert=True)
+    if own not in model.ids[~is_ordinary] or not is_ordinary.any() or model.features.embedder:
         return own
     point = model.preprocessor.transform(row[None, : model.features.dimensions])
     return int(model.ids[is_ordinary][nearest(point, model.centres[is_ordinary], model.options.metric)[0][0]])

@@ -149,7 +149,8 @@ async def test_a_worker_with_odd_events_a_bad_config_and_a_gap(stream):
     async with stream.embed() as worker:
         await worker.until(lambda: worker.telemetry.ready and stream.is_caught_up())
         gap = await steady(worker, lambda: worker.telemetry.lag == {0: 0, 1: 0})
-        assert_firing(stream, ["EventsSkipped"], gap, minutes=10)
+        just_started = {"process_start_time_seconds": "0x10"}  # The process is that of the tests, and may be old.
+        assert_firing(stream, ["EventsSkipped"], gap, minutes=10, courses=just_started)
 
 
 async def test_a_worker_with_a_few_strange_events(stream):

@@ -53,7 +53,7 @@ async def test_another_host_name_gets_only_probes_and_metrics_without_the_token(
 def test_another_machine_can_not_pass_for_a_local_one():
     def request_from(peer):
         transport = Mock(get_extra_info={"peername": (peer, 1)}.get)
-        headers = {"Host": "localhost", "X-Forwarded-For": "127.0.0.1"}
+        headers = {"Host": "localhost"}
         return make_mocked_request("GET", "/api/status", headers, transport=transport).clone(remote=peer)
 
     check_access(request_from("::ffff:127.0.0.1"), HttpConfig())

@@ -21,13 +21,14 @@ def delete(deployment, topic):
     deployment.until(lambda: topic not in deployment.kafka.topics())
 
 
-def until_labelled(deployment, first_id, count):
-    """Wait until the labels of these events are there, and each only once."""
+def until_labelled(deployment, first_id, count, *, may_repeat=False):
+    """Wait until the labels of these events are there, and each only once unless they `may_repeat`."""
 
     def ids():
         if deployment.labels_topic not in deployment.kafka.topics():
             return []
-        return sorted(label["id"] for label in deployment.labels() if label["id"] >= first_id)
+        found = [label["id"] for label in deployment.labels() if label["id"] >= first_id]
+        return sorted(set(found) if may_repeat else found)
 
     deployment.until(lambda: len(ids()) >= count, 40)
     assert ids() == list(range(first_id, first_id + count))
@@ -42,7 +43,8 @@ def test_an_input_that_is_made_anew_is_read_from_its_start(deployment, delivery)
     deployment.kafka.create(deployment.topic)
     deployment.send(events(blobs(200)[0], 1000))
     worker.process.send_signal(signal.SIGCONT)
-    until_labelled(deployment, 1000, 200)
+    # A fetch may reach the new topic before the worker hears that it is new.
+    until_labelled(deployment, 1000, 200, may_repeat=delivery == "at-least-once")
 
 
 def test_latest_skips_nothing_of_a_topic_that_the_worker_waited_for(deployment):
