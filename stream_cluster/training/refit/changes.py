@@ -175,7 +175,8 @@ def _with_attendance(evidence: Evidence) -> Proposal | None:
 def _with_merger(evidence: Evidence) -> Proposal | None:
     """Under `k = "auto"`, join a cluster that has moved with the one that it has run into."""
     job, current = evidence.job, evidence.current
-    if job.options.k != "auto" or len(current.ids) <= job.options.k_min:
+    # A centre that a refit has only put in a better place has not run anywhere.
+    if job.options.k != "auto" or len(current.ids) <= job.options.k_min or (job.on_drift and not job.is_moving):
         return None
     recent = evidence.assigned.at(evidence.relevant)
     for mover in map(current.identity.ids.index, sorted(movers(current))):
