@@ -30,8 +30,8 @@ class Standing:
                 is_stop = has_travelled(outgoing) and not model.identity.changes
                 self._model = None if is_stop else replace(outgoing, pinned=False)
                 self._served, self._until = served, until
-        # In another space a model can only be judged by whether it has events at all, so it must have lost them all.
+        # In another space a model can only be judged by whether it has most events, so it must have lost them.
         standing = self._model
         is_rescaled = standing and not np.array_equal(model.scaler.spread, standing.scaler.spread)
-        if standing and is_rescaled and (is_restored or np.isin(model.ids, standing.ids).any()):
+        if standing and is_rescaled and (is_restored or model.shares[np.isin(model.ids, standing.ids)].sum() > 0.5):
             self._model = None

@@ -52,6 +52,14 @@ def test_the_ids_are_back_soon_after_an_accident(fault, options):
     assert len(after.models) <= 3
 
 
+def test_the_ids_are_back_after_an_accident_during_which_a_few_good_rows_kept_one():
+    rng = np.random.default_rng(0)
+    day, (rows, truth), calm = (blobs(rng, DAY, count, CENTRES + 20) for count in (8000, 3000, 1500))
+    rows[(np.arange(3000) % 8 != 0) | (truth != 0)] = -30
+    before, _, after = replay_phases([day, (rows, truth), calm], 100, "model.k=auto")
+    assert after.ids == before.ids
+
+
 QUIET_FAULTS = {
     "a stuck row": lambda rows: 0 * rows + np.median(rows, axis=0),
     "zeros": lambda rows: 0 * rows,

@@ -106,9 +106,18 @@ def _refit(evidence: Evidence) -> Proposal | None:
     if is_young(current) and len(evidence.relevant) >= 2 * current.rows and not current.identity.dormant:
         if (change := answer_changes(evidence)) and (change.since is not None or change.model.identity.dormant):
             return change
-        start = current if isinstance(job.options.k, int) else None  # A k that few rows chose has no claim to stay.
-        return _from_scratch(job, "it has seen twice the rows", start=start, is_provisional=True)
+        return _grown(job, current)
     return answer_changes(evidence) or _with_finer_clusters(evidence) or Candidates(evidence).best()
+
+
+def _grown(job: RefitJob, current: Model) -> Proposal:
+    """A k that few rows chose has no claim to stay, except against a lower one if each cluster had enough."""
+    verdict, clusters = "it has seen twice the rows", len(current.ids)
+    if not isinstance(job.options.k, int):
+        fresh = _from_scratch(job, verdict, start=None, is_provisional=True)
+        if len(fresh.model.ids) >= clusters or current.rows < ENOUGH_MEMBERS * clusters:
+            return fresh
+    return _from_scratch(job, verdict, start=current, is_provisional=True)
 
 
 def _with_finer_clusters(evidence: Evidence) -> Proposal | None:
