@@ -73,7 +73,9 @@ class Candidates:
         """The share of the loss that is saved beyond the price, or 0 if that could be chance."""
         ancestors = Overlap.of(incumbent, rival).ancestors()
         ancestor = np.array([*(ancestors.get(new, -2) for new in range(len(rival.model.ids))), -1])
-        gains = incumbent.gains(rival, ancestor[rival.cluster] != incumbent.cluster)
+        # Where refits have had their chance and the stream has not changed since, people rely on the ids as they are.
+        price = FACTOR if self._job.is_settled and self._job.may_rescale and not self._job.is_moving else 1.0
+        gains = incumbent.gains(rival, price * (ancestor[rival.cluster] != incumbent.cluster))
         return float(gains.mean()) if is_significant(gains, self._evidence.autocorrelation) else 0
 
     def _mixes_clusters(self, rival: Assignment) -> bool:
