@@ -229,3 +229,13 @@ def test_the_scale_does_not_depend_on_the_order_of_the_rows():
     rows = np.column_stack([rng.exponential(size=6000), rng.lognormal(size=6000), rng.normal(size=6000)])
     first, second = (fitted(each, k=1).scaler.transform(rows) for each in (rows, rng.permutation(rows)))
     assert first == pytest.approx(second, abs=1e-6)
+
+
+def test_a_column_of_zeros_with_a_long_tail_weighs_no_more_than_a_z_score():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=5000)
+    rows = np.c_[4 * truth[:, None] + rng.normal(size=(5000, 4)), np.zeros(5000)]
+    rows[:400, 4], rows[400:500, 4] = rng.integers(1, 6, 400), rng.uniform(8000, 9000, 100)
+    model = fitted(rows, k=2)
+    assert model.scaler.transform(rows)[:, 4].std() == pytest.approx(1, abs=0.05)
+    assert np.bincount(model.predict(rows).cluster).min() > 2300

@@ -68,6 +68,21 @@ def bounded_moments(sample: Floats) -> tuple[Floats, Floats]:
     return mean, np.maximum(np.sqrt(_mean(np.square(near - mean))), _LEAST_SPREAD * deviation)
 
 
+def excess_spread(sample: Floats) -> Floats:
+    """The factor by which a compressed column still outweighs a z-score, if it is mostly one value.
+
+    Such a column has no bulk whose detail a larger unit would blur, and its tail is all that it has.
+    """
+    is_sparse = 2 * _mean(np.where(sample == sample, sample == _median(sample), np.nan)) > 1
+    return np.where(is_sparse, np.sqrt(_mean(np.square(sample - _mean(sample)))).clip(min=1), 1)
+
+
+def _median(sample: Floats) -> Floats:
+    last = np.maximum((sample == sample).sum(axis=0) - 1, 0)
+    median: Floats = np.nan_to_num(np.sort(sample, axis=0)[last // 2, np.arange(len(last))])
+    return median
+
+
 def _mean(sample: Floats) -> Floats:
     means: Floats = np.nansum(sample, axis=0) / np.maximum((sample == sample).sum(axis=0), 1)
     return means
@@ -78,8 +93,7 @@ def _median_and_deviation(sample: Floats) -> tuple[Floats, Floats]:
 
     It is a mean of square roots: far rows hardly move it and, unlike a quantile, it has no jump where clusters part.
     """
-    last = np.maximum((sample == sample).sum(axis=0) - 1, 0)
-    median = np.nan_to_num(np.sort(sample, axis=0)[last // 2, np.arange(len(last))])
+    median = _median(sample)
     roots = np.sqrt(np.abs(sample - median))
     deviation = _mean(np.where(roots > 0, roots, np.nan)) ** 2 / _ROOT_MEAN_OF_NORMAL
     return median, np.where(deviation > 1e-100, deviation, 1)
