@@ -82,22 +82,22 @@ class Assignment:
         radii = self.model.radii
         return FAR**2 * self.squared(np.where(radii > 0, radii, radii.max()))[self.cluster]
 
-    def gains(self, rival: Self, is_moved: Flags | Floats | bool = False) -> Floats:
-        """What a rival saves on each point, less its price."""
-        return self.savings(rival) - LEAST_GAIN - ID_PRICE * is_moved
+    def gains(self, challenger: Self, is_moved: Flags | Floats | bool = False) -> Floats:
+        """What a challenger saves on each point, less its price."""
+        return self.savings(challenger) - LEAST_GAIN - ID_PRICE * is_moved
 
-    def savings(self, rival: Self) -> Floats:
-        """What a rival in the same space saves on each point, as a share of the mean loss."""
-        cap, predictor, other = self._cap, self.model.predictor, rival.model.predictor
+    def savings(self, challenger: Self) -> Floats:
+        """What a challenger in the same space saves on each point, as a share of the mean loss."""
+        cap, predictor, other = self._cap, self.model.predictor, challenger.model.predictor
         loss = np.minimum(self.squared(self.distance), cap)
         unit = max(loss.mean(), 1e-100 * cap.max(), 1e-300)  # Rows that lie on their centres have no loss.
-        saved: Floats = (loss - np.minimum(self.squared(rival.distance), cap)) / unit
+        saved: Floats = (loss - np.minimum(self.squared(challenger.distance), cap)) / unit
         if isinstance(predictor, Mixture) and isinstance(other, Mixture):
             # A Gaussian's log density changes by d / 2 times the share by which its squared error does.
             before, after = (
                 np.logaddexp.reduce(each.gaussians.log_densities(self.points, each.centres), axis=0).clip(min=-1e150)
                 for each in (predictor, other)
             )
-            saved = np.where(self.is_far & rival.is_far, 0, (2 * (after - before) / self.points.shape[1]))
+            saved = np.where(self.is_far & challenger.is_far, 0, (2 * (after - before) / self.points.shape[1]))
             saved = saved.clip(-cap / unit, cap / unit)
         return saved

@@ -1,4 +1,4 @@
-"""Watches the stream beside the current model: its outliers, and how two rivals would have done."""
+"""Watches the stream beside the current model: its outliers, and how two challengers would have done."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,10 +14,10 @@ from stream_cluster.training.tracker import Tracker
 
 
 @dataclass(frozen=True, slots=True)
-class Rival:
+class Challenger:
     """A model that has beaten the current one on the rows from number `since` on, none of which it had seen."""
 
-    kind: Literal["tracked", "standing"]
+    kind: Literal["tracked", "standby"]
     model: Model
     since: int
 
@@ -35,8 +35,8 @@ class Monitor:
         # A new row lies beyond all m earlier members of its cluster once in m + 1 times, whatever the distribution.
         unseen = len(model.ids) / max(model.rows, 1)
         self.alarm = OutlierAlarm(max(float(recent.outlier.sum()) / max(len(recent), 1), unseen / FACTOR))
-        self._standing_test, self._lasted = PairedTest(), model.rows
-        self.alarm.since = self._standing_test.since = first
+        self._standby_test, self._lasted = PairedTest(), model.rows
+        self.alarm.since = self._standby_test.since = first
         self._restart_tracker_test()
 
     @property
@@ -56,14 +56,14 @@ class Monitor:
         self._tracker.published(model)
         self._restart_tracker_test()
 
-    def observe(self, rows: Floats, first: int, standing: Model | None) -> None:
+    def observe(self, rows: Floats, first: int, standby: Model | None) -> None:
         while len(rows):
             # What is short of two steps goes as one, so that no rung is scored on a handful of rows.
             count = self.step if len(rows) >= 2 * self.step else len(rows)
-            self._observe_step(rows[:count], first, standing)
+            self._observe_step(rows[:count], first, standby)
             rows, first = rows[count:], first + count
 
-    def _observe_step(self, rows: Floats, first: int, standing: Model | None) -> None:
+    def _observe_step(self, rows: Floats, first: int, standby: Model | None) -> None:
         current = Assignment.of_rows(self._model, rows)
         self._lasted += len(rows)
         self.alarm.observe(current.outlier, first, self._autocorrelation)
@@ -75,33 +75,33 @@ class Monitor:
         self._moved += int(is_moved.sum())
         self._tracker.observe(tracked)
 
-        if standing is not None:
-            self._standing_test.observe(_standing_gains(current, Assignment.of_rows(standing, rows)), first)
+        if standby is not None:
+            self._standby_test.observe(_standby_gains(current, Assignment.of_rows(standby, rows)), first)
 
-    def rival(self, standing: Model | None, *, is_moving: bool) -> Rival | None:
-        if standing is not None and self._standing_test.reaches(SIGNIFICANCE, self._autocorrelation):
-            return Rival("standing", standing, self._standing_test.since)
+    def challenger(self, standby: Model | None, *, is_moving: bool) -> Challenger | None:
+        if standby is not None and self._standby_test.reaches(SIGNIFICANCE, self._autocorrelation):
+            return Challenger("standby", standby, self._standby_test.since)
         is_quick, autocorrelation = self.half_life < RECENT_ROWS / FACTOR, self._autocorrelation
         # Once it is known that the clusters move, it is enough that some events would have had other labels.
         is_behind = is_moving and self._moved and (is_quick or self._following_test.reaches(1, 1))
         # The ids of a model that has seen few rows are not worth a price.
         test = self._following_test if is_quick and self._model.rows < 2 * RECENT_ROWS else self._tracker_test
         if is_behind or test.reaches(SIGNIFICANCE, autocorrelation):
-            return Rival("tracked", self._tracker.model(self.step), self._tracker_test.since)
+            return Challenger("tracked", self._tracker.model(self.step), self._tracker_test.since)
         return None
 
     def _restart_tracker_test(self) -> None:
         self._tracker_test, self._following_test, self._moved = PairedTest(), PairedTest(), 0
 
 
-def _standing_gains(current: Assignment, standing: Assignment) -> Floats:
-    if not np.array_equal(standing.points, current.points):
-        # A model is made in another space when the standing one explains nothing. So does it, again?
-        return np.where(standing.outlier, -1.0, 1.0)
-    ids, old_ids = (each.model.ids[each.cluster] for each in (current, standing))
-    # By the standing model's radii: one that was made of an accident may have none to measure by.
-    saved = -standing.savings(current)
+def _standby_gains(current: Assignment, standby: Assignment) -> Floats:
+    if not np.array_equal(standby.points, current.points):
+        # A model is made in another space when the standby explains nothing. So does it, again?
+        return np.where(standby.outlier, -1.0, 1.0)
+    ids, old_ids = (each.model.ids[each.cluster] for each in (current, standby))
+    # By the standby model's radii: one that was made of an accident may have none to measure by.
+    saved = -standby.savings(current)
     # Going back to older ids is cheap, unless a cluster that was born since serves its events better.
-    is_own = np.isin(ids, standing.model.ids, invert=True) & ~current.outlier & (saved < 0)
+    is_own = np.isin(ids, standby.model.ids, invert=True) & ~current.outlier & (saved < 0)
     gains: Floats = np.where(is_own, FACTOR * saved - ID_PRICE, saved) - ID_PRICE / FACTOR * (ids != old_ids)
     return gains - LEAST_GAIN

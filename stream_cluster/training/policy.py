@@ -23,9 +23,9 @@ from stream_cluster.training.constants import (
     WINDOW_NUMBERS,
 )
 from stream_cluster.training.ids.lineage import Clock
-from stream_cluster.training.monitor import Monitor, Rival
+from stream_cluster.training.monitor import Challenger, Monitor
 from stream_cluster.training.refit.jobs import Reason, RefitJob, RefitOutcome, is_young
-from stream_cluster.training.standing import Standing
+from stream_cluster.training.standby import Standby
 from stream_cluster.training.window import EventWindow, Window
 
 SAME_CLUSTERS = ("name", "pin", "unpin", "accept", "score")
@@ -99,8 +99,8 @@ class RefitPolicy(Policy):
         self.window = EventWindow(features.dimensions, config.seed) if window is None else window
         super().__init__(config, features)
         self._monitor: Monitor | None = None
-        self._standing = Standing()
-        self._rival: Rival | None = None  # The one in the job that is running, or whose model is yet to be adopted.
+        self._standby = Standby()
+        self._challenger: Challenger | None = None  # Of the running job, or of a model that is yet to be adopted.
         self._events = self._events_at_adoption = 0.0  # Live events, ever.
         self._last = _Mark()
         self._watched = 0  # The first row that the monitor has not seen ...
@@ -153,28 +153,28 @@ class RefitPolicy(Policy):
 
     def adopt(self, model: Model, now: float) -> None:
         """The current model has changed, whoever changed it."""
-        before, self._current, rival, self._rival = self._current, model, self._rival, None
+        before, self._current, challenger, self._challenger = self._current, model, self._challenger, None
         self._events_at_adoption = self._events
         if before is None:
-            self._last.time, self._grown_at, self._standing = now, 2 * model.rows, Standing(min(model.created, now))
+            self._last.time, self._grown_at, self._standby = now, 2 * model.rows, Standby(min(model.created, now))
             self._watched = self._last.arrived or self._watched  # Rows that came during its fit are news to it.
             return
-        is_next, winner = model.version == before.version + 1, rival and rival.kind
+        is_next, winner = model.version == before.version + 1, challenger and challenger.kind
         is_tracked = is_next and not model.identity.changes and model.reason == "drift" and winner == "tracked"
         if model.reason in ("import", "rollback") or (model.options, model.seed) != (before.options, before.seed):
-            self._standing, self._quiet_refits = Standing(now), 0
+            self._standby, self._quiet_refits = Standby(now), 0
         else:
-            self._standing.replaced(before, model, now, self._config.refit.remember, is_restored=winner == "standing")
+            self._standby.replaced(before, model, now, self._config.refit.remember, is_restored=winner == "standby")
         if is_tracked:
             self._tracked_at = self.window.arrived
-        elif winner == "standing":  # What the tracker followed was the accident.
+        elif winner == "standby":  # What the tracker followed was the accident.
             self._tracked_at, self._monitor = -math.inf, None
         if self._monitor and (is_tracked or (is_next and model.reason in SAME_CLUSTERS)):
             self._monitor.carry_on(model)
         else:
             self._is_stale, self._alarm_rows = True, 0
 
-    def rest(self) -> None:
+    def release_monitor(self) -> None:
         """Free what only watches the stream, unless that has seen something. It is rebuilt when it is next needed."""
         if self._monitor and not self._monitor.alarm.is_suspicious:
             self._monitor = None
@@ -197,8 +197,8 @@ class RefitPolicy(Policy):
         monitor = self._watch(current, now)
         if config.refit.on_drift:
             is_following = self.window.arrived - self._tracked_at < RECENT_ROWS
-            self._rival = monitor.rival(self._standing.model(now), is_moving=is_following)
-            if self._rival:
+            self._challenger = monitor.challenger(self._standby.model(now), is_moving=is_following)
+            if self._challenger:
                 return "drift"
             is_alarmed = self.state(now) is State.ALARMED
             self._alarm_rows *= is_alarmed
@@ -213,9 +213,9 @@ class RefitPolicy(Policy):
     def job(self, reason: Reason, now: float) -> RefitJob:
         """A snapshot of all that the refit needs."""
         config, current, window = self._config, self._current, self.window
-        rival = self._rival = self._rival if reason == "drift" else None
+        challenger = self._challenger = self._challenger if reason == "drift" else None
         clusters = len(current.ids) if current else 0
-        if rival:
+        if challenger:
             sample = window.sample(since=window.arrived - 2 * ENOUGH_MEMBERS * clusters)
         else:
             is_routine = reason in ("schedule", "growth", "drift", "score")
@@ -230,9 +230,9 @@ class RefitPolicy(Policy):
             config.seed,
             self._features,
             Clock(now, round(self._events - self._events_at_adoption), config.refit.remember),
-            rows_needed=1 if rival else self._fewest_rows(),
+            rows_needed=1 if challenger else self._fewest_rows(),
             first=sample.index_of(self._first_relevant(reason), fewest=self._fewest_rows()),
-            rival=rival,
+            challenger=challenger,
             search=reason != "schedule" or self._quiet_refits % SEARCH_EVERY == 0,
             is_moving=self._is_moving,
             is_settled=self._full_refits >= SEARCH_EVERY,
@@ -244,20 +244,20 @@ class RefitPolicy(Policy):
 
     def finished(self, outcome: RefitOutcome, now: float) -> None:
         """Take note of how the last job ended."""
-        window, monitor, rival = self.window, self._monitor, self._rival
+        window, monitor, challenger = self.window, self._monitor, self._challenger
         if outcome.model is None:
-            self._rival = None
+            self._challenger = None
         self._back_off(outcome, now)
         if outcome.has_failed:
             return
         if outcome.changed_at is not None and outcome.model is not None:
             self._changed_at = max(outcome.changed_at, self._changed_at, 1)
             self._grown_at = 2 * max(window.held_since(self._changed_at), self.rows_needed)
-            if rival and rival.kind == "standing":
+            if challenger and challenger.kind == "standby":
                 self._restored_at = self._changed_at
         elif outcome.reason == "growth":
             self._grown_at = max(self._grown_at, 2 * window.held_since(self._changed_at))
-        if rival:
+        if challenger:
             return
         self._full_refits += 2 * outcome.rows >= JUDGED_ROWS
         self._quiet_refits = self._quiet_refits + 1 if outcome.model is None else 0
@@ -283,7 +283,7 @@ class RefitPolicy(Policy):
         if window.arrived - self._watched >= self._monitor.step or now - self._watched_at >= 1:
             # After a pin the whole window is unseen, and to go through it would hold up the labels.
             rows = window.rows(max(self._watched, window.arrived - JUDGED_ROWS), window.arrived)
-            self._monitor.observe(rows, window.arrived - len(rows), self._standing.model(now))
+            self._monitor.observe(rows, window.arrived - len(rows), self._standby.model(now))
             self._watched, self._watched_at = window.arrived, now
         return self._monitor
 

@@ -10,7 +10,7 @@ from stream_cluster.training.statistics import EVIDENCE
 
 
 class PairedTest:
-    """Whether a rival gains on the current model, over the rows since it was last no better."""
+    """Whether a challenger gains on the current model, over the rows since it was last no better."""
 
     def __init__(self) -> None:
         self.since = 0

@@ -38,7 +38,7 @@ class Tracker:
         self._sums = np.zeros((2, *mass.shape, means.shape[1]))
         self._sums[PLAIN] = mass[..., None] * means
         self._ages = np.zeros(count)  # How long ago each cluster's sums were last brought up to date.
-        self._attendance = np.ones(count)  # Each cluster's recent rows, over those that its share would give it.
+        self._activity = np.ones(count)  # Each cluster's recent rows, over those that its share would give it.
         self._losses = np.zeros((2, len(self._half_lives)))
         if earlier is not None and earlier._losses.shape == self._losses.shape:
             self._losses = earlier._losses
@@ -74,11 +74,11 @@ class Tracker:
 
         expected = rows * self._model.shares
         keep = np.exp(-expected / (FACTOR * EVIDENCE))
-        self._attendance = keep * self._attendance + (1 - keep) * counts / np.maximum(expected, 1e-300)
+        self._activity = keep * self._activity + (1 - keep) * counts / np.maximum(expected, 1e-300)
 
     def _is_as_busy(self) -> Flags:
         """A cluster that moves keeps its events. One that loses or gains many is left for a refit to explain."""
-        is_as_busy: Flags = np.abs(np.log(self._attendance.clip(min=1e-9))) < np.log(FACTOR) / 2
+        is_as_busy: Flags = np.abs(np.log(self._activity.clip(min=1e-9))) < np.log(FACTOR) / 2
         is_known: Flags = self._moments[MASS, -1] >= FEWEST_MEMBERS
         return np.logical_and(is_as_busy & is_known, self._model.shares > 0)
 

@@ -140,3 +140,13 @@ def test_chance_makes_no_newcomer_in_many_features():
     centres = 3 * rng.normal(size=(10, 384))
     _, late = replay_phases([blobs(rng, range(10), count, centres) for count in (4000, 8000)], 20, "model.k=auto")
     assert late.changes == []
+
+
+def test_a_merged_id_does_not_return_on_a_newcomer_that_outnumbers_its_members():
+    rng = np.random.default_rng(0)
+    centres = np.array([[0, 0], [3, 0], [40, 0], [40, 2.5], [0, 60], [3.3, 0]], float)
+    day = [0] * 6 + [1] + [2, 3] * 4
+    phases = [blobs(rng, present, 6000, centres) for present in (day, day + [4] * 4, day + [4] * 4 + [5] * 12)]
+    first, second, third = replay_phases(phases, 20, "model.k=4", "model.scale=none")
+    assert second.ids[1] == second.ids[0] != first.ids[1]
+    assert third.ids[5] not in {*first.cluster, *second.cluster}

@@ -209,3 +209,12 @@ def test_a_model_that_takes_up_a_lost_history_reuses_no_id_that_it_gave_by_itsel
     assert (ids_at(offline, 5), model.version) == ([3], 8)
     assert ids_at(model, 0, 1, 5) == [*ids_at(first, 0, 1), 5]
     assert sorted(recovered(offline, "another", version=7, next_id=5).identity.ids) == [5, 6, 7]
+
+
+def test_a_merged_id_is_anchored_to_the_whole_and_the_other_is_remembered_as_merged(first):
+    merged = fit(rows_of(0, 1, 2), k=2, previous=first)
+    ((heir,), (gone,)) = merged.identity.changes[0].after, merged.identity.remembered
+    assert kinds(merged) == ["merged"]
+    assert heir not in [anchor.id for anchor in merged.identity.anchors]
+    assert gone.was_merged
+    assert not refitted(first, 0, 1).identity.remembered[0].was_merged

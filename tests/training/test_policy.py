@@ -14,6 +14,7 @@ from stream_cluster.training.monitor import Monitor
 from stream_cluster.training.policy import RefitPolicy, State
 from stream_cluster.training.refit.jobs import RefitOutcome
 from stream_cluster.training.refit.run import run_refit
+from stream_cluster.training.refit.scratch import with_more_rows
 from tests.support.streams import CENTRES, blobs
 
 DAY = (0, 1, 2, 3)
@@ -369,7 +370,7 @@ def test_no_model_under_old_options_is_restored_after_a_request_has_applied_new_
     trainer.refit("request", 33)
     trainer.observe(1000)
     trainer.policy.due(34)
-    assert trainer.policy.job("drift", 34).rival is None
+    assert trainer.policy.job("drift", 34).challenger is None
 
 
 def test_only_the_newest_rows_are_gone_through_after_a_long_pin(monkeypatch):
@@ -378,7 +379,7 @@ def test_only_the_newest_rows_are_gone_through_after_a_long_pin(monkeypatch):
     trainer.observe(3 * JUDGED_ROWS)
     trainer.adopt(with_pin(trainer.current, False, 0))
     seen = []
-    monkeypatch.setattr(Monitor, "observe", lambda self, rows, first, standing: seen.append((first, len(rows))))
+    monkeypatch.setattr(Monitor, "observe", lambda self, rows, first, standby: seen.append((first, len(rows))))
     trainer.policy.due(1)
     assert seen == [(4000 + 2 * JUDGED_ROWS, JUDGED_ROWS)]
 
@@ -394,3 +395,20 @@ def test_two_rare_clusters_with_no_row_in_the_window_can_make_room_for_a_newcome
     assert [trainer.policy.due(now) for now in (2, 5)] == [None, "drift"]
     assert [change.kind for change in trainer.refit("drift", 5).model.identity.changes] == ["born", "merged"]
     assert trainer.ids(shape["centres"])[4] == 4
+
+
+@pytest.mark.parametrize(("rows", "more", "is_refitted"), [(200, 199, False), (200, 200, True), (4000, 4000, False)])
+def test_only_a_young_model_is_fitted_afresh_when_its_rows_have_doubled(rows, more, is_refitted):
+    trainer = started("model.k=auto", rows=rows)
+    trainer.observe(more)
+    assert bool(with_more_rows(trainer.policy.job("growth", 0), trainer.current)) == is_refitted
+
+
+@pytest.mark.parametrize("is_settled", [False, True])
+def test_a_long_steady_stream_keeps_ids_that_a_small_gain_would_have_moved(is_settled):
+    centres = np.array([[0, 0], [4, 0], [40, 0], [40, 6.0]])
+    trainer = started("model.k=3", "model.scale=none", present=(0, 1, 2), centres=centres)
+    trainer.observe(16_000, centres=centres)
+    job = trainer.policy.job("schedule", 0)
+    job = replace(job, sample=trainer.policy.window.sample(since=4000), first=0, is_settled=is_settled)
+    assert (run_refit(job).model is None) == is_settled

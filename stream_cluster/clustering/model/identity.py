@@ -45,6 +45,7 @@ class Remembered(Absence):
 
     landmarks: bytes = b""
     radius: float = 0.0  # Its members lay this near to a landmark, after scaling.
+    was_merged: bool = False  # Its members went on coming, under another id.
 
     def rows(self, dimensions: int) -> NDArray[np.float64]:
         return np.frombuffer(self.landmarks, "<f8").reshape(-1, dimensions)

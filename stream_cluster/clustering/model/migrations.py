@@ -45,7 +45,7 @@ def _from_1(model: Stored) -> Stored:
         raise ValueError("the scaler is out of range")
     inputs, identity = model["features"], model["identity"]
     widest = float(np.frombuffer(model["radii"][1], "<f8").max())
-    remembered = [gone | {"radius": widest} for gone in identity["remembered"]]
+    remembered = [gone | {"radius": widest, "was_merged": False} for gone in identity["remembered"]]
     return model | {
         "scaler": model["scaler"] | {"logged": list(range(logged)), "tails": None},
         "options": {key: value for key, value in model["options"].items() if _DEFAULTS_1.get(key, ...) != value},

@@ -126,6 +126,7 @@ class Remembered(Struct):
     events: Count
     landmarks: bytes
     radius: float
+    was_merged: bool
 
 
 class Anchor(Struct):

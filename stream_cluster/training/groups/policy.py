@@ -193,7 +193,7 @@ class GroupPolicy:
         self._watched[group] = None
         self._watched.move_to_end(group)
         if len(self._watched) > _MOST_WATCHED:
-            self._watched.popitem(last=False)[0].policy.rest()
+            self._watched.popitem(last=False)[0].policy.release_monitor()
 
     def _deal(self, now: float) -> Iterator[None]:
         """Hand each group its rows."""

@@ -74,14 +74,21 @@ def inherit(
     return with_ids(current, model, ids, changes, clock, dormant)
 
 
-def returning(current: Model, rows: Assignment, orphans: Sequence[int], clock: Clock) -> dict[int, int]:
-    """The remembered id of each of these clusters of the rows' model whose members are those that the id had."""
+def returning(
+    current: Model, rows: Assignment, orphans: Sequence[int], clock: Clock, risen: Sequence[int] = ()
+) -> dict[int, int]:
+    """The remembered id of each of these clusters of the rows' model whose members are those that the id had.
+
+    The events of the `risen` ones have only just begun, so they are not those of a merged cluster, which never stopped.
+    """
     model, remembered = rows.model, clock.recall(current.identity) if orphans else []
     remembered = [_carried(gone, current, model) for gone in remembered]
     places = [model.scaler.transform(gone.rows(model.centres.shape[1])) for gone in remembered]
     claims = []
     for index, landmarks in enumerate(places):
         position = commonest(model.predictor.assign(landmarks)[0])
+        if position in risen and remembered[index].was_merged:
+            continue
         if position in orphans and len(members := rows.members(position)):
             is_inside = nearest(members, landmarks, model.options.metric)[1] <= remembered[index].radius
             is_around = 2 * FACTOR * count_behind(members, landmarks.mean(axis=0)) >= len(members)
@@ -105,14 +112,18 @@ def with_ids(
     clock: Clock,
     dormant: Sequence[Dormant] = (),
 ) -> Model:
-    """`model` under these ids, with the names and anchors of `current`, and remembering the clusters that it lacks."""
+    """`model` under these ids, with the names and anchors of `current`, and remembering the clusters that it lacks.
+
+    A merge is a change of meaning on record, so from then on its id is anchored to the whole.
+    """
     old, present, original = current.identity, set(ids), at_anchors(current)
     absences = {each.id: each for each in clock.aged(old.dormant)}
+    merged = {cluster for change in changes if change.kind == "merged" for cluster in change.before}
     departed = []
     for position, cluster in enumerate(old.ids):
         absence = absences.get(cluster) or Absence(cluster, clock.now)
         if cluster not in present and not clock.has_expired(absence):
-            departed.append(remembered_as(original, position, absence))
+            departed.append(_remembered(original, position, absence, cluster in merged))
     remembered = [*departed, *(gone for gone in clock.recall(old) if gone.id not in present)]
     remembered = _bounded([_carried(gone, current, model) for gone in remembered], lambda gone: gone.landmarks)
     known = present | {gone.id for gone in remembered}
@@ -123,19 +134,18 @@ def with_ids(
         names=tuple((cluster, name) for cluster, name in old.names if cluster in known),
         dormant=tuple(dormant),
         remembered=tuple(remembered),
-        anchors=tuple(_anchors(original, model, ids)),
+        anchors=tuple(anchor for anchor in _anchors(original, model, ids) if anchor.id not in merged),
         changes=tuple(changes),
         forked_at=old.forked_at,
     )
     return replace(model, identity=identity)
 
 
-def remembered_as(model: Model, position: int, absence: Absence) -> Remembered:
+def _remembered(model: Model, position: int, absence: Absence, was_merged: bool) -> Remembered:
     landmarks, own = model.predictor.landmarks(position), model.predictor.subset(np.array([position]))
     radius = model.radii[position] + nearest(own.targets, landmarks, model.options.metric)[1].max()
-    return Remembered(
-        absence.id, absence.since, absence.events, _packed(model.scaler.inverse(landmarks)), float(radius)
-    )
+    place = _packed(model.scaler.inverse(landmarks))
+    return Remembered(absence.id, absence.since, absence.events, place, float(radius), was_merged)
 
 
 def _anchors(original: Model, model: Model, ids: Sequence[int]) -> list[Anchor]:

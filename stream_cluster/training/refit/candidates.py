@@ -36,16 +36,16 @@ class Candidates:
             return None
         start = current.subset(self._active)
         local = evidence.fit(self._fitted, len(self._active), start)
-        rival = Assignment.of(local, self._held.points)
+        stepped = Assignment.of(local, self._held.points)
         for searched in self._searched(local):
             other = Assignment.of(searched, self._held.points)
             # Clusters that are on the move are beaten by any fit of their past, so that fit must be beaten too.
-            is_better = self._gain(self._held, other) and self._gain(rival, other) and not self._mixes_clusters(other)
+            is_better = self._gain(self._held, other) and self._gain(stepped, other) and not self._mixes_clusters(other)
             if is_better or (isinstance(job.options.k, int) and len(searched.ids) > len(local.ids)):
                 return self._completed(searched, "other clusters have a lower loss on held-out rows")
-        if not job.is_moving and (gain := self._gain(self._held, rival)):
+        if not job.is_moving and (gain := self._gain(self._held, stepped)):
             return self._completed(local, f"its loss on held-out rows is {min(gain, 1):.1%} lower, after its price")
-        if has_stale_radii(self._held, rival, evidence.autocorrelation):
+        if has_stale_radii(self._held, stepped, evidence.autocorrelation):
             return self._described_again(start, "the outlier radii have gone stale")
         if job.is_moving and job.reason == "schedule" and current.reason == "drift":
             return self._described_again(start, "the clusters have moved since they were last described")
@@ -69,21 +69,21 @@ class Candidates:
                 if separation(after.members(piece), after.members(neighbour)) >= APART:
                     yield split
 
-    def _gain(self, incumbent: Assignment, rival: Assignment) -> float:
+    def _gain(self, incumbent: Assignment, challenger: Assignment) -> float:
         """The share of the loss that is saved beyond the price, or 0 if that could be chance."""
-        ancestors = Overlap.of(incumbent, rival).ancestors()
-        ancestor = np.array([*(ancestors.get(new, -2) for new in range(len(rival.model.ids))), -1])
+        ancestors = Overlap.of(incumbent, challenger).ancestors()
+        ancestor = np.array([*(ancestors.get(new, -2) for new in range(len(challenger.model.ids))), -1])
         # Where refits have had their chance and the stream has not changed since, people rely on the ids as they are.
         price = FACTOR if self._job.is_settled and self._job.may_rescale and not self._job.is_moving else 1.0
-        gains = incumbent.gains(rival, price * (ancestor[rival.cluster] != incumbent.cluster))
+        gains = incumbent.gains(challenger, price * (ancestor[challenger.cluster] != incumbent.cluster))
         return float(gains.mean()) if is_significant(gains, self._evidence.autocorrelation) else 0
 
-    def _mixes_clusters(self, rival: Assignment) -> bool:
+    def _mixes_clusters(self, challenger: Assignment) -> bool:
         """Whether it gives up a cluster that lies apart. The loss would let a rare one go for a cut of a large one."""
-        overlap = Overlap.of(self._held, rival)
+        overlap = Overlap.of(self._held, challenger)
         ancestors, rows = overlap.ancestors(), self._evidence.assigned.at(self._rows)
         for lost in set(self._active.tolist()) - set(ancestors.values()):
-            heir = ancestors.get(commonest(Assignment.of(rival.model, rows.members(lost)).cluster))
+            heir = ancestors.get(commonest(Assignment.of(challenger.model, rows.members(lost)).cluster))
             if heir is None or separation(rows.members(lost), rows.members(heir)) >= APART:
                 return True
         return False

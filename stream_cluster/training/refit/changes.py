@@ -10,17 +10,17 @@ from stream_cluster.clustering.model.identity import Change, Dormant
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.predictors.mixture import Mixture
 from stream_cluster.training.assignment import Assignment
-from stream_cluster.training.constants import LEAST_GAIN, ONE_BELL, SIGNIFICANCE
+from stream_cluster.training.constants import ONE_BELL, SIGNIFICANCE
 from stream_cluster.training.ids.anchors import dormant_flags, movers, usual_shares
 from stream_cluster.training.ids.lineage import inherit, number, returning, with_ids
-from stream_cluster.training.refit.dormancy import Attendance
+from stream_cluster.training.refit.dormancy import Activity
 from stream_cluster.training.refit.evidence import Evidence, Proposal
 from stream_cluster.training.refit.newcomers import Newcomer, find_newcomers
 from stream_cluster.training.statistics import separation
 
 
 def answer_changes(evidence: Evidence) -> Proposal | None:
-    return answer_newcomers(evidence) or _with_attendance(evidence) or _with_merger(evidence)
+    return answer_newcomers(evidence) or _with_activity(evidence) or _with_merger(evidence)
 
 
 def answer_newcomers(evidence: Evidence) -> Proposal | None:
@@ -38,11 +38,12 @@ def answer_newcomers(evidence: Evidence) -> Proposal | None:
 class _Edit:
     """The current clusters, with some dropped, merged or added."""
 
-    def __init__(self, evidence: Evidence, attendance: Attendance) -> None:
-        self._evidence, self._attendance = evidence, attendance
-        self._base = replace(evidence.anchored.model, shares=attendance.shares)
+    def __init__(self, evidence: Evidence, activity: Activity) -> None:
+        self._evidence, self._activity = evidence, activity
+        self._base = replace(evidence.anchored.model, shares=activity.shares)
         self.kept = list(range(len(self._base.ids)))
         self._fitted: list[tuple[Model, int | None]] = []  # Each with the position whose id it takes.
+        self._risen: list[int] = []  # Among the fitted.
         self._changes: list[Change] = []
 
     def __len__(self) -> int:
@@ -66,6 +67,7 @@ class _Edit:
 
     def add(self, newcomer: Newcomer) -> None:
         share = len(newcomer.rows) / (len(self._evidence.rows) - newcomer.since)
+        self._risen += [len(self._fitted)] * newcomer.has_risen
         self._fitted.append((replace(self._evidence.fit(newcomer.rows, 1, None), shares=np.array([share])), None))
 
     def dormant(self) -> list[Dormant]:
@@ -74,7 +76,7 @@ class _Edit:
         return [
             earlier.get(cluster) or Dormant(cluster, clock.now, 0, min(float(usual[position]), 1))
             for position in self.kept
-            if self._attendance.is_dormant[position]
+            if self._activity.is_dormant[position]
             for cluster in [current.identity.ids[position]]
         ]
 
@@ -87,7 +89,8 @@ class _Edit:
         sources = [*self.kept, *(source for _, source in self._fitted)]
         known = {new: current.identity.ids[old] for new, old in enumerate(sources) if old is not None}
         added = [new for new, old in enumerate(sources) if old is None]
-        returned = returning(current, Assignment.of(model, evidence.assigned.points[first:]), added, clock)
+        rows, risen = Assignment.of(model, evidence.assigned.points[first:]), [len(self.kept) + i for i in self._risen]
+        returned = returning(current, rows, added, clock, risen)
         ids = number(known | returned, len(sources), current.identity.next_id)
         arrivals = [Change("returned" if new in returned else "born", (), (ids[new],)) for new in added]
         # The newcomers' shares were measured, and the others share the rest.
@@ -102,9 +105,9 @@ class _Edit:
         return model
 
 
-def _edit_without_absent(evidence: Evidence, attendance: Attendance) -> _Edit:
+def _edit_without_absent(evidence: Evidence, activity: Activity) -> _Edit:
     """Only a fixed k keeps places for dormant clusters, and only while they are remembered."""
-    edit, job = _Edit(evidence, attendance), evidence.job
+    edit, job = _Edit(evidence, activity), evidence.job
     for dormant in edit.dormant():
         if (not isinstance(job.options.k, int) or job.clock.has_expired(dormant)) and len(edit) > 1:
             edit.drop(evidence.current.identity.ids.index(dormant.id))
@@ -113,20 +116,20 @@ def _edit_without_absent(evidence: Evidence, attendance: Attendance) -> _Edit:
 
 def _with_newcomers(evidence: Evidence, newcomers: list[Newcomer], since: int) -> Model | None:
     """Give the newcomers, largest first, a free place, that of an absent cluster, or one that a merge frees."""
-    options, attendance = evidence.job.options, evidence.attendance(since)
+    options, activity = evidence.job.options, evidence.activity(since)
     most = options.k if isinstance(options.k, int) else options.k_max
-    edit, recent, model = _edit_without_absent(evidence, attendance), evidence.anchored.at(slice(since, None)), None
+    edit, recent, model = _edit_without_absent(evidence, activity), evidence.anchored.at(slice(since, None)), None
     slept = {each.id: each.since for each in evidence.current.identity.dormant}
     for newcomer in newcomers:
         must_gain = False
         if len(edit) >= most:
-            absent = [position for position in edit.kept if attendance.absence[position] >= SIGNIFICANCE]
+            absent = [position for position in edit.kept if activity.absence[position] >= SIGNIFICANCE]
             awake = [position for position in edit.kept if position not in absent]
             if absent:
                 ids = evidence.current.identity.ids
-                edit.drop(min(absent, key=lambda at: (slept.get(ids[at], np.inf), -attendance.absence[at])))
+                edit.drop(min(absent, key=lambda at: (slept.get(ids[at], np.inf), -activity.absence[at])))
             elif len(awake) > 1 and (newcomer.has_risen or not evidence.job.is_settled):
-                pair = _cheapest_pair(recent.model.centres, attendance.shares, np.array(awake))
+                pair = _cheapest_pair(recent.model.centres, activity.shares, np.array(awake))
                 # A place that only cuts one bell in two is better spent on any cluster that is really apart.
                 must_gain = not (newcomer.is_apart and separation(*map(evidence.anchored.members, pair)) < ONE_BELL)
                 edit.merge(pair)
@@ -134,16 +137,17 @@ def _with_newcomers(evidence: Evidence, newcomers: list[Newcomer], since: int) -
                 break
         edit.add(newcomer)
         candidate = edit.model(since)
-        rival = Assignment.of(candidate, recent.points)
-        if must_gain and Assignment.of(model or evidence.current, recent.points).gains(rival).mean() + LEAST_GAIN <= 0:
-            break
+        if must_gain:
+            before, after = (Assignment.of(each, recent.points) for each in (model or evidence.current, candidate))
+            if before.savings(after).mean() <= 0:
+                break
         model = candidate
     return model
 
 
 def _fitted_with_newcomers(evidence: Evidence, newcomers: list[Newcomer], since: int) -> Model | None:
     """For an algorithm that finds the number of clusters itself: a fit, if that has a cluster for a newcomer."""
-    is_dormant, member_of = evidence.attendance(since).is_dormant, evidence.assigned.member_of
+    is_dormant, member_of = evidence.activity(since).is_dormant, evidence.assigned.member_of
     rows = np.arange(len(member_of))
     rows = rows[(rows >= since) | ((member_of >= 0) & ~is_dormant[member_of])]
     fitted = evidence.fit(rows, None, evidence.current, search=True)
@@ -153,19 +157,19 @@ def _fitted_with_newcomers(evidence: Evidence, newcomers: list[Newcomer], since:
     return replace(model, rows=max(model.rows, evidence.current.rows)) if is_found else None
 
 
-def _with_attendance(evidence: Evidence) -> Proposal | None:
+def _with_activity(evidence: Evidence) -> Proposal | None:
     """A cluster's coming or going is worth a version by itself."""
-    current, attendance = evidence.current, evidence.attendance(evidence.job.first)
-    edit = _edit_without_absent(evidence, attendance)
-    if attendance.is_dormant.all():
+    current, activity = evidence.current, evidence.activity(evidence.job.first)
+    edit = _edit_without_absent(evidence, activity)
+    if activity.is_dormant.all():
         return None
     was_dormant = dormant_flags(current)
     has_left = np.isin(np.arange(len(current.ids)), edit.kept, invert=True)
     for news, is_so in (
-        ("gets no more events", attendance.is_dormant & ~was_dormant),
+        ("gets no more events", activity.is_dormant & ~was_dormant),
         ("has lost its place, as it has no events", has_left),
-        ("has events again", was_dormant & ~attendance.is_dormant),
-        ("has a very different share of the events", attendance.shares != current.shares),
+        ("has events again", was_dormant & ~activity.is_dormant),
+        ("has a very different share of the events", activity.shares != current.shares),
     ):
         if is_so.any():
             return Proposal(edit.model(evidence.job.first), f"cluster {current.ids[is_so][0]} {news}")
@@ -184,7 +188,7 @@ def _with_merger(evidence: Evidence) -> Proposal | None:
         squares[mover] = np.inf
         pair = mover, int(squares.argmin())
         if 0 < separation(*map(recent.members, pair)) < ONE_BELL:
-            edit = _Edit(evidence, evidence.attendance(job.first))
+            edit = _Edit(evidence, evidence.activity(job.first))
             edit.merge(pair)
             return Proposal(edit.model(job.first), "two clusters have run together")
     return None

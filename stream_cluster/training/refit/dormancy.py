@@ -17,7 +17,7 @@ from stream_cluster.training.statistics import EVIDENCE, count_behind, rate_evid
 
 
 @dataclass(frozen=True, slots=True)
-class Attendance:
+class Activity:
     """Each array has an entry for each cluster."""
 
     shares: Floats  # Of the newest rows, where those show that it has changed; else as the model has it.

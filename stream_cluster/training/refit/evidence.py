@@ -10,7 +10,7 @@ from stream_cluster.clustering.fit import fit_model
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.ids.anchors import at_anchors
-from stream_cluster.training.refit.dormancy import Attendance
+from stream_cluster.training.refit.dormancy import Activity
 from stream_cluster.training.refit.jobs import RefitJob
 
 
@@ -37,8 +37,8 @@ class Evidence:
         """By what each id meant when it was given."""
         return Assignment.of(at_anchors(self.current, is_moving=self.job.is_moving), self.assigned.points)
 
-    def attendance(self, first: int) -> Attendance:
-        return Attendance.of(self.anchored.at(slice(first, None)), self.autocorrelation)
+    def activity(self, first: int) -> Activity:
+        return Activity.of(self.anchored.at(slice(first, None)), self.autocorrelation)
 
     def fit(
         self,

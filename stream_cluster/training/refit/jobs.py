@@ -9,7 +9,7 @@ from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.constants import ENOUGH_MEMBERS, RECENT_ROWS
 from stream_cluster.training.ids.anchors import movers
 from stream_cluster.training.ids.lineage import Clock
-from stream_cluster.training.monitor import Rival
+from stream_cluster.training.monitor import Challenger
 from stream_cluster.training.window import Sample
 
 Reason = Literal["first", "schedule", "growth", "drift", "config", "request", "score"]
@@ -26,7 +26,7 @@ class RefitJob:
     clock: Clock
     rows_needed: int = 1
     first: int = 0  # The sample's rows before this one only show what the stream was like.
-    rival: Rival | None = None  # It has passed its test, and only needs its ids.
+    challenger: Challenger | None = None  # It has passed its test, and only needs its ids.
     search: bool = True  # False: only take local steps from the current model.
     is_moving: bool = False
     is_settled: bool = False  # Refits have had their chance to make room for the rare clusters that were always there.

@@ -4,23 +4,23 @@ import time
 from dataclasses import replace
 
 from stream_cluster.clustering.description import with_examples
-from stream_cluster.clustering.fit import fit_model
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.renewal import renew
 from stream_cluster.errors import UsageError
 from stream_cluster.features.featurizer import Featurizer
 from stream_cluster.text.documents import Document
 from stream_cluster.training.assignment import Assignment
-from stream_cluster.training.constants import ENOUGH_MEMBERS, FACTOR, JUDGED_ROWS
+from stream_cluster.training.constants import ENOUGH_MEMBERS, FACTOR
 from stream_cluster.training.ids.anchors import anchored, movers
-from stream_cluster.training.ids.lineage import inherit, with_ids
+from stream_cluster.training.ids.lineage import with_ids
 from stream_cluster.training.ids.operator_actions import restored
-from stream_cluster.training.monitor import Rival
+from stream_cluster.training.monitor import Challenger
 from stream_cluster.training.refit.candidates import Candidates
 from stream_cluster.training.refit.changes import answer_changes, answer_newcomers
 from stream_cluster.training.refit.evidence import Evidence, Proposal
 from stream_cluster.training.refit.jobs import RefitJob, RefitOutcome, is_young
-from stream_cluster.training.refit.tables import best_fit, difference
+from stream_cluster.training.refit.scratch import from_scratch, with_more_rows
+from stream_cluster.training.refit.tables import refit_table
 
 
 def run_refit(job: RefitJob) -> RefitOutcome:
@@ -43,7 +43,7 @@ def run_refit(job: RefitJob) -> RefitOutcome:
         version, warnings = current.version + 1 if current else 1, _warnings(job, proposal.model)
         model = replace(proposal.model, version=version, reason=reason, created=job.clock.now, seconds=seconds)
         model = replace(model, warnings=warnings)
-        if job.rival is None:
+        if job.challenger is None:
             model.to_bytes()  # Refuses a model that is too large to publish.
     except UsageError as error:
         return RefitOutcome.failed(job.reason, str(error))
@@ -55,16 +55,16 @@ def _propose(job: RefitJob) -> tuple[Proposal | None, Model]:
     """The model to publish, if any, and the last fit, for its statistics."""
     current = job.current
     if current is None or current.seed != job.seed or not current.options.clusters_like(job.options):
-        proposal = _from_scratch(job, "the options have changed" if current else "the first model", start=current)
+        proposal = from_scratch(job, "the options have changed" if current else "the first model", start=current)
     elif current.options != job.options or (not current.texts and type(job.sample.event_ids[-1]) is Document):
         same = with_examples(current, job.options.examples, job.sample.rows, job.sample.event_ids)
         proposal = Proposal(_unchanged(same), "model.examples or input.text has changed")
     elif job.reason == "score":
         return None, current
     elif job.is_table:
-        return _of_table(job, current)
-    elif job.rival is not None:
-        proposal = _rival(job, current, job.rival)
+        return refit_table(job, current)
+    elif job.challenger is not None:
+        proposal = _challenger(job, current, job.challenger)
     else:
         evidence = Evidence(job, current)
         return _refit(evidence), evidence.last_fit
@@ -96,98 +96,34 @@ def _refit(evidence: Evidence) -> Proposal | None:
         back = answer_newcomers(evidence)
         if back and all(change.kind != "born" for change in back.model.identity.changes):
             return back
-        return replace(_from_scratch(job, "none of the clusters has events any more", start=None), since=job.first)
+        return replace(from_scratch(job, "none of the clusters has events any more", start=None), since=job.first)
     rows = job.sample.rows[job.first :]
     if current.preprocessor.featurizer.lacks_features_of(
         Featurizer.fit(job.features, rows, job.sample.weights[job.first :])
     ):
         return _with_new_categories(evidence)
-    # The ids of a model that has seen few rows are not worth a price yet.
-    if is_young(current) and len(evidence.relevant) >= 2 * current.rows and not current.identity.dormant:
-        if (change := answer_changes(evidence)) and (change.since is not None or change.model.identity.dormant):
-            return change
-        return _grown(job, current)
-    return answer_changes(evidence) or _with_finer_clusters(evidence) or Candidates(evidence).best()
-
-
-def _grown(job: RefitJob, current: Model) -> Proposal:
-    """A k that few rows chose has no claim to stay, except against a lower one if each cluster had enough."""
-    verdict, clusters = "it has seen twice the rows", len(current.ids)
-    if not isinstance(job.options.k, int):
-        fresh = _from_scratch(job, verdict, start=None, is_provisional=True)
-        if len(fresh.model.ids) >= clusters or current.rows < ENOUGH_MEMBERS * clusters:
-            return fresh
-    return _from_scratch(job, verdict, start=current, is_provisional=True)
-
-
-def _with_finer_clusters(evidence: Evidence) -> Proposal | None:
-    """Many clusters that touch, such as topics, look like a few until there are enough rows of each."""
-    job, current = evidence.job, evidence.current
-    if (
-        job.options.k != "auto"
-        or job.reason != "growth"
-        or not 2 * current.rows <= len(evidence.relevant) < JUDGED_ROWS
-    ):
-        return None
-    finer = _from_scratch(job, "more rows have shown many more clusters", start=None)
-    return finer if len(finer.model.ids) >= FACTOR * len(current.ids) else None
+    change = answer_changes(evidence)
+    # A young model is not edited for what was always there, if a fit of all its rows is due.
+    is_news = change and (change.since is not None or change.model.identity.dormant)
+    grown = None if is_news or (change and not is_young(current)) else with_more_rows(job, current)
+    return grown or change or Candidates(evidence).best()
 
 
 def _with_new_categories(evidence: Evidence) -> Proposal:
     change = answer_newcomers(evidence)  # A new value may bring a cluster of its own.
-    model = _from_scratch(evidence.job, "", start=change.model if change else evidence.current, search=False).model
+    model = from_scratch(evidence.job, "", start=change.model if change else evidence.current, search=False).model
     # An anchor has the new values among the rare ones, where none of their events lies any more.
     model = replace(model, identity=replace(model.identity, anchors=()))
     return Proposal(model, "the common categories have changed", change.since if change else None)
 
 
-def _of_table(job: RefitJob, current: Model) -> tuple[Proposal | None, Model]:
-    has_grown = len(job.sample) >= 2 * current.rows
-
-    def fit(start: Model | None, *, search: bool = True) -> Model:
-        return _from_scratch(job, "", start=start, search=search, is_provisional=has_grown).model
-
-    fitted = fit(None if has_grown else current)
-    if job.options.traits.warm_starts and not job.options.traits.has_probability:  # K-means, whose loss is its SSE.
-        others = [fit(None)] if isinstance(job.options.k, int) and not has_grown else []
-        fitted = best_fit(fit(current, search=False), [fitted, *others])
-    fitted = replace(fitted, identity=replace(fitted.identity, anchors=()))  # An id goes with its keys.
-    verdict = difference(current, fitted, job.sample.rows)
-    return Proposal(fitted, verdict) if verdict else None, fitted
-
-
-def _from_scratch(
-    job: RefitJob, verdict: str, *, start: Model | None, search: bool = True, is_provisional: bool = False
-) -> Proposal:
-    """With the scaler and k chosen afresh, and published whatever its loss."""
-    sample, part, current = job.sample, slice(job.first, None), job.current
-    rows, weights = sample.rows[part], sample.weights[part]
-    model = fit_model(
-        rows,
-        job.options,
-        seed=job.seed,
-        features=job.features,
-        weights=weights,
-        start=start,
-        search=search,
-        event_ids=sample.event_ids[part],
-    )
-    if current is not None:
-        model = inherit(current, model, rows, weights, job.clock, is_moving=job.is_moving)
-    if current is not None and is_provisional:
-        # What a young model's clusters were, and where, is not worth keeping.
-        unnamed = set(current.identity.ids) - dict(current.identity.names).keys()
-        remembered = tuple(gone for gone in model.identity.remembered if gone.id not in unnamed)
-        model = replace(model, identity=replace(model.identity, anchors=(), remembered=remembered))
-    return Proposal(model, verdict)
-
-
-def _rival(job: RefitJob, current: Model, rival: Rival) -> Proposal:
-    if rival.kind == "standing":
-        since = job.sample.index_of(rival.since, fewest=1)
-        return Proposal(restored(current, rival.model, job.clock), f"model {rival.model.version} fits again", since)
+def _challenger(job: RefitJob, current: Model, challenger: Challenger) -> Proposal:
+    if challenger.kind == "standby":
+        since = job.sample.index_of(challenger.since, fewest=1)
+        verdict = f"model {challenger.model.version} fits again"
+        return Proposal(restored(current, challenger.model, job.clock), verdict, since)
     dormant = job.clock.aged(current.identity.dormant)
-    model = with_ids(current, rival.model, current.identity.ids, [], job.clock, dormant)
+    model = with_ids(current, challenger.model, current.identity.ids, [], job.clock, dormant)
     model = anchored(Assignment.of_rows(model, job.sample.rows[-ENOUGH_MEMBERS * len(model.ids) // 2 :]))
     # Before an id first leaves its anchor: did its events move, or did they stop while others came nearby?
     if movers(model) - movers(current) and (change := answer_newcomers(Evidence(replace(job, first=0), current))):

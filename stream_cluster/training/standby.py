@@ -10,7 +10,7 @@ from stream_cluster.config import Span
 from stream_cluster.training.refit.jobs import has_travelled
 
 
-class Standing:
+class Standby:
     def __init__(self, settled_at: float = 0.0) -> None:
         self._settled_at = settled_at  # When the current clusters began to serve.
         self._model: Model | None = None
@@ -20,7 +20,7 @@ class Standing:
         return self._model if now <= self._until else None
 
     def replaced(self, outgoing: Model, model: Model, now: float, remember: Span, *, is_restored: bool) -> None:
-        """If the stream has changed, keep whichever has the better claim: the outgoing model or the standing one."""
+        """If the stream has changed, keep whichever has the better claim: the outgoing model or the standby."""
         if model.reason == "drift" or any(change.kind == "died" for change in model.identity.changes):
             served = now - self._settled_at
             self._settled_at = now - (self._served if is_restored else 0)
@@ -31,7 +31,7 @@ class Standing:
                 self._model = None if is_stop else replace(outgoing, pinned=False)
                 self._served, self._until = served, until
         # In another space a model can only be judged by whether it has most events, so it must have lost them.
-        standing = self._model
-        is_rescaled = standing and not np.array_equal(model.scaler.spread, standing.scaler.spread)
-        if standing and is_rescaled and (is_restored or model.shares[np.isin(model.ids, standing.ids)].sum() > 0.5):
+        standby = self._model
+        is_rescaled = standby and not np.array_equal(model.scaler.spread, standby.scaler.spread)
+        if standby and is_rescaled and (is_restored or model.shares[np.isin(model.ids, standby.ids)].sum() > 0.5):
             self._model = None
