@@ -28,7 +28,7 @@ JUMPS = 3  # So many of the ks at which merging gets suddenly dearer are tried t
 
 ELBOW_WEIGHT = 0.05  # In units of silhouette, as are the next three.
 THRIFT = 0.004  # The charge for doubling k, which decides where the rows have no clusters.
-OPTIMISM = 1.0  # Times k over the rows: what clusters of few rows gain by chance.
+OPTIMISM = 1.0  # Times k over the distinct rows: what clusters of few rows gain by chance.
 HYSTERESIS = 0.05  # By how much another k must be better to displace that of the current model.
 CLEARLY_APART = 2.2  # Of `Trial.separation`; above what chance gives to a single cluster of any shape.
 STILL_APART = 1.85  # The bar for the current model, and for there being any clusters at all.
@@ -108,10 +108,13 @@ class _Trials:
 
     def __init__(self, problem: Problem, on_progress: Progress | None) -> None:
         options, rows = problem.options, len(problem.points)
-        room = max(min(rows // FEWEST_ROWS_FOR_A_CLUSTER, FEW_CLUSTERS), rows // 10, options.k_min) + 1
-        most = min(options.k_max + min(options.k_max, FEW_CLUSTERS) + LOOK_AHEAD, room)
+        few = max(min(rows // FEWEST_ROWS_FOR_A_CLUSTER, FEW_CLUSTERS), options.k_min) + 1
+        most = options.k_max + min(options.k_max, FEW_CLUSTERS) + LOOK_AHEAD
         size = max(TRIAL_ROWS, TRIAL_ROWS_FOR_A_CLUSTER * options.k_max)
-        points, weights = mini_batch(problem.points, problem.weights, size, min(most, FEW_CLUSTERS), problem.rng)
+        points, weights = mini_batch(problem.points, problem.weights, size, min(most, few, FEW_CLUSTERS), problem.rng)
+        # Copies of a row are no evidence of a cluster around it, or every table that repeats would have hundreds.
+        self.distinct_rows = len({hash(point.tobytes()) for point in points})
+        most = min(most, max(few, self.distinct_rows // 10 + 1))
         self._highest = highest_trial(
             replace(problem, points=points, weights=weights), 2 * most if most < 100 else most
         )
@@ -146,7 +149,7 @@ def _choose(problem: Problem, trials: _Trials) -> _Choice:
     trials.add({current_k})
     while True:
         tried = trials.ascending()
-        choice = _best(tried, trials.jumps, options, current_k)
+        choice = _best(tried, trials.jumps, trials.distinct_rows, options, current_k)
         # A peak among many clusters is narrow, and may lie beside the best of those that were tried.
         many = [trial for trial in tried if trial.k > FEW_CLUSTERS and trial.silhouette > NO_STRUCTURE]
         promising = {choice.k, max(many, key=lambda trial: trial.silhouette).k if many else 0}
@@ -167,13 +170,13 @@ def _allowed(trials: list[Trial], options: ModelConfig) -> list[int]:
     return in_range or [len(trials) - 1]
 
 
-def _best(trials: list[Trial], jumps: set[int], options: ModelConfig, current_k: int) -> _Choice:
+def _best(trials: list[Trial], jumps: set[int], distinct_rows: int, options: ModelConfig, current_k: int) -> _Choice:
     ks = np.array([trial.k for trial in trials])
     silhouettes, bends = np.array([trial.silhouette for trial in trials]), sharpness(trials)
     allowed = _allowed(trials, options)
     # To part a few far rows from all the rest gives a high silhouette, and tells nothing.
     quality = np.where([trial.is_lopsided and trial.separation < CLEARLY_APART for trial in trials], 0, silhouettes)
-    quality -= THRIFT * np.log2(ks) + OPTIMISM * ks / len(trials[0].problem.points)
+    quality -= THRIFT * np.log2(ks) + OPTIMISM * ks / distinct_rows
     rating = quality + ELBOW_WEIGHT * np.maximum(bends, 0)
     # Many clusters that touch, such as topics, have slight bends at their coarse groups, and more rows reveal more of
     # them. There the silhouette alone decides, and the current k stays only if it is not too low.

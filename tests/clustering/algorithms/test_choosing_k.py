@@ -57,12 +57,12 @@ def test_many_touching_topics_are_not_taken_for_their_fields(current_k, expected
         110: 0.23,
         250: 0.22,
     }
-    common = {"separation": 2.0, "is_lopsided": False, "problem": SimpleNamespace(points=range(6000))}
+    common = {"separation": 2.0, "is_lopsided": False}
     trials = [
         SimpleNamespace(k=k, silhouette=silhouette, sse=k**-0.3 * min(k, 6) ** -0.15, **common)
         for k, silhouette in silhouettes.items()
     ]
-    assert _best(trials, set(), ModelConfig.of(k="auto"), current_k).k == expected
+    assert _best(trials, set(), 6000, ModelConfig.of(k="auto"), current_k).k == expected
 
 
 def test_a_small_cluster_counts():
@@ -96,6 +96,13 @@ def test_k_stays_within_its_bounds_and_warns_at_the_top():
     assert "model.k_max (5)" in capped.warnings[0]
     assert not fit(rows, k="auto", k_max=12).warnings
     assert chosen(rows, k_min=10) >= 10
+
+
+@pytest.mark.parametrize("distinct", [150, 600])
+def test_a_table_whose_rows_come_again_and_again_has_the_clusters_of_the_table(distinct):
+    rng = np.random.default_rng(0)
+    table = 3 * np.eye(6)[rng.integers(3, size=distinct)] + rng.normal(size=(distinct, 6))
+    assert len(fit(rng.choice(table, 20 * distinct), k="auto", scale="none").ids) == 3
 
 
 @pytest.mark.parametrize("distinct", [1, 2, 5])
