@@ -10,6 +10,7 @@ from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, ID_PRICE, LEAST_GAIN, RECENT_ROWS, SIGNIFICANCE
 from stream_cluster.training.sequential import OutlierAlarm, PairedTest
+from stream_cluster.training.statistics import EVIDENCE
 from stream_cluster.training.tracker import Tracker
 
 
@@ -80,7 +81,10 @@ class Monitor:
 
     def challenger(self, standby: Model | None, *, is_moving: bool) -> Challenger | None:
         if standby is not None and self._standby_test.reaches(SIGNIFICANCE, self._autocorrelation):
-            return Challenger("standby", standby, self._standby_test.since)
+            # Between two events of a rare newcomer, the model from before it always looks right.
+            born = _share_born_since(standby, self._model)
+            if not 0 < born * self._standby_test.rows < 2 * EVIDENCE:
+                return Challenger("standby", standby, self._standby_test.since)
         is_quick, autocorrelation = self.half_life < RECENT_ROWS / FACTOR, self._autocorrelation
         # Once it is known that the clusters move, it is enough that some events would have had other labels.
         is_behind = is_moving and self._moved and (is_quick or self._following_test.reaches(1, 1))
@@ -94,6 +98,10 @@ class Monitor:
         self._tracker_test, self._following_test, self._moved = PairedTest(), PairedTest(), 0
 
 
+def _share_born_since(standby: Model, current: Model) -> float:
+    return float(current.shares[np.isin(current.ids, standby.ids, invert=True)].sum())
+
+
 def _standby_gains(current: Assignment, standby: Assignment) -> Floats:
     if not np.array_equal(standby.points, current.points):
         # A model is made in another space when the standby explains nothing. So does it, again?
@@ -103,5 +111,6 @@ def _standby_gains(current: Assignment, standby: Assignment) -> Floats:
     saved = -standby.savings(current)
     # Going back to older ids is cheap, unless a cluster that was born since serves its events better.
     is_own = np.isin(ids, standby.model.ids, invert=True) & ~current.outlier & (saved < 0)
-    gains: Floats = np.where(is_own, FACTOR * saved - ID_PRICE, saved) - ID_PRICE / FACTOR * (ids != old_ids)
+    price = ID_PRICE / (_share_born_since(standby.model, current.model) or 1)  # However rare that cluster is.
+    gains: Floats = np.where(is_own, FACTOR * saved - price, saved) - ID_PRICE / FACTOR * (ids != old_ids)
     return gains - LEAST_GAIN

@@ -208,7 +208,7 @@ class RefitPolicy(Policy):
         may_grow = config.refit.every != "never" or self._changed_at > 0
         if may_grow and self.window.held_since(self._changed_at) >= self._grown_at:
             return "growth"
-        return "schedule" if self._is_scheduled(now, is_backlog) else None
+        return "schedule" if self._is_scheduled(current, now, is_backlog) else None
 
     def job(self, reason: Reason, now: float) -> RefitJob:
         """A snapshot of all that the refit needs."""
@@ -295,7 +295,7 @@ class RefitPolicy(Policy):
         alarmed_at = monitor.alarm.since if reason == "drift" else 0
         return max(self._changed_at, alarmed_at, self.window.arrived - int(FACTOR * monitor.half_life))
 
-    def _is_scheduled(self, now: float, is_backlog: bool) -> bool:
+    def _is_scheduled(self, current: Model, now: float, is_backlog: bool) -> bool:
         every = self._config.refit.every
         if every == "never" or self.window.arrived == self._last.arrived:
             return False
@@ -304,4 +304,6 @@ class RefitPolicy(Policy):
         # In a backlog that was written at once no time passes, so rows stand in for it, unless most are being skipped.
         rows, seconds = self.window.arrived - self._last.arrived, now - self._last.time
         is_read_closely = is_backlog and self._events - self._last.events <= FACTOR * rows
-        return seconds >= every.seconds or (is_read_closely and rows >= RECENT_ROWS * max(seconds, 1))
+        # Among many clusters, a newcomer takes more rows to show.
+        enough = max(RECENT_ROWS * max(seconds, 1), ENOUGH_MEMBERS * len(current.ids) / 2)
+        return seconds >= every.seconds or (is_read_closely and rows >= enough)

@@ -13,15 +13,16 @@ class PairedTest:
     """Whether a challenger gains on the current model, over the rows since it was last no better."""
 
     def __init__(self) -> None:
-        self.since = 0
+        self.since = self.rows = 0
         self._total = self._squares = 0.0
 
     def observe(self, gains: Floats, first: int) -> None:
         totals = self._total + np.cumsum(gains)
         lowest = int(totals.argmin())
         if totals[lowest] <= 0:
-            self.since, self._total, self._squares = first + lowest + 1, 0.0, 0.0
+            self.since, self.rows, self._total, self._squares = first + lowest + 1, 0, 0.0, 0.0
             gains = gains[lowest + 1 :]
+        self.rows += len(gains)
         self._total += float(gains.sum())
         self._squares += float(gains @ gains)
 

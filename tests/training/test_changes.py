@@ -150,3 +150,15 @@ def test_a_merged_id_does_not_return_on_a_newcomer_that_outnumbers_its_members()
     first, second, third = replay_phases(phases, 20, "model.k=4", "model.scale=none")
     assert second.ids[1] == second.ids[0] != first.ids[1]
     assert third.ids[5] not in {*first.cluster, *second.cluster}
+
+
+def test_the_model_from_before_a_rare_newcomer_is_not_restored_while_that_keeps_coming():
+    rng = np.random.default_rng(0)
+    centres = np.array([[0, 0], [30, 0], [0, 30], [0, 34]], float)
+    day = [0] * 30 + [1] * 30 + [2] * 2
+    phases = [blobs(rng, present, 12_000, centres) for present in (day, [*day, 3])]
+    for rows, truth in phases:
+        rows[truth == 0, 0] *= 4  # The spare centre cuts this one in two, which saves more than the newcomer's does.
+    before, after = replay_phases(phases, 10, "model.k=4", "model.scale=none")
+    assert after.ids[3] not in before.cluster
+    assert [change["kind"] for change in after.changes] == ["born", "merged"]
