@@ -76,6 +76,7 @@ def _copy_bytes(_: Any, target: Any, to: Any, source: Any, start: Any, size: Any
 def _prefetch(_: Any, data: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.gep(context.make_array(data)(context, builder, arguments[0]).data, [arguments[1]])
+        address = builder.bitcast(address, cgutils.voidptr_t)
         options = [ir.IntType(32)(option) for option in (0, 3, 1)]  # For reading, into every level, as data.
         kind = ir.FunctionType(ir.VoidType(), [each.type for each in (address, *options)])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *options])
@@ -109,5 +110,5 @@ store_f64_le: _StoreFloat = _storer(8, "little", types.float64)
 
 # copy_bytes(target, to, source, start, size): the two ranges must not overlap.
 copy_bytes = cast("Callable[[Bytes, int, Bytes, int, int], None]", intrinsic(_copy_bytes))
-# prefetch(data, position): only a hint, so the position may be anywhere.
-prefetch = cast("Callable[[Bytes, int], None]", intrinsic(_prefetch))
+# prefetch(data, position): only a hint, so the position, which counts elements, may be anywhere.
+prefetch = cast("Callable[[NDArray[Any], int], None]", intrinsic(_prefetch))

@@ -117,9 +117,14 @@ class RefitPolicy(Policy):
     @property
     def step(self) -> int:
         """The most rows that should be labelled before the policy is asked again, where labelling can wait."""
-        if self._monitor is None or self._monitor.alarm.is_suspicious:
+        if self._monitor is None or self.is_disturbed:
             return self.rows_needed
         return min(self._monitor.step, max(self.window.arrived - self._changed_at, FEWEST_MEMBERS))
+
+    @property
+    def is_disturbed(self) -> bool:
+        """Whether outliers seem to have risen."""
+        return self._monitor is not None and self._monitor.alarm.is_suspicious
 
     @property
     def events_until_schedule(self) -> float:
@@ -176,7 +181,7 @@ class RefitPolicy(Policy):
 
     def release_monitor(self) -> None:
         """Free what only watches the stream, unless that has seen something. It is rebuilt when it is next needed."""
-        if self._monitor and not self._monitor.alarm.is_suspicious:
+        if not self.is_disturbed:
             self._monitor = None
 
     def reconfigure(self, config: Config) -> None:

@@ -180,6 +180,21 @@ def test_the_limit_is_no_longer_reported_once_there_is_room(monkeypatch):
     assert not stream.feed(readings([0, 1] * 400, seed=1)[0]).groups.is_full
 
 
+def test_a_disturbed_group_is_named_once_and_its_next_events_are_all_taken():
+    stream = Stream("refit.min_events=500")
+    stream.feed(readings(np.arange(4000) % 2)[0])
+    stream.feed(readings([1] * 50, 2, shift=50)[0])
+    disturbed = stream.replay._policy.take_disturbed()
+    assert disturbed.tolist() == [code_of("device", "d1")]
+    assert not len(stream.replay._policy.take_disturbed())
+
+    sampler, rows = GroupSampler(config_of()), np.resize([*disturbed, 7.0], (20_000, 1))
+    sampler.choose(rows, np.arange(len(rows)), 100)
+    sampler.favour(disturbed)
+    chosen, _ = sampler.choose(rows, np.arange(200), 100)
+    assert np.count_nonzero(chosen % 2 == 0) == 100 > 10 * np.count_nonzero(chosen % 2)
+
+
 def test_sampling_keeps_a_quiet_group_whole_and_weighs_a_busy_one_truly():
     rows = np.where(np.arange(200_000) % 2000 == 0, 7.0, 123_456_789.0)[:, None]
     chosen, weights = GroupSampler(config_of()).choose(rows, np.arange(len(rows)), 100)

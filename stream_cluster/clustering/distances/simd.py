@@ -26,7 +26,7 @@ BEST, RUNNER_UP, SIZE = range(3)  # Rows of a tile's `ranking`.
 
 @vector_code()
 def scale_row(code: Vectors, rows: Array, row: Any, scaling: Array, points: Array, point: Any) -> None:
-    """Write `rows[row]`, scaled, to `points[point]`. Infinity, or a NaN whose FILL is NaN, comes out as NaN."""
+    """Fill `points[point]` from `rows[row]`, scaled. Infinity, or a NaN whose FILL is NaN, comes out as NaN."""
 
     def scale(has_tails: bool) -> None:
         def chunk(start: Any, mask: Any) -> None:
@@ -42,7 +42,7 @@ def scale_row(code: Vectors, rows: Array, row: Any, scaling: Array, points: Arra
                 scaled = _compressed(code, scaled, *read(LOW, HIGH, STEP, PER_STEP))
             code.write(code.fadd(scaled, code.fsub(value, value)), points.at(point, start), mask)
 
-        code.along_row(rows.shape[1], chunk)
+        code.along_row(points.shape[1], chunk)
 
     code.either(code.icmp_signed(">", scaling.shape[0], INT64(LOW)), scale)
 

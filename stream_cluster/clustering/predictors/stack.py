@@ -12,11 +12,13 @@ from stream_cluster.clustering.distances.simd import FILL, gap, scale_row, squar
 from stream_cluster.clustering.predictors.predictor import Labels
 from stream_cluster.clustering.preprocessing.columns import ABSURD
 from stream_cluster.clustering.preprocessing.scaler import Scaler
-from stream_cluster.kernels.decorators import entry
+from stream_cluster.kernels.decorators import entry, inlined
+from stream_cluster.kernels.memory import prefetch
 
 MOST_NUMBERS = 4096  # In one model's centres. For more, its own float32 kernel is worth a call from Python.
 _ID, _RADIUS = range(2)
 _LINE = 64  # Bytes of a cache line.
+_AHEAD = 4  # Rows.
 
 
 def laid_out(layers: Sequence[bytes]) -> tuple[Floats, Integers]:
@@ -62,6 +64,18 @@ class Stack:
         return _label(rows, layers, *arrays, *metric, point, labels.cluster, labels.distance, labels.outlier)
 
 
+@inlined
+def prefetch_layer(numbers: Floats, starts: Integers, width: int, layers: Integers, row: int) -> int:
+    """Ask for the layer of a later row, and return it. Thousands don't fit the cache, and waiting outlasts using one.
+
+    `starts` count in steps of `width` numbers.
+    """
+    coming: int = max(layers[min(row + _AHEAD, len(layers) - 1)], 0)
+    for at in range(starts[coming] * width, starts[min(coming + 1, len(starts) - 1)] * width, _LINE // 8):
+        prefetch(numbers, at)
+    return coming
+
+
 @entry
 def _label(
     rows: Floats,
@@ -81,14 +95,15 @@ def _label(
     """Write the last three exactly as `nearest_target` would. `rows` may have more columns than `point`, (1, d)."""
     all_finite, width = True, point.shape[1]
     for row in range(len(rows)):
+        coming = prefetch_layer(numbers, starts, width, layers, row)
+        prefetch(ids, 2 * firsts[coming])
+        prefetch(ids, 2 * firsts[coming + 1] - 1)
         layer = layers[row]
         if layer < 0:
             continue
         count = firsts[layer + 1] - firsts[layer]
         centres = starts[layer + 1] - count
-        for feature in range(width):
-            point[0, feature] = rows[row, feature]
-        scale_row(point, 0, numbers[starts[layer] : centres], point, 0)
+        scale_row(rows, row, numbers[starts[layer] : centres], point, 0)
         length = 1.0
         if unit:
             if squared_length(point, 0) < 1e-200:

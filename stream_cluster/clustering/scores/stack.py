@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.simd import gap, scale_row
-from stream_cluster.clustering.predictors.stack import laid_out
+from stream_cluster.clustering.predictors.stack import laid_out, prefetch_layer
 from stream_cluster.clustering.scores.baseline import Baseline
 from stream_cluster.clustering.scores.calibration import score_at
 from stream_cluster.clustering.scores.modes import combine, misfit_of
@@ -70,6 +70,7 @@ def _score(
     room for one row."""
     width = point.shape[1]
     for row in range(len(rows)):
+        prefetch_layer(numbers, starts, 1, layers, row)
         scores[row] = math.inf
         at, end = (starts[layers[row]], starts[layers[row] + 1]) if layers[row] >= 0 else (0, 0)
         while at < end:
@@ -85,9 +86,7 @@ def _score(
             means, gains = matrix[lines - 2 * modes : lines - modes], matrix[lines - modes :]
             at += count
 
-            for feature in range(width):
-                point[0, feature] = rows[row, feature]
-            scale_row(point, 0, matrix[:scaling], point, 0)
+            scale_row(rows, row, matrix[:scaling], point, 0)
             nearest, least = 0, math.inf
             for prototype in range(count):
                 measured = gap(point, 0, prototypes, prototype, False)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.clustering.arrays import Floats
+from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.members import Groups, Member
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
@@ -51,6 +51,7 @@ class GroupPolicy:
         self._watched: OrderedDict[Group, None] = OrderedDict()
         self._due: dict[Group, Reason] = {}
         self._requested: set[Group] = set()
+        self._disturbed: list[int] = []
         self._shared_due: Reason | None = None
         self._dropped: list[int] = []
         self._noted: list[Member] = []
@@ -113,6 +114,7 @@ class GroupPolicy:
         is_time = now - self._dealt_at > groups / _GROUPS_PER_S or self._was_backlog
         is_paid = self._undealt_events > _EVENTS_PER_GROUP * groups if is_backlog else is_time
         if self._undealt_rows >= max(self._round_rows, 1) or is_paid:
+            self._disturbed = []
             yield from self._deal(now)
             waiting = [*self._queue, *self._worth_asking(now, is_backlog), *self._in_turn(now, is_backlog)]
             self._queue = dict.fromkeys(sorted(waiting, key=lambda group: -group.news))
@@ -123,12 +125,18 @@ class GroupPolicy:
                 group.news, group.outliers, group.asked_at = 0, 0, now
                 reason = self._roster.policy_of(group, now).due(now)
                 self._keep_watching(group)
+                self._disturbed += [group.code] * group.policy.is_disturbed
                 if group in self._requested and group.adopted:
                     reason = "request"
                 if reason:
                     self._due[group] = reason
             self._requested.discard(group)
             yield
+
+    def take_disturbed(self) -> Integers:
+        """The codes of the groups that were found disturbed in the last round, whose refits need more rows."""
+        codes, self._disturbed = self._disturbed, []
+        return np.array(codes, np.int64)
 
     def due(self, now: float, *, is_backlog: bool = False) -> Reason | None:
         for _ in self.work(now, is_backlog=is_backlog):

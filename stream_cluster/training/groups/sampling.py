@@ -28,11 +28,16 @@ class GroupSampler:
         self._counted = 0.0  # The events that `_counts` holds.
         self._evenly = 0.0  # Rows that the stride alone would have taken since the counts were halved.
         self._groups = 0
-        self._calm = 0  # Events that were read since the last that was among its group's first.
+        self._calm = 0  # Events that were read since the last of a group that lacked the rows for a model.
 
     def skim(self, stride: float) -> float:
         """One in how many events need be read. Only an event itself tells its group, so all while one lacks rows."""
         return max(stride / READ_PER_ROW, 1) if self._calm > self._groups else 1
+
+    def favour(self, codes: Integers) -> None:
+        """Take the next events of these groups as if they were their first."""
+        for table, counters in zip(self._counts, (codes % _COUNTERS, codes // _COUNTERS % _COUNTERS), strict=True):
+            table[counters] = table[counters].clip(max=1)
 
     def choose(self, rows: Floats, candidates: Integers, stride: float, skim: float = 1) -> tuple[Integers, Floats]:
         """Some of the `candidates`, which are numbers of rows, and the events that each stands for.
@@ -51,8 +56,10 @@ class GroupSampler:
         counts = np.empty(len(candidates))
         self._groups = _count(rows, candidates, self._counts, self._groups, counts)
         weights = (stride * counts * self._groups / max(self._counted, 1)).clip(skim, max(stride, skim))
-        weights[firsts := np.flatnonzero(counts <= quota)] = skim
-        self._calm = len(counts) - int(firsts[-1]) - 1 if len(firsts) else self._calm + len(counts)
+        # Until the windows could be full, there is room for all that a busy group's first models need.
+        weights[counts <= (quota if self._counted > _FAVOURED_ROWS else max(quota, self._most))] = skim
+        lacking = np.flatnonzero(counts <= self._fewest)
+        self._calm = len(counts) - int(lacking[-1]) - 1 if len(lacking) else self._calm + len(counts)
         chosen = np.flatnonzero(self._rng.random(len(weights)) * weights < skim)
         return candidates[chosen], weights[chosen]
 

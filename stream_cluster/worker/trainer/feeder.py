@@ -104,6 +104,10 @@ class Feeder:
         else:
             self.clock.idle(time.time())
 
+    def favour(self, groups: Integers) -> None:
+        assert self._by_group
+        self._by_group.favour(groups)
+
     async def take(self, count: int, stride: float, within_s: float = math.inf) -> Rows:
         """The next `count` rows, of about one event in `stride`.
 

@@ -211,6 +211,7 @@ class _Run:
         is_backlog = self._is_burst and not self._feeder.is_done
         if isinstance(self._policy, GroupPolicy):
             await in_slices(self._policy.work(self._now(), is_backlog=is_backlog))
+            self._feeder.favour(self._policy.take_disturbed())
             self._adopt()
         requests = self._models.log.open_requests(time.time())
         due = self._policy.due(self._now(), is_backlog=is_backlog)
