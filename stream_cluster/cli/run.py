@@ -21,8 +21,10 @@ def run(config: "Config") -> None:
     async def work() -> None:
         import gc
 
+        from stream_cluster.runtime.allocator import return_large_blocks
         from stream_cluster.worker.lifecycle import Worker
 
+        return_large_blocks()
         worker = Worker(config)
         gc.freeze()  # A full collection would walk all that Numba loaded, and labels would wait for it.
         await worker.run()

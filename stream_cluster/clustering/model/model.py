@@ -65,6 +65,9 @@ class Model(ModelParts):
 
     def reading(self, features: FeatureSpec) -> Self:
         """The same model, for features that differ only in how they are read."""
+        # Equal embedders may lie in other places. Otherwise all readers share what the model has laid out.
+        if features == self.features and not features.embedder:
+            return self
         return replace(self, preprocessor=self.preprocessor.reading(features.ungrouped))
 
     @property

@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import StreamClusterError
+from stream_cluster.runtime.allocator import return_large_blocks
 from stream_cluster.training.groups.batch import Job, run_job
 from stream_cluster.training.refit.jobs import RefitOutcome
 
@@ -56,7 +57,9 @@ class FitProcess:
         process = self.start(options)
         try:
             async with asyncio.timeout(FIT_TIMEOUT_S):
-                result = await asyncio.to_thread(_exchange, process, job)
+                await asyncio.to_thread(_send, process, job)
+                del job  # Its rows are a copy of the window, which need not last through the fit.
+                result = await asyncio.to_thread(_receive, process)
         except TimeoutError:
             self.close()
             raise FitFailed(f"the fit was stopped after {FIT_TIMEOUT_S} s") from None
@@ -72,10 +75,14 @@ class FitProcess:
         return result
 
 
-def _exchange(process: subprocess.Popen[bytes], job: Job) -> RefitOutcome | StreamClusterError:
-    assert process.stdin and process.stdout
+def _send(process: subprocess.Popen[bytes], job: Job) -> None:
+    assert process.stdin
     pickle.dump(job, process.stdin, pickle.HIGHEST_PROTOCOL)
     process.stdin.flush()
+
+
+def _receive(process: subprocess.Popen[bytes]) -> RefitOutcome | StreamClusterError:
+    assert process.stdout
     result: RefitOutcome | StreamClusterError = pickle.load(process.stdout)
     return result
 
@@ -89,6 +96,7 @@ def _end_with(parent: int) -> None:
 def _serve(options: ModelConfig) -> None:
     from stream_cluster.clustering.fit import warm_up
 
+    return_large_blocks()
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library's stray print must not land among the results.

@@ -24,16 +24,19 @@ class Refitter:
         self._models, self._telemetry = models, telemetry
 
     async def fit(self, job: Job, config: Config) -> RefitOutcome:
-        replaced = self._models.current
+        """The job's rows are freed once they are sent, unless the caller keeps it."""
+        replaced, reason, has_parent = self._models.current, job.reason, job.current is not None
+        fitting = self.fits.run(job, config.model)
+        del job
         try:
-            outcome = await self.fits.run(job, config.model)
+            outcome = await fitting
         except StreamClusterError as error:
-            return RefitOutcome.failed(job.reason, str(error))
+            return RefitOutcome.failed(reason, str(error))
         if outcome.has_failed and not replaced:
             raise UsageError(outcome.verdict)  # With these options there will never be a model.
         if not outcome.model:
             return outcome
-        model = outcome.model if job.current else as_first(outcome.model, replaced)
+        model = outcome.model if has_parent else as_first(outcome.model, replaced)
         return replace(outcome, model=replace(model, created=time.time()))
 
     async def publish(

@@ -218,15 +218,15 @@ class _Run:
         reason: Reason | None = "request" if requests and self._has_model else due
         if not reason:
             return
-        job = self._policy.job(reason, self._now())
-        if not (outcome := await first_of(self._refitter.fit(job, self._config), self._options_changed())):
+        fitting = self._refitter.fit(self._policy.job(reason, self._now()), self._config)
+        if not (outcome := await first_of(fitting, self._options_changed())):
             return
         is_awaited = self._has_model and (self._is_ahead or self._models.log.schedule.is_awaited)
         outcome = await self._refitter.publish(
             outcome, Progress(self._feeder.positions) if is_awaited else None, requests
         )
         self._policy.finished(outcome, self._now())
-        if outcome.model and job.current:
+        if outcome.model and self._adopted:
             self._pace.changed(self._policy.drifted if isinstance(self._policy, GroupPolicy) else 1)
             self._reported_at = time.monotonic()
         self._adopt()
