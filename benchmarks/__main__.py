@@ -23,6 +23,7 @@ BENCHMARKS = {
     "algorithms": "benchmark",
     "drift": "drift",
     "anomalies": "anomalies",
+    "embeddings": "text",
     "text": "text",
 }
 

@@ -119,9 +119,18 @@ def usage(process: psutil.Process) -> tuple[float, float]:
 
 
 def run_lap(
-    kafka: Judge, process: psutil.Process, sinks: Sequence[str], events: int, warm_up_s: float, seconds: float
+    kafka: Judge,
+    process: psutil.Process,
+    sinks: Sequence[str],
+    events: int,
+    warm_up_s: float,
+    seconds: float,
+    least: float = 0,
 ) -> Lap:
-    """Time `seconds` of labelling, from `warm_up_s` after the first label or from half of the backlog."""
+    """Time `seconds` of labelling, from `warm_up_s` after the first label or from half of the backlog.
+
+    The lap goes on for the `least` share of the backlog, so that a wait for a refit counts as a part of it.
+    """
     began, first, start, peak = time.monotonic(), None, None, 0.0
     while time.monotonic() - began < LAP_TIMEOUT_S:
         time.sleep(0.05)
@@ -130,7 +139,7 @@ def run_lap(
         if start is None:
             if first and (done > events / 2 or now - first > warm_up_s):
                 start = done, now, cpu
-        elif done > 0.95 * events or now - start[1] > seconds:
+        elif done > 0.95 * events or (now - start[1] > seconds and done - start[0] > least * events):
             labelled = max(done - start[0], 1)
             return Lap(1e9 * (cpu - start[2]) / labelled, labelled / (now - start[1]), peak, first - began)
     raise TimeoutError("the contender made no progress")

@@ -1,7 +1,7 @@
 """The time that `fit` takes beside scikit-learn's MiniBatchKMeans, faiss and SuperKMeans, without scaling.
 
 The first two have their defaults. Each is also made to label the rows that it was given, which `fit` and
-scikit-learn do unasked. If the data folder has an `embeddings.npy`, that is fitted too.
+scikit-learn do unasked.
 """
 
 from collections.abc import Iterator
@@ -28,9 +28,6 @@ def cases(folder: Path) -> Iterator[tuple[str, np.ndarray, int]]:
         yield name, rows, k
     for count, dimensions, k in ((1_000_000, 20, 8), (25_600, 384, 256)):
         yield "Gaussians", gaussians(count, dimensions, k), k
-    if (embeddings := folder / "embeddings.npy").exists():
-        for k in (20, 256, 1000):
-            yield "embeddings", np.load(embeddings).astype(np.float64), k
 
 
 def compare(name: str, rows: np.ndarray, k: int) -> None:

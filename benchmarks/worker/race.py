@@ -76,13 +76,15 @@ class Workload(NamedTuple):
     encoding: str
     events: int
 
-    def draw(self, spread: float = 5, write: Write | None = None) -> tuple[np.ndarray, np.ndarray, list[bytes]]:
+    def draw(
+        self, spread: float = 5, write: Write | None = None, numbers: int = 20_000_000
+    ) -> tuple[np.ndarray, np.ndarray, list[bytes]]:
         """Fresh centres, each event's true cluster, and the events."""
         rng = np.random.default_rng()
         centres = rng.normal(0, spread * max(1, 16 / self.features), (self.clusters, self.features))
-        truth = rng.integers(self.clusters, size=min(200_000, 20_000_000 // self.features))
+        truth = rng.integers(self.clusters, size=min(200_000, numbers // self.features))
         encode = write or ENCODINGS[self.encoding].write
-        rows = rng.normal(centres[truth]).tolist()
+        rows = map(np.ndarray.tolist, rng.normal(centres[truth]))
         return centres, truth, [encode({"id": f"e{number:011}", "features": row}) for number, row in enumerate(rows)]
 
 

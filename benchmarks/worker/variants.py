@@ -22,6 +22,7 @@ from tests.support.kafka.broker import Judge
 
 BACKLOG_BYTES, MOST_EVENTS = 900_000_000, 6_000_000
 OUR_LAP, PEER_LAP = np.array([1.5, 1.0]), np.array([0.3, 0.6])  # Seconds of warm-up, and then of timing.
+OUR_SHARE = 0.75  # Of the backlog, at least.
 OPTIONS_IN_A_LINE = 3
 
 
@@ -67,7 +68,8 @@ def rows(registry: FakeRegistry) -> Iterator[Row]:
     yield Row("gmm", typical, {"model.algorithm": "gmm"}, ("--method=gmm",))
     yield Row("dbscan", typical, {"model.algorithm": "dbscan", "model.k": None})
     yield Row("hierarchical", typical, {"model.algorithm": "hierarchical"})
-    large = Workload(768, 1024, "float32", 0).draw()[2]
+    # With so few rows for each cluster, events that came again would look like a stream that goes back and forth.
+    large = Workload(768, 1024, "float32", 0).draw(numbers=BACKLOG_BYTES // 5)[2]
     yield Row("768 features, k = 1,024", backlog_of(large), {"model.k": 1024})
 
 
@@ -77,7 +79,7 @@ def measure(kafka: Judge, row: Row, source: str, centroids: Path, length: int) -
     with sink_topic(kafka, partitions) as sink:
         kafka.create(dead_letters := f"{sink}.dead-letters", partitions)
         with contender(worker_command(kafka, source, sink, {"model.k": 16} | row.settings)) as process:
-            ours = run_lap(kafka, process, [sink, dead_letters], events, *OUR_LAP * length).cpu_ns
+            ours = run_lap(kafka, process, [sink, dead_letters], events, *OUR_LAP * length, OUR_SHARE).cpu_ns
         # The peer compares each row with the same centres or prototypes.
         log, records = ModelLog(), kafka.read(f"{sink}.models")
         model = next(filter(None, (log.take(record.offset(), record.key(), record.value()) for record in records)))

@@ -100,6 +100,15 @@ def test_rows_stand_in_for_time_only_in_a_backlog_whose_clock_stands_still():
     assert trainer.policy.due(15, is_backlog=True) is None
 
 
+@pytest.mark.parametrize(("k", "calm", "enough"), [(4, 4000, 1000), (60, 8000, 3000), (4, 28_000, 4000)])
+def test_a_backlog_is_refitted_less_often_with_many_clusters_or_after_a_long_calm(k, calm, enough):
+    trainer = started(f"model.k={k}", "refit.on_drift=false", rows=calm)
+    trainer.observe(enough - 50)
+    assert trainer.policy.due(0, is_backlog=True) is None
+    trainer.observe(100)
+    assert trainer.policy.due(0, is_backlog=True) == "schedule"
+
+
 def test_history_counts_toward_growth_but_not_toward_the_schedule_or_drift():
     trainer = started("refit.every=100")
     trainer.observe(500, (4,), blocks=5, history=True)
