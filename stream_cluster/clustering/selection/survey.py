@@ -16,6 +16,7 @@ import numpy as np
 from stream_cluster.clustering.algorithms import module_of, solve
 from stream_cluster.clustering.algorithms.kmeans.coreset import mini_batch
 from stream_cluster.clustering.algorithms.problem import Problem, Solution
+from stream_cluster.clustering.selection.copies import Copies
 from stream_cluster.clustering.selection.trials import LOOK_AHEAD, Trial, highest_trial, sharpness
 from stream_cluster.config import ModelConfig
 
@@ -112,11 +113,10 @@ class _Trials:
         most = options.k_max + min(options.k_max, FEW_CLUSTERS) + LOOK_AHEAD
         size = max(TRIAL_ROWS, TRIAL_ROWS_FOR_A_CLUSTER * options.k_max)
         points, weights = mini_batch(problem.points, problem.weights, size, min(most, few, FEW_CLUSTERS), problem.rng)
-        # Copies of a row are no evidence of a cluster around it, or every table that repeats would have hundreds.
-        self.distinct_rows = len({hash(point.tobytes()) for point in points})
-        most = min(most, max(few, self.distinct_rows // 10 + 1))
+        copies = Copies.among(points, weights)
+        most = min(most, max(few, copies.distinct_rows // 10 + 1))
         self._highest = highest_trial(
-            replace(problem, points=points, weights=weights), 2 * most if most < 100 else most
+            replace(problem, points=points, weights=weights), copies, 2 * most if most < 100 else most
         )
         self._on_progress = on_progress
         self._by_k: dict[int, Trial] = {}
@@ -149,7 +149,7 @@ def _choose(problem: Problem, trials: _Trials) -> _Choice:
     trials.add({current_k})
     while True:
         tried = trials.ascending()
-        choice = _best(tried, trials.jumps, trials.distinct_rows, options, current_k)
+        choice = _best(tried, trials.jumps, options, current_k)
         # A peak among many clusters is narrow, and may lie beside the best of those that were tried.
         many = [trial for trial in tried if trial.k > FEW_CLUSTERS and trial.silhouette > NO_STRUCTURE]
         promising = {choice.k, max(many, key=lambda trial: trial.silhouette).k if many else 0}
@@ -170,13 +170,13 @@ def _allowed(trials: list[Trial], options: ModelConfig) -> list[int]:
     return in_range or [len(trials) - 1]
 
 
-def _best(trials: list[Trial], jumps: set[int], distinct_rows: int, options: ModelConfig, current_k: int) -> _Choice:
+def _best(trials: list[Trial], jumps: set[int], options: ModelConfig, current_k: int) -> _Choice:
     ks = np.array([trial.k for trial in trials])
     silhouettes, bends = np.array([trial.silhouette for trial in trials]), sharpness(trials)
     allowed = _allowed(trials, options)
     # To part a few far rows from all the rest gives a high silhouette, and tells nothing.
     quality = np.where([trial.is_lopsided and trial.separation < CLEARLY_APART for trial in trials], 0, silhouettes)
-    quality -= THRIFT * np.log2(ks) + OPTIMISM * ks / distinct_rows
+    quality -= THRIFT * np.log2(ks) + OPTIMISM * ks / trials[0].copies.distinct_rows
     rating = quality + ELBOW_WEIGHT * np.maximum(bends, 0)
     # Many clusters that touch, such as topics, have slight bends at their coarse groups, and more rows reveal more of
     # them. There the silhouette alone decides, and the current k stays only if it is not too low.

@@ -16,6 +16,8 @@ from stream_cluster.clustering.algorithms.problem import Problem
 from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.nearest import squared_error, to_distances
 from stream_cluster.clustering.distances.silhouette import silhouette
+from stream_cluster.clustering.predictors.predictor import NOISE
+from stream_cluster.clustering.selection.copies import Copies
 
 LOOK_AHEAD = 3  # An elbow is judged against this many of the following trials.
 SLIGHT_FALL = 0.01  # A fall in log SSE that chance could give.
@@ -30,6 +32,7 @@ FEWEST_STEPS, MOST_STEPS = 2, 12
 @dataclass(frozen=True)
 class Trial:
     problem: Problem
+    copies: Copies
     refined: Refined
 
     @property
@@ -43,18 +46,20 @@ class Trial:
     @cached_property
     def silhouette(self) -> float:
         problem, refined = self.problem, self.refined
-        return silhouette(problem.points, problem.weights, refined.index, refined.centres, problem.options.metric)
+        cluster = np.where(self.copies.is_first, refined.index, NOISE)
+        return silhouette(problem.points, self.copies.weights, cluster, refined.centres, problem.options.metric)
 
     @cached_property
     def separation(self) -> float:
-        return _separation(self.problem.points, self.problem.weights, self.refined.index, self.refined.centres)
+        problem, refined = self.problem, self.refined
+        return _separation(problem.points, problem.weights, refined.index, refined.centres, self.copies.rounding)
 
     @property
     def is_lopsided(self) -> bool:
         return bool(self.refined.mass.max() >= LOPSIDED * self.refined.mass.sum())
 
     def lowered(self, k: int) -> "Trial":
-        return _refined(self.problem, merged(self.refined.centres, self.refined.mass, k)[0])
+        return _refined(self.problem, self.copies, merged(self.refined.centres, self.refined.mass, k)[0])
 
     def jumps(self) -> Floats:
         """For each k from 0 to this one: by what factor the merge below it costs more than the merge above it."""
@@ -63,16 +68,16 @@ class Trial:
         return np.concatenate([[0, 0], prices[:-1] / prices[1:], [0]])[: self.k + 1]
 
 
-def highest_trial(problem: Problem, k: int) -> Trial:
+def highest_trial(problem: Problem, copies: Copies, k: int) -> Trial:
     """With `k` clusters or somewhat more, or with one for each distinct point."""
     centres = summarise(problem.points, problem.weights, round(k / 0.9) + 1, problem.rng)[0]
-    return _refined(problem, np.unique(centres, axis=0))
+    return _refined(problem, copies, np.unique(centres, axis=0))
 
 
-def _refined(problem: Problem, centres: Floats) -> Trial:
+def _refined(problem: Problem, copies: Copies, centres: Floats) -> Trial:
     steps = min(max(STEP_WORK // len(centres), FEWEST_STEPS), MOST_STEPS)
-    metric = problem.options.metric
-    return Trial(problem, refine(problem.points, problem.weights, centres, metric, max_iter=steps, tol=2e-3))
+    refined = refine(problem.points, problem.weights, centres, problem.options.metric, max_iter=steps, tol=2e-3)
+    return Trial(problem, copies, refined)
 
 
 def sharpness(trials: list[Trial]) -> Floats:
@@ -91,17 +96,18 @@ def sharpness(trials: list[Trial]) -> Floats:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _separation(points: Floats, weights: Floats, cluster: Integers, centres: Floats) -> float:
+def _separation(points: Floats, weights: Floats, cluster: Integers, centres: Floats, rounding: Floats) -> float:
     """For the worst pair of neighbouring clusters: their distance, over the sum of their deviations along that line.
 
-    The two halves of one bell-shaped cluster score 1.3 and those of a flat one 1.7, whatever its size or shape.
+    The two halves of one bell-shaped cluster score 1.3 and those of a flat one 1.7, whatever its size or shape. So do
+    two neighbouring steps of a flag or a count.
     """
     k = len(centres)
     sizes, mass = np.bincount(cluster, minlength=k), np.bincount(cluster, weights, k)
     if k < 2 or sizes.min() < LEAST_ROWS or mass.min() < LEAST_SHARE * mass.sum():
         return 0.0
     groups = np.split(np.argsort(cluster, kind="stable"), np.cumsum(sizes)[:-1])
-    gaps, deviations, variances = np.empty((k, k)), np.empty((k, k)), np.empty(k)
+    (gaps, deviations, rounded), variances = np.empty((3, k, k)), np.empty(k)
     for own, rows in enumerate(groups):
         offsets = points[rows]  # It may be most of the points, so it is copied only once.
         offsets -= centres[own]
@@ -110,9 +116,12 @@ def _separation(points: Floats, weights: Floats, cluster: Integers, centres: Flo
         gaps[own] = np.einsum("ij,ij->i", lines, lines)
         gaps[own, own] = np.inf
         variances[own] = np.einsum("ij,ij->", offsets, offsets)
-        deviations[own] = np.linalg.norm(offsets @ (lines.T / np.sqrt(gaps[own])), axis=0)
+        directions = lines.T / np.sqrt(gaps[own])
+        deviations[own] = np.linalg.norm(offsets @ directions, axis=0)
+        rounded[own] = np.sqrt(rounding @ np.square(directions))
     # With few rows in many features, k-means finds a gap in pure noise. Take off what chance would give.
     chance = 2 * variances / (sizes - 1)
     real_gaps = np.sqrt(np.maximum(gaps - chance[:, None] - chance, 0))
-    real_gaps *= 1 - 1 / np.sqrt(sizes[:, None] + sizes)  # About one standard error of the deviations.
+    deviations /= 1 - 1 / np.sqrt(sizes[:, None] + sizes)  # About one standard error more.
+    deviations = np.hypot(deviations, rounded)
     return float(np.nan_to_num(real_gaps / (deviations + deviations.T), posinf=np.inf).min())

@@ -57,12 +57,12 @@ def test_many_touching_topics_are_not_taken_for_their_fields(current_k, expected
         110: 0.23,
         250: 0.22,
     }
-    common = {"separation": 2.0, "is_lopsided": False}
+    common = {"separation": 2.0, "is_lopsided": False, "copies": SimpleNamespace(distinct_rows=6000)}
     trials = [
         SimpleNamespace(k=k, silhouette=silhouette, sse=k**-0.3 * min(k, 6) ** -0.15, **common)
         for k, silhouette in silhouettes.items()
     ]
-    assert _best(trials, set(), 6000, ModelConfig.of(k="auto"), current_k).k == expected
+    assert _best(trials, set(), ModelConfig.of(k="auto"), current_k).k == expected
 
 
 def test_a_small_cluster_counts():
@@ -103,6 +103,19 @@ def test_a_table_whose_rows_come_again_and_again_has_the_clusters_of_the_table(d
     rng = np.random.default_rng(0)
     table = 3 * np.eye(6)[rng.integers(3, size=distinct)] + rng.normal(size=(distinct, 6))
     assert len(fit(rng.choice(table, 20 * distinct), k="auto", scale="none").ids) == 3
+
+
+@pytest.mark.parametrize(("k", "flags", "noise"), [(3, 9, 0.05), (4, 12, 0.1), (5, 20, 0.05)])
+def test_the_commonest_patterns_of_flags_are_not_each_a_cluster(k, flags, noise):
+    rng = np.random.default_rng(0)
+    rows = np.repeat(np.eye(k, dtype=bool), flags // k, axis=1)[rng.integers(k, size=8000)]
+    assert len(fit(1.0 * (rows ^ (rng.random(rows.shape) < noise)), k="auto").ids) == k
+
+
+def test_neighbouring_ratings_are_not_apart():
+    rng = np.random.default_rng(0)
+    kinds = np.array([[1, 1, 5, 3], [5, 3, 1, 1], [1, 5, 3, 5]])[rng.integers(3, size=8000)]
+    assert len(fit((kinds + rng.choice([-1, 0, 0, 0, 1], kinds.shape)).clip(1, 5), k="auto").ids) == 3
 
 
 @pytest.mark.parametrize("distinct", [1, 2, 5])
