@@ -301,3 +301,12 @@ def test_stdin_streams_with_a_progress_bar_and_sigterm_leaves_no_file(fitted):
         assert process.wait(20) == 128 + signal.SIGTERM
     os.close(screen)
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "m.model"]
+
+
+@pytest.mark.parametrize("command", [PREDICT, ["replay", "in.csv", "-k", "3"]])
+def test_no_column_of_an_earlier_label_becomes_a_feature(command):
+    run("fit", "in.csv", "-k", "3", "-o", "m.model", "--set=model.algorithm=gmm")
+    run(*command, "-o", "labelled.csv", "--set=output.fields=name,score,why")
+    again = json.loads(run("fit", "labelled.csv", "-k", "3", "--json").stdout)
+    assert again["features"] == list(FEATURES)
+    assert again["file"]["left_out"]["score"] == "an earlier label"

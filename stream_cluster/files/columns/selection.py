@@ -22,7 +22,8 @@ from stream_cluster.limits import MAX_FEATURES
 
 _USUAL_VECTOR = InputConfig().features
 _JUDGED_CELLS = 200
-LABEL_COLUMNS = ("cluster", "distance", "outlier", "error")
+_LABEL_COLUMNS = ("cluster", "distance", "outlier", "error")
+_OPTIONAL_LABEL_COLUMNS = ("probability", "name", "score", "why", "model", "from", "cause")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,14 @@ def select(
 ) -> Selection:
     """Choose from `sample`, the first rows. With `fitted`, find the columns that a model with those features needs."""
     return _Selector(table, sample, source, options, fitted).selection()
+
+
+def _earlier_labels(columns: list[str]) -> list[str]:
+    """The columns that `predict` or `replay` added, if the file is their output."""
+    if not set(_LABEL_COLUMNS) <= set(columns):
+        return []
+    added = columns[columns.index(_LABEL_COLUMNS[0]) :]
+    return [name for name in added if name in (*_LABEL_COLUMNS, *_OPTIONAL_LABEL_COLUMNS)]
 
 
 class _Selector:
@@ -223,9 +232,7 @@ class _Selector:
         ]
         if self.table.is_matrix:
             return None, candidates
-        if set(LABEL_COLUMNS) <= set(candidates):
-            earlier = self.sample.columns[self.sample.columns.index(LABEL_COLUMNS[0]) :]
-            self.left_out |= {name: "an earlier label" for name in earlier if name in (*LABEL_COLUMNS, "model")}
+        self.left_out |= dict.fromkeys(_earlier_labels(candidates), "an earlier label")
         self._refuse_if_too_wide(candidates)
         for name in candidates:
             if name not in self.left_out and (reason := self._why_left_out(name)):
