@@ -214,3 +214,9 @@ def test_an_array_that_is_no_table_is_refused(array, cause, tmp_path):
 def test_a_file_that_is_not_what_it_seems_says_so(name, content, cause, save):
     with pytest.raises(UsageError, match=cause):
         read(save(content, name))
+
+
+def test_a_decimal_that_brings_its_own_scale_needs_no_schema(save):
+    events = [{"x": 1, "price": {"scale": scale, "value": "BNI="}} for scale in (2, 0)]
+    path = save("".join(json.dumps(event) + "\n" for event in events), "events.jsonl")
+    assert read(path, features=["x", "price"]).values == [[1, 12.34], [1, 1234]]

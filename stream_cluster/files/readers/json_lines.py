@@ -89,7 +89,8 @@ def _events(lines: str, source: InputConfig) -> tuple[list[Event], dict[int, str
             whole, event = event, find(event, root) if root else event
             if isinstance(event, list | dict):
                 event = _with_items(event, indexed, vector)
-                _decode_decimals(event, whole, named, root)
+                if named and '"scale"' in line:  # In the decimal itself, or in the envelope's schema.
+                    _decode_decimals(event, whole, named, root)
             else:
                 event, faults[len(events)] = {}, TOMBSTONE if event is None else _no_fields(root)
                 event = _deleted_key(whole, source) if source.mode == "table" else event
@@ -119,7 +120,7 @@ def _crosses_array(holder: Any, path: str) -> bool:
 
 
 def _decode_decimals(event: Event, whole: Any, named: tuple[str, ...], root: str | None) -> None:
-    for name in named if type(whole) is dict and "schema" in whole else ():
+    for name in named:
         above, _, key = ("", "", name) if name in event else name.rpartition(".")
         parent = find(event, above) if above else event
         if (
