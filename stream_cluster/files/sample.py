@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.files.columns.extraction import Rows, ids_for_fit
+from stream_cluster.files.columns.extraction import Rows, as_text, ids_for_fit
 from stream_cluster.files.reader import Reader
-from stream_cluster.limits import MIB
+from stream_cluster.limits import MAX_TEXT_CHARACTERS, MIB
 
 _MOST_BYTES = 256 * MIB
 _ID_BYTES = 48
+_DOCUMENT_BYTES = 96  # Of its two objects, beside the characters.
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +27,7 @@ def read_sample(reader: Reader, seed: int, most_rows: int | None = None) -> Samp
     Texts are not embedded yet, so that only the sample's need be.
     """
     dimensions = reader.selection.features.dimensions
-    id_column = reader.selection.id
-    # An id may be a whole text.
-    id_bytes = int(reader.sample[id_column].estimated_size()) // len(reader.sample) if id_column else 0
-    usual_capacity = _MOST_BYTES // (8 * reader.selection.features.widest + max(_ID_BYTES, id_bytes))
+    usual_capacity = _MOST_BYTES // _row_bytes(reader)
     capacity = most_rows or usual_capacity
     # Pages that are never written take no memory.
     values, ids = np.empty((min(capacity, usual_capacity), dimensions)), np.empty(0, object)
@@ -50,3 +48,14 @@ def read_sample(reader: Reader, seed: int, most_rows: int | None = None) -> Samp
     reader.require_usable_rows()
     reader.tally.sampled = len(ids) if len(ids) < seen else None
     return Sample(values[: len(ids)], ids)
+
+
+def _row_bytes(reader: Reader) -> int:
+    """About what a row takes in a fit: its features, its id, which may be long, and its text."""
+    chosen, first_rows = reader.selection, reader.sample
+    id_bytes = int(first_rows[chosen.id].estimated_size()) // len(first_rows) if chosen.id else 0
+    size = 8 * chosen.features.widest + max(_ID_BYTES, id_bytes)
+    if chosen.text:
+        lengths = as_text(first_rows[chosen.text]).str.head(MAX_TEXT_CHARACTERS).str.len_bytes()
+        size += _DOCUMENT_BYTES + int(lengths.sum()) // len(first_rows)
+    return size

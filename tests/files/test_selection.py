@@ -167,3 +167,11 @@ def test_a_sample_is_uniform_and_does_not_depend_on_the_blocks(save, monkeypatch
     assert (samples[1].values[:, 0] + 0.5).tolist() == samples[1].ids.tolist()
     assert len(set(samples[1].ids)) == 1000
     assert np.abs(np.histogram(samples[1].values, bins=5, range=(0, 5000))[0] - 200).max() < 45
+
+
+def test_texts_count_toward_the_memory_of_a_sample(save, monkeypatch):
+    monkeypatch.setattr("stream_cluster.files.sample._MOST_BYTES", 50_000)
+    path = save("x,note\n" + "".join(f"{row + 0.5},{'word' * 500}\n" for row in range(200)))
+    with open_reader(path, InputConfig(features=["x"], text="note")) as reader:
+        kept = read_sample(reader, seed=1)
+    assert 40_000 < sum(len(document.text) for document in kept.ids) < 50_000
