@@ -109,6 +109,14 @@ def test_a_refit_keeps_ids_and_gives_a_new_group_unused_ones(fitted):
     assert later.group("d4").ids.min() >= fitted.identity.next_id
 
 
+def test_a_group_is_found_by_a_numpy_value(fitted):
+    assert fitted.group(np.str_("d1")).ids.tolist() == fitted.group("d1").ids.tolist()
+    with pytest.raises(UsageError, match="'7' has no model of its own"):
+        fitted.group(np.int64(7))
+    with pytest.raises(UsageError, match="the group is an array of 1"):
+        fitted.group(["d1"])
+
+
 def test_what_makes_no_sense_is_refused(fitted):
     with pytest.raises(UsageError, match="can't also be a feature"):
         config_of("input.group=x")

@@ -25,6 +25,7 @@ from stream_cluster.clustering.rows import as_rows
 from stream_cluster.clustering.scores.radius import scores_by_radius
 from stream_cluster.config.output import checked_fields
 from stream_cluster.errors import UsageError
+from stream_cluster.features.rejection import Rejected
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.features.tables import read_table
 from stream_cluster.features.values import Markers, to_category
@@ -79,11 +80,15 @@ class Model(ModelParts):
     def _shared(self) -> Self:
         return replace(self, groups=None)
 
-    def group(self, value: str | int) -> "Model":
+    def group(self, value: str | int | np.generic) -> "Model":
         """The model of one value of `input.group`, as part of this version. Raises `UsageError` if it has none."""
         if self.groups is None:
             raise UsageError(f"model {self.version} has no groups: input.group was not set")
-        own = self.model_of(self.groups.find(to_category(value, "the group", Markers()) or ""))
+        try:
+            text = to_category(value.item() if isinstance(value, np.generic) else value, "the group", Markers())
+        except Rejected as rejected:
+            raise UsageError(rejected.rejection.message) from None
+        own = self.model_of(self.groups.find(text or ""))
         return replace(own, version=self.version, pinned=self.pinned).reading(self.features)
 
     def model_of(self, member: Member) -> "Model":
