@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from stream_cluster.files.reader import Reader
     from stream_cluster.files.readers.table import ReadOptions
 
-_MOST_CAUSES = 20
+_MOST_CAUSES, _MOST_ROW_NUMBERS = 20, 30
+_GAPS = ("is missing", "has a missing number")
 
 
 def say(text: str) -> None:
@@ -95,12 +96,13 @@ def _say_rows(reader: "Reader") -> None:
     skipped = f" Skipped {counted(tally.empty_rows, 'empty row')}." if tally.empty_rows else ""
     say(f"Read {counted(tally.rows, 'row')} and rejected {tally.rejected.total():,}.{skipped}")
     for cause, count in tally.rejected.most_common(_MOST_CAUSES):
-        numbers = tally.first_rejected[cause][:30]
+        numbers = tally.first_rejected[cause][:_MOST_ROW_NUMBERS]
         more = f" and {count - len(numbers):,} more" if count > len(numbers) else ""
         say(f"  {cause}: row{'s' * (count > 1)} {', '.join(map(str, numbers))}{more}")
     if len(tally.rejected) > _MOST_CAUSES:
         say(f"  and {counted(len(tally.rejected) - _MOST_CAUSES, 'other cause')}")
-    if any("missing" in cause for cause in tally.rejected):
+    # Where gaps are filled already, what is missing is a key or a whole vector, and no mean stands in for those.
+    if reader.selection.features.missing == "reject" and any(cause.endswith(_GAPS) for cause in tally.rejected):
         say("  To keep rows that lack a value, pass --set input.missing=mean.")
 
 

@@ -310,3 +310,11 @@ def test_no_column_of_an_earlier_label_becomes_a_feature(command):
     again = json.loads(run("fit", "labelled.csv", "-k", "3", "--json").stdout)
     assert again["features"] == list(FEATURES)
     assert again["file"]["left_out"]["score"] == "an earlier label"
+
+
+@pytest.mark.parametrize(("cell", "is_advised"), [("", True), ("many", False)])
+def test_filling_gaps_is_advised_only_for_gaps(cell, is_advised):
+    Path("in.csv").write_text(as_csv([["age", "missing_days"], *(row[2:4] for row in ROWS), [30, cell]]))
+    said = run("fit", "in.csv", "-k", "3").stderr
+    assert "rejected 1." in said
+    assert ("input.missing=mean" in said) == is_advised
