@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.files.columns.extraction import Rows, as_text, ids_for_fit
+from stream_cluster.files.columns.extraction import Rows, as_text
+from stream_cluster.files.columns.row_ids import ids_for_fit
 from stream_cluster.files.reader import Reader
 from stream_cluster.limits import MAX_TEXT_CHARACTERS, MIB
 

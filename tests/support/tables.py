@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_cluster.config import InputConfig
 from stream_cluster.features.spec import FeatureSpec
-from stream_cluster.files.columns.extraction import event_ids
+from stream_cluster.files.columns.row_ids import event_ids
 from stream_cluster.files.columns.selection import Selection
 from stream_cluster.files.reader import Tally, open_reader
 from stream_cluster.files.readers.table import ReadOptions

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,6 @@ from stream_cluster.files.columns.selection import Selection
 from stream_cluster.files.dates import days_of
 from stream_cluster.files.numbers import is_number, to_lists, to_numbers, unpacked
 from stream_cluster.files.readers.table import Block
-from stream_cluster.text.documents import documents
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _WHOLE_WITH_POINT = r"^(-?(?:0|[1-9][0-9]*))\.0+$"  # As pandas saves whole numbers beside an empty cell.
@@ -207,31 +205,3 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Binary:
         return cells.bin.encode("hex")
     return cells.dt.to_string() if cells.dtype == pl.Duration else cells.cast(pl.String)
-
-
-def ids_for_fit(rows: Rows, selection: Selection, rows_before: int) -> NDArray[Any]:
-    """As `event_ids`, but as documents where there is text."""
-    ids = event_ids(rows, selection, rows_before)
-    return documents(ids, rows.usable_texts()) if selection.text else ids
-
-
-def table_keys(rows: Rows, column: str) -> pl.Series:
-    """Each row's key, as text. This rejects the rows that have none."""
-    keys = as_text(rows.block.cells[column]).str.strip_chars().fill_null("")
-    rows.reject((keys == "").to_numpy(), f"{column} is missing")
-    return keys
-
-
-def event_ids(rows: Rows, selection: Selection, rows_before: int) -> NDArray[Any]:
-    """The usable rows' ids, as objects: the id column's cells, or else the rows' numbers, from 1."""
-    if selection.id is None:
-        return (np.flatnonzero(rows.usable) + rows_before + 1).astype(object)
-    cells = rows.block.cells[selection.id].filter(rows.usable)
-    if selection.from_csv:
-        cells = cells.str.strip_chars()
-        numbers = cells.cast(pl.Int64, strict=False)
-        # 17 was a number before the file was saved, and 0017 was text.
-        was_number = (numbers.cast(pl.String) == cells).fill_null(False)
-        return np.where(was_number.to_numpy(), numbers.fill_null(0).to_numpy().astype(object), cells.to_numpy())
-    is_plain = cells.dtype.is_integer() or cells.dtype.is_float()
-    return np.array((cells if is_plain else as_text(cells)).to_list(), dtype=object)

@@ -7,7 +7,8 @@ import polars as pl
 
 from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
-from stream_cluster.files.columns.extraction import Rows, as_text, complete_values, ids_for_fit, table_keys
+from stream_cluster.files.columns.extraction import Rows, as_text, complete_values
+from stream_cluster.files.columns.row_ids import ids_for_fit, table_keys
 from stream_cluster.files.reader import Reader
 from stream_cluster.files.readers.json_lines import TOMBSTONE
 from stream_cluster.files.writers.csv_text import cells_of, header_line, inert, to_csv

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 from stream_cluster.config import Config
-from stream_cluster.files.columns.extraction import Rows, event_ids, table_keys
+from stream_cluster.files.columns.extraction import Rows
+from stream_cluster.files.columns.row_ids import event_ids, table_keys
 from stream_cluster.files.reader import Reader
 from stream_cluster.files.writers.event_fields import EventFields
 from stream_cluster.formats.event_writer import encode_events

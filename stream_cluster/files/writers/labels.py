@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from stream_cluster.clustering.model.model import Labels, Model
 from stream_cluster.clustering.predictors.reasons import Reasons
 from stream_cluster.config import ModelConfig
-from stream_cluster.files.columns.extraction import Rows, complete_values, ids_for_fit
+from stream_cluster.files.columns.extraction import Rows, complete_values
+from stream_cluster.files.columns.row_ids import ids_for_fit
 from stream_cluster.files.reader import Reader
 from stream_cluster.files.writers.csv_text import cells_of, header_line, inert, to_csv
 from stream_cluster.formats.blocks import Splitter
