@@ -66,9 +66,8 @@ def fit(
     if previous is not None and not isinstance(previous, Model):
         raise UsageError(f"previous should be a Model, not {type(previous).__name__}; Model.load reads one from a file")
     reading = {key: options.pop(key) for key in _INPUT_OPTIONS if key in options}
-    given, fitted = options if k is None else {"k": k, **options}, previous.features if previous else None
-    chosen = options_for(previous, given)
-    table, features, texts = _rows_and_texts(rows, fitted, reading)
+    chosen = options_for(previous, options if k is None else {"k": k, **options})
+    table, features, texts = _rows_and_texts(rows, previous.features if previous else None, reading)
     if features.embedder:
         chosen = chosen.for_embeddings()
     ids = None if texts is None else documents(range(len(texts)), texts_in(texts, features))
@@ -128,8 +127,8 @@ def rows_for_fit(table: Any, fitted: FeatureSpec | None, reading: dict[str, Any]
             raise UsageError(f"group should be {fitted.group!r}, as in the previous model")
         features = fitted
     elif columns:
-        if not hasattr(table, "columns"):  # Events, whose id is no feature.
-            columns.pop(source.id if source.id != source.group else "", None)
+        if not hasattr(table, "columns") and source.id != source.group:  # Events, whose id is no feature.
+            columns.pop(source.id, None)
         measured = {name: column for name, column in columns.items() if name != source.group}
         features = _features_of(measured, source.categorical if "categorical" in reading else None)
         features = replace(features, group=source.group)
@@ -207,10 +206,8 @@ def _fit_groups(
     on_step: Callable[[Step], None] | None,
 ) -> Model:
     ids = np.fromiter(range(len(table)) if event_ids is None else event_ids, object)
-    masses, fit_part = (
-        as_weights(weights, len(table)),
-        partial(fit_with, options=options, seed=seed, features=features.ungrouped),
-    )
+    masses = as_weights(weights, len(table))
+    fit_part = partial(fit_with, options=options, seed=seed, features=features.ungrouped)
     shared = fit_part(
         table[:, :-1], previous=previous and previous.shared, weights=masses, event_ids=ids, on_step=on_step
     )

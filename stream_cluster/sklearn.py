@@ -83,10 +83,8 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
     def transform(self, X: ArrayLike) -> Floats:
         """The distance from each row to each centre, in the model's metric and after scaling."""
         rows = self._fitted_rows(X)
-        points, centres = (
-            self.model_.preprocessor.transform(rows),
-            self.model_.centres[self._positions(self.cluster_ids_)],
-        )
+        points = self.model_.preprocessor.transform(rows)
+        centres = self.model_.centres[self._positions()]
         metric = self.model_.options.metric
         if metric == "cosine":  # Both are of unit length already, or zero, for which SciPy would give NaN.
             return np.maximum(1 - points @ centres.T, 0)
@@ -131,7 +129,7 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         )
         ids = self.model_.ids.tolist()
         self.cluster_ids_: Integers = np.array(_in_their_places(self.cluster_ids_.tolist(), ids) if previous else ids)
-        self.cluster_centers_ = self.model_.centroids[self._positions(self.cluster_ids_)]
+        self.cluster_centers_ = self.model_.centroids[self._positions()]
         self.labels_ = self._labels(rows[-newest:])
         self.inertia_, self.n_iter_ = self.model_.sse, self.model_.iterations
         self._n_features_out = len(ids)
@@ -139,8 +137,9 @@ class StreamKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMix
         self._recent_weights: Floats = weights[-self.window :].copy()
         return self
 
-    def _positions(self, ids: Integers) -> Integers:
-        return _find(ids, self.model_.ids)
+    def _positions(self) -> Integers:
+        """Where the model has each label's cluster."""
+        return _find(self.cluster_ids_, self.model_.ids)
 
     def _labels(self, rows: Floats) -> Integers:
         return _find(self.model_.predict(rows).cluster, self.cluster_ids_)

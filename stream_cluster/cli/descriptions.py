@@ -53,7 +53,7 @@ def print_model(model: "Model") -> None:
     # Every cluster of a first model is born, which is no news.
     if summary["changes"] and summary["version"] > 1:
         click.echo()
-        _line("Changes: " + "; ".join(map(describe_change, summary["changes"])))
+        _line("Changes: " + "; ".join(map(_describe_change, summary["changes"])))
 
 
 def _some_of(items: list[str]) -> str:
@@ -91,7 +91,7 @@ def _print_cluster(cluster: dict[str, Any]) -> None:
         _line("  typical: " + ", ".join(examples))
 
 
-def describe_change(change: dict[str, Any]) -> str:
+def _describe_change(change: dict[str, Any]) -> str:
     """One of the `changes` of a model's summary."""
     before, after = (", ".join(map(str, change[side])) for side in ("from", "to"))
     if change["kind"] in ("split", "merged"):
@@ -154,9 +154,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def _line(text: str, **style: Any) -> None:
-    from stream_cluster.runtime.logs import (
-        printable,  # Not at the top, since it loads the settings and `--help` loads this.
-    )
+    # Not imported at the top: it loads the settings, which would slow `--help`.
+    from stream_cluster.runtime.logs import printable
 
     click.secho(printable(text), **style)
 

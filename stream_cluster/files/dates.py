@@ -25,9 +25,8 @@ def date_order(cells: pl.Series) -> Order | None:
     if local.is_empty():
         return "ymd" if text.str.contains(_YEAR_FIRST).any() else None
     day_first, month_first = ((local.str.extract(_LOCAL, part).cast(pl.Int64) > _MONTHS).any() for part in (1, 2))
-    day_first |= (
-        not month_first and local.str.contains(r"^[0-9]+\.").all()
-    )  # No country puts the month first with dots.
+    # No country puts the month first with dots.
+    day_first |= not month_first and local.str.contains(r"^[0-9]+\.").all()
     if day_first == month_first:
         raise UsageError(
             f"the dates in column {cells.name!r}, such as {local[0][:40]!r}, don't show whether the day or the month "

@@ -56,7 +56,7 @@ def choose_k(problem: Problem, suggestion: int) -> int:
     """
     options, rows = problem.options, draw(problem.weights, CHOOSING_ROWS, problem.rng)
     parameters = _parameters(problem, problem.points.shape[1])
-    current_k = 0 if problem.start is None else len(problem.start)
+    current_k = problem.current_k
     most = min(options.k_max, suggestion + CHOOSING_RANGE)
     if len(rows) < most * parameters:  # The charge for parameters would outweigh any evidence.
         return suggestion

@@ -66,7 +66,7 @@ def choose_k(problem: Problem, suggestion: int) -> int:
         return suggestion
     jumps = np.append(math.log(LEAST_JUMP), -np.diff(np.log(heights)))
     ks = np.arange(1, len(jumps) + 1)
-    jumps *= np.where(ks == (0 if problem.start is None else len(problem.start)), HYSTERESIS, 1)
+    jumps *= np.where(ks == problem.current_k, HYSTERESIS, 1)
     # The lowest merges jump about by chance, so only the upper half may say that there are more than k_max clusters.
     last = max(options.k_min, len(jumps) // 2, min(options.k_max, len(jumps)))
     return min(options.k_max, options.k_min + int(jumps[options.k_min - 1 : last].argmax()))

@@ -27,6 +27,11 @@ class Problem:
     search: bool = True  # False: only take local steps from `start`.
     report: Callable[[Floats, float], None] | None = None  # Takes each iteration's centres and SSE.
 
+    @property
+    def current_k(self) -> int:
+        """How many clusters the current model has; 0 if there is none."""
+        return 0 if self.start is None else len(self.start)
+
     def require_room_for_centres(self) -> None:
         # Beside its centre, a cluster takes the room of about 8 numbers, and so does a feature.
         self.require_room((self.k + 8) * (self.points.shape[1] + 8), "use fewer clusters or features")

@@ -145,7 +145,7 @@ class _Trials:
 
 
 def _choose(problem: Problem, trials: _Trials) -> _Choice:
-    options, current_k = problem.options, 0 if problem.start is None else len(problem.start)
+    options, current_k = problem.options, problem.current_k
     trials.add({current_k})
     while True:
         tried = trials.ascending()

@@ -131,20 +131,21 @@ class _Selector:
         named = zip(features.names or (), numeric, strict=False)
         features.vocabulary.dates = frozenset(field for field, name in named if name in dates)
         left_out = {name: self.left_out[name] for name in self.sample.columns if name in self.left_out}
+        decimals = self._decimals([name for name in numeric if name not in dates])  # This may add a note.
         return Selection(
-            features,
-            tuple(numeric),
-            vector,
-            self.categorical,
-            self._id_column(),
-            left_out,
-            self._decimals([name for name in numeric if name not in dates]),
-            dates,
-            self.table.separator is not None,
-            tuple(self.notes),
-            self.text,
-            self.embeds,
-            self.group,
+            features=features,
+            numeric=tuple(numeric),
+            vector=vector,
+            categorical=self.categorical,
+            id=self._id_column(),
+            left_out=left_out,
+            decimals=decimals,
+            dates=dates,
+            from_csv=self.table.separator is not None,
+            notes=tuple(self.notes),
+            text=self.text,
+            needs_text=self.embeds,
+            group=self.group,
         )
 
     def _features(self, count: int, names: tuple[str, ...] | None) -> FeatureSpec:
@@ -199,7 +200,7 @@ class _Selector:
         return True
 
     def _named_vector(self) -> str | None:
-        given = [self.source.features, self.fitted.vector_field if self.fitted else None, "features"]
+        given = [self.source.features, self.fitted.vector_field if self.fitted else None, _USUAL_VECTOR]
         found = (self.names.find(name) for name in given if isinstance(name, str))
         usable = (name for name in found if name and name not in self.left_out)
         return next((name for name in usable if kinds.vector_length(self._vectors(name))), None)

@@ -14,7 +14,7 @@ from stream_cluster.clustering.algorithms.problem import Problem, Solution
 from stream_cluster.clustering.arrays import Floats, Metric
 from stream_cluster.clustering.distances.nearest import nearest, squared_error
 from stream_cluster.clustering.predictors.centroids import Centroids
-from stream_cluster.clustering.preprocessing.scaler import normalise
+from stream_cluster.clustering.preprocessing.scaler import on_sphere
 from stream_cluster.runtime.threads import row_work
 
 _SUMMARY_POINTS_PER_CLUSTER = 8
@@ -121,6 +121,5 @@ def _by_ward(points: Floats, weights: Floats, k: int, rng: np.random.Generator) 
 def _report(problem: Problem, points: Floats, weights: Floats, centres: Floats) -> None:
     """Show a watcher a stage of the search, with an SSE that compares with those of the steps that follow."""
     if problem.report:
-        if problem.options.metric == "cosine":
-            normalise(centres := centres.copy())
+        centres = on_sphere(centres, problem.options.metric)
         problem.report(centres, squared_error(nearest(points, centres, problem.options.metric)[1], weights))
