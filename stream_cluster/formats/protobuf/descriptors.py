@@ -107,7 +107,7 @@ async def _compile(
             str(folder / name),
         ]
         protoc = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "grpc_tools.protoc", *arguments),
+            *(sys.executable, "-P", "-m", "grpc_tools.protoc", *arguments),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.PIPE,

@@ -121,3 +121,10 @@ async def test_an_index_does_not_count_the_items_that_a_closed_enum_lacks(regist
     value = registry.add(text, "PROTOBUF") + FIRST + nested(1, bytes([9, 1, 2])) + double(2, 0.5)
     events = await fetch_and_decode(connect("protobuf", id="tags.1", features=["x"]), value)
     assert events.id(0) == "B"
+
+
+async def test_a_users_script_in_the_working_folder_is_not_run_with_protoc(prefix, connect, tmp_path, monkeypatch):
+    (tmp_path / "random.py").write_text("raise SystemExit('a script of the same name')")
+    monkeypatch.chdir(tmp_path)
+    events = await fetch_and_decode(connect("protobuf", features=["spent"]), prefix + FIRST + double(4, 1.5))
+    assert (events.rejections, events.rows.tolist()) == ({}, [[1.5]])
