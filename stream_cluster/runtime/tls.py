@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from contextlib import suppress
 
 from stream_cluster.config import KafkaConfig, RegistryConfig
 from stream_cluster.errors import Unavailable, UsageError
@@ -27,7 +28,11 @@ class TlsFiles:
         return self._context
 
     def _file_times(self) -> list[float]:
-        return [path.stat().st_mtime for path in self._files.values() if path.exists()]
+        times = []
+        for path in self._files.values():
+            with suppress(OSError):  # `_load` says which file can't be read.
+                times.append(path.stat().st_mtime)
+        return times
 
     def _load(self) -> ssl.SSLContext:
         settings = self._settings

@@ -10,7 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
 from stream_cluster.config import KafkaConfig
-from stream_cluster.errors import Unavailable
+from stream_cluster.errors import Unavailable, UsageError
 from stream_cluster.kafka.client.security import Credentials
 
 REQUEST_ID = "[0a1b2c3d-0000-4000-8000-123456789abc]"
@@ -84,3 +84,10 @@ def test_a_certificate_without_a_key_identifier_is_trusted_if_its_authority_is(t
     assert shake_hands(ours, server)["subjectAltName"] == (("DNS", "broker.invalid"),)
     with pytest.raises(ssl.SSLCertVerificationError):
         shake_hands(ours, server_without_key_identifier(trustme.CA(), tmp_path))
+
+
+def test_a_tls_file_that_cannot_be_looked_up_is_named(tmp_path):
+    # This fails as a path in a closed folder does, and for root too.
+    config = KafkaConfig(security_protocol="SSL", ssl_cafile=tmp_path / ("a" * 300))
+    with pytest.raises(UsageError, match="ssl_cafile: can't read"):
+        Credentials(config)
