@@ -47,6 +47,11 @@ def test_the_user_chooses_the_model_but_never_the_kafka(model, k):
     assert (config.kafka.bootstrap_servers, config.input.topic) == ((BOOTSTRAP,), "visits")
 
 
+def test_options_for_the_users_own_fields_are_left_out():
+    model = {"columns": {"income": {"scale": "log"}, "basket_eur": {"weight": 2}}}
+    assert list(demo_config(Config(model=model, http={"port": 0}), BOOTSTRAP).model.columns) == ["basket_eur"]
+
+
 def test_a_repeated_label_counts_once():
     tally = Tally()
     for offset in (0, 1, 1, 2):

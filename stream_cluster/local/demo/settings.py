@@ -13,6 +13,8 @@ def demo_config(user: Config, bootstrap: str) -> Config:
     model, refit, http = user.model, user.refit, user.http
     if model.k is None and model.traits.needs_k:
         model = model.model_copy(update={"k": "auto"})
+    columns = {name: column for name, column in (model.columns or {}).items() if name in FEATURES}
+    model = model.model_copy(update={"columns": columns or None})  # The others are fields of the user's own events.
     # The stream changes in seconds, where the defaults are for streams that change in hours.
     quick = {"every": Span(seconds=2), "window": Span(seconds=6)}
     refit = refit.model_copy(update={key: span for key, span in quick.items() if key not in refit.model_fields_set})
