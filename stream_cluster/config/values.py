@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
@@ -46,7 +47,8 @@ class Span:
 
 def format_duration(seconds: float) -> str:
     unit = next((unit for unit in "dhm" if seconds % _UNIT_SECONDS[unit] == 0), "s")
-    return f"{seconds / _UNIT_SECONDS[unit]:g}{unit}"
+    number = Decimal(str(seconds / _UNIT_SECONDS[unit])).normalize()  # All of its digits, and no exponent.
+    return f"{number:f}{unit}"
 
 
 def _seconds(value: object) -> float | None:

@@ -137,3 +137,9 @@ def test_the_reference_is_up_to_date_and_its_defaults_are_the_real_ones():
 def test_dbscan_refuses_the_options_that_it_would_ignore(option):
     with pytest.raises(UsageError, match="has no meaning for dbscan"):
         ModelConfig.of(algorithm="dbscan", **option)
+
+
+@pytest.mark.parametrize("span", ["1234567s", "100000.5s", "0.05ms", "1500ms", "90m", "7d"])
+def test_a_duration_is_written_so_that_it_reads_back(span):
+    config = Config(refit={"window": span})
+    assert Config(refit=config.refit.model_dump()).refit.window == config.refit.window
