@@ -10,6 +10,7 @@ import pytest
 
 from stream_cluster import Config
 from stream_cluster.config import InputConfig
+from stream_cluster.errors import StreamClusterError
 from stream_cluster.formats.avro.moves import MOVE_SCHEMA
 from stream_cluster.formats.deletions import DeletedIds
 from stream_cluster.formats.labels.moves import NO_CLUSTER, Moves, MoveSerializer
@@ -43,6 +44,15 @@ async def test_moves_are_written_in_the_labels_format_and_read_back(registry, fo
     np.testing.assert_array_equal(codec.decode(*written).rows, [[-1, 18], [5, 18], [np.nan, 18]])
     await serializer.close()
     await codec.close()
+
+
+async def test_a_refused_schema_names_the_setting_of_the_moves_topic(registry):
+    registry.failure = 409
+    source = {"topic": "rows", "schema_registry": {"url": registry.url}}
+    serializer = MoveSerializer(Config(input=source, output={"format": "avro", "moves_topic": "moves"}))
+    with pytest.raises(StreamClusterError, match=r"choose another output\.moves_topic"):
+        await serializer.prepare()
+    await serializer.close()
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ class AvroSerializer(Serializer):
 
     async def prepare(self) -> None:
         if not self._prefix:
-            self._prefix = prefix_of(await self._registry.register(json.dumps(LABEL_SCHEMA)))
+            self._prefix = prefix_of(await self._registry.register(json.dumps(LABEL_SCHEMA), "output.topic"))
 
     async def close(self) -> None:
         await self._registry.close()

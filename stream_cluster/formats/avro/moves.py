@@ -34,7 +34,7 @@ class AvroMoves:
 
     async def prepare(self) -> None:
         if not self._prefix:
-            self._prefix = prefix_of(await self._registry.register(json.dumps(MOVE_SCHEMA)))
+            self._prefix = prefix_of(await self._registry.register(json.dumps(MOVE_SCHEMA), "output.moves_topic"))
 
     async def close(self) -> None:
         await self._registry.close()

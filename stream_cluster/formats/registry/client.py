@@ -108,14 +108,14 @@ class Registry:
             return False
         return True
 
-    async def register(self, avro_schema: str) -> int:
-        """The id of the schema under the subject, where it is added if it is new."""
+    async def register(self, avro_schema: str, topic_setting: str) -> int:
+        """The id of the schema under the subject, where it is added if it is new. A refusal names the setting."""
         url, subject = self._http.url, self._subject
         answer = await self._http.request(f"{url}/subjects/{_segment(subject)}/versions", {"schema": avro_schema})
         if answer.status in _REFUSED_SCHEMA:
             raise StreamClusterError(
-                f"the Schema Registry at {url} refuses the labels' schema for the subject {subject!r}; if that "
-                f"holds another schema, choose another output.topic ({(_failure(answer).message or '')[:300]})"
+                f"the Schema Registry at {url} refuses the schema for the subject {subject!r}; if that "
+                f"holds another schema, choose another {topic_setting} ({(_failure(answer).message or '')[:300]})"
             )
         return self._http.read(answer, _Registered).id
 
