@@ -1,5 +1,7 @@
 """Turns a broker's error codes into errors that say whether to wait, to start over or to give up."""
 
+from enum import IntEnum
+
 from aiokafka import errors as codes
 
 from stream_cluster.errors import StreamClusterError, Unavailable
@@ -32,32 +34,76 @@ class AccessDenied(StreamClusterError):
         return f"access denied: an ACL is missing for {need}{hint}"
 
 
+class _Newer(IntEnum):
+    """Codes that aiokafka 0.15 has no class for."""
+
+    FencedLeaderEpoch = 74
+    UnknownLeaderEpoch = 75
+    OffsetNotAvailable = 78
+    GroupMaxSizeReached = 81
+    InvalidRecord = 87
+    UnstableOffsetCommit = 88
+    ThrottlingQuotaExceeded = 89
+    ProducerFenced = 90
+    UnknownTopicId = 100
+    InconsistentTopicId = 103
+    TransactionAbortable = 120
+
+
 OFFSET_OUT_OF_RANGE = codes.OffsetOutOfRangeError.errno
 UNKNOWN_TOPIC = codes.UnknownTopicOrPartitionError.errno
 TOPIC_ALREADY_EXISTS = codes.TopicAlreadyExistsError.errno
 DUPLICATE_SEQUENCE = codes.DuplicateSequenceNumber.errno
 FENCED_INSTANCE = codes.FencedInstanceIdError.errno
-UNSTABLE_OFFSETS = 88
+UNSTABLE_OFFSETS = _Newer.UnstableOffsetCommit
 NOT_ATTEMPTED = codes.OperationNotAttempted.errno
 
-# Codes that aiokafka 0.15 has no class for.
-_NAMES = {
-    74: "FencedLeaderEpoch",
-    75: "UnknownLeaderEpoch",
-    78: "OffsetNotAvailable",
-    81: "GroupMaxSizeReached",
-    87: "InvalidRecord",
-    88: "UnstableOffsetCommit",
-    89: "ThrottlingQuotaExceeded",
-    90: "ProducerFenced",
-    100: "UnknownTopicId",
-    103: "InconsistentTopicId",
-    120: "TransactionAbortable",
+_NAMES = {code.value: code.name for code in _Newer}
+# Besides those that aiokafka calls retriable.
+_RETRIABLE = {
+    codes.UnknownError.errno,
+    codes.CorruptRecordException.errno,
+    codes.BrokerNotAvailableError.errno,
+    codes.ReplicaNotAvailableError.errno,
+    codes.StaleLeaderEpochCodeError.errno,  # aiokafka's name for Kafka's NetworkException.
+    codes.ConcurrentTransactions.errno,
+    codes.OperationNotAttempted.errno,
+    codes.ListenerNotFound.errno,
+    _Newer.FencedLeaderEpoch,
+    _Newer.UnknownLeaderEpoch,
+    _Newer.OffsetNotAvailable,
+    _Newer.UnstableOffsetCommit,
+    _Newer.ThrottlingQuotaExceeded,
+    _Newer.UnknownTopicId,
+    _Newer.InconsistentTopicId,
 }
-_RETRIABLE = {-1, 2, 8, 9, 13, 51, 55, 72, 74, 75, 78, 88, 89, 100, 103}  # Besides those that aiokafka calls retriable.
-_ABORTING = {22, 25, 27, 45, 47, 48, 49, 52, 59, 69, 90, 120}  # The group moved on, or the producer's state is lost.
-_REJECTING = {10, 18, 32, 87}
-_DENIED = {29, 30, 31, 53}
+# The group moved on, or the producer's state is lost.
+_ABORTING = {
+    codes.IllegalGenerationError.errno,
+    codes.UnknownMemberIdError.errno,
+    codes.RebalanceInProgressError.errno,
+    codes.OutOfOrderSequenceNumber.errno,
+    codes.InvalidProducerEpoch.errno,
+    codes.InvalidTxnState.errno,
+    codes.InvalidProducerIdMapping.errno,
+    codes.TransactionCoordinatorFenced.errno,
+    codes.UnknownProducerId.errno,
+    codes.GroupIdNotFound.errno,
+    _Newer.ProducerFenced,
+    _Newer.TransactionAbortable,
+}
+_REJECTING = {
+    codes.MessageSizeTooLargeError.errno,
+    codes.RecordListTooLargeError.errno,
+    codes.InvalidTimestampError.errno,
+    _Newer.InvalidRecord,
+}
+_DENIED = {
+    codes.TopicAuthorizationFailedError.errno,
+    codes.GroupAuthorizationFailedError.errno,
+    codes.ClusterAuthorizationFailedError.errno,
+    codes.TransactionalIdAuthorizationFailed.errno,
+}
 
 
 def check(code: int, need: str, detail: str | None = None) -> None:

@@ -1,1 +1,1 @@
-"""Tasks, threads and logs."""
+"""What any long-running process needs: tasks, threads, memory, logs and TLS."""

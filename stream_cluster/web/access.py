@@ -42,7 +42,9 @@ def _is_local(request: web.Request) -> bool:
 
 def _is_loopback(text: str) -> bool:
     address = ip_address(text)
-    return (address.ipv4_mapped or address if isinstance(address, IPv6Address) else address).is_loopback
+    if isinstance(address, IPv6Address) and address.ipv4_mapped:
+        return address.ipv4_mapped.is_loopback
+    return address.is_loopback
 
 
 def _token_in(request: web.Request) -> bytes:

@@ -29,21 +29,23 @@ _NO_MEASURE = re.compile(r"(^|[._])(id|key|index|offset|partition|version|ts|es|
 
 
 def diagnose(
-    settings: InputConfig, source: Deserializer, values: Sequence[bytes | None], rejections: dict[int, Rejection]
+    source: InputConfig, deserializer: Deserializer, values: Sequence[bytes | None], rejections: dict[int, Rejection]
 ) -> str:
     """The commonest rejection, after the advice that fits most of the values that met it."""
     kind = Counter(rejection.kind for rejection in rejections.values()).most_common(1)[0][0]
     alike = [index for index, rejection in rejections.items() if rejection.kind == kind]
     cause = Counter(rejections[index].message for index in alike).most_common(1)[0][0]
-    hint = Counter(_hint(settings, source, values[index] or b"") for index in alike[:_LOOKED_AT]).most_common(1)[0][0]
+    hint = Counter(_hint(source, deserializer, values[index] or b"") for index in alike[:_LOOKED_AT]).most_common(1)[0][
+        0
+    ]
     return f"{hint} ({cause})" if hint else cause
 
 
-def _hint(settings: InputConfig, source: Deserializer, value: bytes) -> str | None:
+def _hint(source: InputConfig, deserializer: Deserializer, value: bytes) -> str | None:
     try:
-        return _field_hint(settings, find_root(source.parse(value), settings.root))
+        return _field_hint(source, find_root(deserializer.parse(value), source.root))
     except Rejected as rejected:
-        return _format_hint(settings, value) if rejected.rejection.kind == "malformed" else None
+        return _format_hint(source, value) if rejected.rejection.kind == "malformed" else None
 
 
 def _format_hint(source: InputConfig, value: bytes) -> str | None:
@@ -64,9 +66,9 @@ def _format_hint(source: InputConfig, value: bytes) -> str | None:
     return None
 
 
-def _parses(source: Deserializer, value: bytes) -> bool:
+def _parses(deserializer: Deserializer, value: bytes) -> bool:
     try:
-        return isinstance(source.parse(value), dict | list)
+        return isinstance(deserializer.parse(value), dict | list)
     except Rejected:
         return False
 

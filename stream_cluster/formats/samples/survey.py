@@ -31,20 +31,21 @@ class Survey:
 
 async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
     """Read the values (None is a tombstone) under the vector length at which most of them decode."""
-    source = deserializer_for(config.input)
+    deserializer = deserializer_for(config.input)
     try:
-        await source.prepare(*join(values))
+        await deserializer.prepare(*join(values))
     finally:
-        await source.close()
+        await deserializer.close()
     specs: dict[int | None, FeatureSpec] = {}
     lengths: dict[int, int | None] = {}
     rejections: dict[int, Rejection] = {}
     namings: set[tuple[str, ...]] = set()
-    # A vector is never filled in, and may be the event itself.
-    never_seen, last = list(wanted_fields(config.input)[isinstance(config.input.features, str) :]), None
+    never_seen, last = list(wanted_fields(config.input)), None
+    if isinstance(config.input.features, str):
+        never_seen.remove(config.input.features)  # A vector is never filled in, and may be the event itself.
     for index, value in enumerate(values):
         try:
-            if value is None or (holder := find_root(event := source.parse(value), config.input.root)) is None:
+            if value is None or (holder := find_root(event := deserializer.parse(value), config.input.root)) is None:
                 continue
             length = _length(holder, config.input)
             read_row(event, specs.get(length) or specs.setdefault(length, _spec(config.input, length)))
@@ -57,12 +58,12 @@ async def survey(config: Config, values: Sequence[bytes | None]) -> Survey:
     undecoded = Undecoded(() if isinstance(config.input.features, str) else config.input.features)
     if undecoded.count(rejections.values(), len(lengths) + len(rejections)):
         for index in list(lengths):
-            if rejection := undecoded.rejection(find_root(source.parse(values[index] or b""), config.input.root)):
+            if rejection := undecoded.rejection(find_root(deserializer.parse(values[index] or b""), config.input.root)):
                 rejections[index] = rejection
                 del lengths[index]
     tombstones = len(values) - len(lengths) - len(rejections)
     if not lengths:
-        diagnosis = diagnose(config.input, source, values, rejections) if rejections else None
+        diagnosis = diagnose(config.input, deserializer, values, rejections) if rejections else None
         return Survey(None, 0, tombstones, rejections, diagnosis)
     if never_seen and (slip := spelling_hint(config.input, last, never_seen)):
         rejections |= dict.fromkeys(lengths, Rejection("missing", f"{never_seen[0]!r} is absent"))

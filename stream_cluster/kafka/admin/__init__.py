@@ -1,1 +1,1 @@
-"""Topics and permissions."""
+"""Topics, consumer groups and permissions."""

@@ -58,7 +58,8 @@ class EventSender:
                 places = np.array([murmur2(key) & 0x7FFFFFFF for key in keys]) % self._builder.topic.partitions
                 order, headers = np.argsort(places, kind="stable"), Column.repeated(NO_HEADERS, len(keys))
                 keys, values = ([items[row] for row in order] for items in (keys, values))
-                too_large = self._builder.add(Column.of(keys), Column.of(values), headers, places[order], order >= 0)
+                wanted = np.ones(len(keys), np.bool_)
+                too_large = self._builder.add(Column.of(keys), Column.of(values), headers, places[order], wanted)
             else:
                 too_large = self._builder.add_values(values, self._calls - 1 if partition is None else partition)
             if too_large:

@@ -59,7 +59,10 @@ class TransactionalProducer(Producer):
 
     async def _ask(self, request: Any, verify: Callable[[Any], None] | None = None) -> Any:
         def read(response: Any) -> Any:
-            verify(response) if verify else check(response.error_code, self._need)
+            if verify:
+                verify(response)
+            else:
+                check(response.error_code, self._need)
             return response
 
         return await self._client.ask_coordinator(CoordinationType.TRANSACTION, self.transactional_id, request, read)
