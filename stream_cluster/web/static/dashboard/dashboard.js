@@ -3,6 +3,7 @@
 import { Explorer } from "../clusters/explorer.js";
 import { byId, emptyState, html, notice, onChange, onWidth, show } from "../common/dom.js";
 import { plural } from "../common/format.js";
+import { apiUrl } from "./api.js";
 import { offerExample, showStrangest } from "./events.js";
 import { chosenGroup, showGroups } from "./groups.js";
 import { healthOf, silenceOf } from "./health.js";
@@ -135,9 +136,7 @@ async function fetchNews() {
   const known = new URLSearchParams({ scene: scene?.key ?? "", after: points.at(-1)?.key ?? 0, ...chosenGroup() });
   const overdue = setTimeout(showSilence, OVERDUE_MS, "unreachable");
   try {
-    // Not a relative address, which `fetch` refuses if the page's own holds a password.
-    const url = new URL(`api/dashboard?${known}`, location.origin + location.pathname);
-    const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch(apiUrl(`dashboard?${known}`), { signal: AbortSignal.timeout(PATIENCE_MS) });
     if (response.ok) return await response.json();
     return [401, 403].includes(response.status) ? "refused" : "unreachable";
   } catch {

@@ -3,6 +3,7 @@
 import { badge, nameOf } from "../clusters/profiles.js";
 import { breakable, byId, emptyState, html, notice, onChange, show } from "../common/dom.js";
 import { moment, quantity, resolved, score } from "../common/format.js";
+import { apiUrl } from "./api.js";
 
 const STRANGE = 3;
 
@@ -56,8 +57,7 @@ export function offerExample(event, embeddedField) {
 
 async function answerTo(body) {
   try {
-    const url = new URL("api/predict", location.origin + location.pathname);
-    const response = await fetch(url, { method: "POST", body, headers: { "Content-Type": "application/json" } });
+    const response = await fetch(apiUrl("predict"), { method: "POST", body, headers: { "Content-Type": "application/json" } });
     return await response.json();
   } catch {
     return { error: "The worker did not answer." };

@@ -1,5 +1,6 @@
 // A table's moves: how far the relabelling has come, and where each recent model took keys from and to.
 
+import { nameOf } from "../clusters/profiles.js";
 import { emptyState, html, table } from "../common/dom.js";
 import { percent, plural, whole } from "../common/format.js";
 
@@ -10,7 +11,7 @@ export function movesNoteOf({ keys, relabelling, moves }) {
 
 export function movesOf(versions, names) {
   if (!versions.length) return emptyState("No model has moved a key", "Those that a new model moves are counted here.");
-  const cluster = (id) => names[id] ?? (id < 0 ? "Noise" : `Cluster ${id}`);
+  const cluster = (id) => nameOf({ id, name: names[id] });
   const flow = ({ from, to, keys }, _, [largest]) =>
     html(
       "li",

@@ -71,7 +71,8 @@ export class Markers {
     const placed = wanted.flatMap((centre) => {
       const [x, y] = pixelOf(view, centre.shown);
       const size = { width: Math.max(MARKER, 7 * String(centre.id).length + 8), height: MARKER };
-      const box = take(SPOTS.slice(tight.has(centre.id)).map(([dx, dy]) => ({ x: x + dx, y: y + dy, ...size })));
+      const spots = tight.has(centre.id) ? SPOTS.slice(1) : SPOTS; // The first is the centre itself.
+      const box = take(spots.map(([dx, dy]) => ({ x: x + dx, y: y + dy, ...size })));
       return box ? [{ centre, ...box }] : [];
     });
     // Names that people gave come before descriptions.
