@@ -40,6 +40,15 @@ async def read_models(
     return models
 
 
+async def _writable_models(client: KafkaClient, config: Config) -> ModelsTopic:
+    """The topic, made if it is missing and read to its end."""
+    models = ModelsTopic(client, config)
+    await models.provide()
+    await models.catch_up()
+    models.require_readable()
+    return models
+
+
 async def read_moves(client: KafkaClient, config: Config) -> MoveTally:
     """What each model moved. That is told after the model, so it is read first, and without opening any model."""
     log = ModelLog()
@@ -88,10 +97,7 @@ async def import_model(client: KafkaClient, config: Config, model: Model) -> Mod
     stream_features(config, model)
     if not config.model.examples:
         model = model.without_examples()
-    models = ModelsTopic(client, config)
-    await models.provide()
-    await models.catch_up()
-    models.require_readable()
+    models = await _writable_models(client, config)
     stamps = await models.stamps()
     while True:
         if models.current and (mismatch := models.current.features.mismatch(config.input)):
@@ -120,10 +126,7 @@ def _after_loss(model: Model, stamps: list[Stamp]) -> Model:
 
 async def start_afresh(client: KafkaClient, config: Config) -> None:
     """Let the workers start a new lineage, though their commits tell of a lost one."""
-    models = ModelsTopic(client, config)
-    await models.provide()
-    await models.catch_up()
-    models.require_readable()
+    models = await _writable_models(client, config)
     if models.current and not models.log.evidence_of_loss(await models.stamps()):
         raise UsageError(f"{models.name} was not lost, so its ids stand. For new ids, use another `name`")
     await models.notify(FreshStart())

@@ -52,8 +52,8 @@ class Blueprint:
 
     def advice(self, topic: Topic) -> str | None:
         """Say how an existing topic that will do lets its records expire, if they are meant to stay."""
-        if self.holds_table and (expiry := expiry_of(topic) or not topic.is_compacted):
-            loss = "it grows without end" if expiry is True else f"the labels of quiet keys expire ({expiry})"
+        if self.holds_table and ((expiry := expiry_of(topic)) or not topic.is_compacted):
+            loss = f"the labels of quiet keys expire ({expiry})" if expiry else "it grows without end"
             return (
                 f"the topic {self.name} holds a table's labels, but {loss}: run `kafka-configs.sh --alter --topic "
                 f"{self.name} --add-config cleanup.policy=compact`"

@@ -95,7 +95,7 @@ class _Run:
             self._telemetry.waiting_for = "the first model"
         if models.current:
             stream_features(config, models.current)
-            self._on_model(models.current, is_new=False)
+            self._announce(models.current)
         else:
             models.require_readable()
         if not models.log.newer_format:
@@ -141,18 +141,15 @@ class _Run:
         await topics.wait_for(self._client, topic)
         self._telemetry.waiting_for = "the first model"
 
-    def _on_model(self, model: Model, *, is_new: bool = True) -> None:
-        if is_new:
-            self._telemetry.model_seen(model, replayed=self._is_replaying)
+    def _on_model(self, model: Model) -> None:
+        self._telemetry.model_seen(model, replayed=self._is_replaying)
         if not self._is_replaying:
-            self._telemetry.waiting_for = None
-            facts = {
-                "version": model.version,
-                "clusters": len(model.ids),
-                "reason": model.reason,
-                "pinned": model.pinned,
-            }
-            log.info("labelling with a model", extra=facts)
+            self._announce(model)
+
+    def _announce(self, model: Model) -> None:
+        self._telemetry.waiting_for = None
+        facts = {"version": model.version, "clusters": len(model.ids), "reason": model.reason, "pinned": model.pinned}
+        log.info("labelling with a model", extra=facts)
 
     async def _work(self, assignment: Assignment) -> None:
         is_trainer = 0 in assignment.partitions and not self._models.log.newer_format

@@ -5,15 +5,13 @@ from collections.abc import Collection
 from contextlib import AsyncExitStack
 from typing import Any, Self
 
-import numpy as np
-
 from stream_cluster.clustering.model.model import Labels, Model
 from stream_cluster.config import Config
 from stream_cluster.errors import UsageError
 from stream_cluster.kafka.admin import topics
 from stream_cluster.kafka.client.client import KafkaClient
-from stream_cluster.runtime.tasks import cancel, first_of, in_daemon_thread
-from stream_cluster.worker.labeller.pipeline import stream_features
+from stream_cluster.runtime.tasks import cancel, first_of
+from stream_cluster.worker.labeller.pipeline import warmed_up
 from stream_cluster.worker.models.topic import ModelsTopic
 
 
@@ -72,10 +70,8 @@ class LiveModel:
             taken = await self._take(models)
 
     async def _take(self, models: ModelsTopic) -> Model:
-        """Switch to the current model, once whatever it must compile or lay out is done off the event loop."""
+        """Switch to the current model, and return it as the topic has it."""
         current = models.current
         assert current
-        model = current.reading(features := stream_features(self._config, current))
-        await in_daemon_thread(lambda: model.label(np.ones((1, features.dimensions)), self._config.output.fields))
-        self._model = model
+        self._model = await warmed_up(self._config, current)
         return current

@@ -17,7 +17,7 @@ _TIMEOUT_S = 2  # It is part of a stop, which has a deadline.
 
 
 def saved_offsets(models: ModelsTopic, assignment: Assignment) -> dict[int, int]:
-    """None where brokers give no topic ids: a topic that was made anew would lose its first events."""
+    """Empty where brokers give no topic ids, as old offsets would skip the first events of a topic made anew."""
     checkpoint = models.log.checkpoints.get((assignment.group, assignment.topic_id or ""))
     return {partition: offset for partition, (_, offset) in checkpoint.offsets.items()} if checkpoint else {}
 

@@ -38,7 +38,10 @@ class AtLeastOnce:
         return 0.5
 
     async def write(self, builders: tuple[BatchBuilder, ...], progress: Mapping[int, int]) -> None:
-        """Moves come third, and go first: a label that lacked its move would keep that from ever being written."""
+        """The builders hold labels, dead letters and any moves.
+
+        Moves are sent first: after a crash, a key that has its new label would never get the move that led there.
+        """
         if builders[2:]:
             await self._producer.send(*builders[2:])
         await self._producer.send(*builders[:2])

@@ -117,8 +117,8 @@ class Labeller:
     async def _claim(self, assignment: Assignment) -> dict[int, int]:
         """Find where each partition starts, and commit that.
 
-        The commit proves that the assignment still holds, and pins `input.start = "latest"` across restarts. All of a
-        topic that was made while this worker ran is later than its start.
+        The commit proves that the assignment still holds, and pins `input.start = "latest"` across restarts. A topic
+        that was made while this worker ran is read from its beginning, as all its events came after the start.
         """
         client, group, topic = self._client, assignment.group, assignment.topic
         every_partition = client.known_partitions(topic)

@@ -43,6 +43,14 @@ def stream_features(config: Config, model: Model) -> FeatureSpec:
     return model.features.under(config.input)
 
 
+async def warmed_up(config: Config, model: Model) -> Model:
+    """The model for the stream's events, after whatever it must compile or lay out is done off the event loop."""
+    features = stream_features(config, model)
+    predictor = model.reading(features)
+    await in_daemon_thread(lambda: predictor.label(np.ones((1, features.dimensions)), config.output.fields))
+    return predictor
+
+
 @dataclass(frozen=True, slots=True)
 class LabelledBlock:
     """What came of a block. The arrays are valid until the next one."""
@@ -79,10 +87,7 @@ class Pipeline:
             await self._codec.close()
 
     async def adopt(self, model: Model) -> None:
-        """Switch to `model`, after whatever it must compile or lay out is done off the event loop."""
-        features = stream_features(self._config, model)
-        predictor = model.reading(features)
-        await in_daemon_thread(lambda: predictor.label(np.ones((1, features.dimensions)), self._config.output.fields))
+        features, predictor = stream_features(self._config, model), await warmed_up(self._config, model)
         if features != self._features:
             codec = Codec(self._config, features)
             await in_daemon_thread(codec.warm_up)

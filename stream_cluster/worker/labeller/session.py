@@ -175,4 +175,4 @@ class Session:
     async def _write(self, builders: tuple[BatchBuilder, ...], progress: Mapping[int, int], newest_ms: int) -> None:
         await self._delivery.write(builders, progress)
         if newest_ms >= 0:
-            self._telemetry.acknowledged(max(time.time() - newest_ms / 1000, 0))
+            self._telemetry.acknowledged(time.time() - newest_ms / 1000)

@@ -230,7 +230,9 @@ class ModelLog:
             return None
         surplus = 0
         for dropped, counted in enumerate(self._counted):
-            surplus, left = dropped if counted.is_whole else surplus, len(self._counted) - dropped
+            if counted.is_whole:  # Only there can the topic begin.
+                surplus = dropped
+            left = len(self._counted) - dropped
             if left <= KEPT_MODELS and (sizes <= most or left <= KEPT_AT_LEAST):
                 break
             sizes -= counted.size

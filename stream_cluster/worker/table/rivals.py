@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from stream_cluster.clustering.arrays import Flags
 from stream_cluster.kafka.records.batch_reader import BatchReader
 from stream_cluster.kafka.records.columns import Records
 from stream_cluster.kernels.key_index import Hashes, KeyIndex, hash_keys
 from stream_cluster.kernels.memory import Integers
 from stream_cluster.worker.table.changelog import Changelog
-from stream_cluster.worker.table.states import Flags
 
 
 class Overtaken(Exception):

@@ -110,8 +110,8 @@ class TableSession(Session):
         return written.block
 
     def _count(self, moves: Moves) -> None:
-        moved, by_model = moves.before != moves.after, int(np.count_nonzero(moves.by_model))
-        by_model = by_model and int(np.count_nonzero(moved & moves.by_model))
+        moved = moves.before != moves.after
+        by_model = int(np.count_nonzero(moved & moves.by_model))
         self._telemetry.moves.update(event=int(np.count_nonzero(moved)) - by_model, model=by_model)
         self._telemetry.keys += int(np.count_nonzero(moves.before == NO_CLUSTER))
         self._telemetry.keys -= int(np.count_nonzero(moves.after == NO_CLUSTER))
@@ -202,7 +202,7 @@ class TableSession(Session):
     async def _rewrite(self, records: Records) -> None:
         written = await self._writer.write(records, self._filling[0], self._moves_builder, is_sweep=True)
         self._count(written.moves)
-        # The others were dead letters when they came.
+        # Only rows that had a label: other rejected rows became dead letters when they came.
         if lost := {row: why for row, why in written.block.rejections.items() if written.moves.by_model[row]}:
             add_dead_letters(self._filling[1], self._source, records, lost)
             self._report(records, lost)
@@ -214,9 +214,9 @@ class TableSession(Session):
         if self._writing:
             await asyncio.shield(self._writing)
         await self._commit()
-        log_ = self._models.log
-        is_news = finished and log_.moves.relabelled(self._starts, finished).keys() != self._starts.keys()
-        for version in sorted({*moved, *([finished] if finished and is_news else [])}):
+        if finished and self._models.log.moves.relabelled(self._starts, finished).keys() != self._starts.keys():
+            moved.setdefault(finished, Counter())  # A pass that moved nothing must still be on record.
+        for version in sorted(moved):
             positions = {each: self._changelog.position_for(each) for each in self._starts if version == finished}
-            if not log_.newer_format:
-                await self._models.append_notice(Relabelled.of(version, moved.get(version, Counter()), positions))
+            if not self._models.log.newer_format:
+                await self._models.append_notice(Relabelled.of(version, moved[version], positions))

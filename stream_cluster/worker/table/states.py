@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_cluster.clustering.arrays import Flags
 from stream_cluster.formats.labels.moves import NO_CLUSTER
 from stream_cluster.kernels.decorators import entry
 from stream_cluster.kernels.key_index import ABSENT, Hashes, KeyIndex
 from stream_cluster.kernels.memory import Integers
-
-Flags = NDArray[np.bool_]
 
 # In place of the version of the model that a key's label is known to agree with.
 WRONG = -2  # Its label must be written again, whether or not it moves.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_cluster.clustering.arrays import Flags
 from stream_cluster.config import Config
 from stream_cluster.formats.deletions import DeletedIds
 from stream_cluster.formats.events import OK, TOMBSTONE, Rejection
@@ -15,7 +16,7 @@ from stream_cluster.kafka.records.columns import NO_HEADERS, NULL, START, Column
 from stream_cluster.kernels.key_index import hash_keys
 from stream_cluster.worker.event_values import event_values
 from stream_cluster.worker.labeller.pipeline import LabelledBlock, Pipeline, too_large_for
-from stream_cluster.worker.table.states import OLD, WRONG, Flags, KeyStates
+from stream_cluster.worker.table.states import OLD, WRONG, KeyStates
 
 NO_KEY = Rejection("unwritable", "it has no key, which each row of a table needs")
 
