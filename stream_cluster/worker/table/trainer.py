@@ -31,6 +31,7 @@ from stream_cluster.worker.event_values import event_values
 from stream_cluster.worker.labeller.pipeline import block_records, stream_features
 from stream_cluster.worker.live_config import LiveConfig
 from stream_cluster.worker.models.topic import ModelsTopic
+from stream_cluster.worker.setbacks import Setbacks
 from stream_cluster.worker.table.writer import NO_KEY
 from stream_cluster.worker.trainer.bootstrap import Bootstrap
 from stream_cluster.worker.trainer.refitter import Refitter
@@ -51,9 +52,11 @@ class TableTrainer:
         self._rejected, self._last_rejection = 0, ""
 
     async def run(self) -> None:
+        setbacks = Setbacks()
         with closing(self._refitter.fits):
             self._refitter.fits.start(self._live_config.current.model)
             while True:
+                began = time.monotonic()
                 try:
                     config, current = self._live_config.current, self._models.current
                     features = stream_features(config, current) if current else await self._first_features(config)
@@ -64,6 +67,8 @@ class TableTrainer:
                     finally:
                         await codec.close()
                 except (StartOver, CorruptBatch) as error:
+                    if not self._models.current:  # Once there is one, the session comes to the batch and judges it.
+                        setbacks.note(error, time.monotonic() - began)
                     self._warnings.log(logging.WARNING, "sampling", f"{error}; the trainer will read the table again")
                     await asyncio.sleep(_RETRY_S)
 

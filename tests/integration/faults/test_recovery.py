@@ -19,6 +19,7 @@ from stream_cluster.kafka.records.batch_reader import CorruptBatch
 from stream_cluster.worker.labeller import pipeline
 from stream_cluster.worker.models.log import Stamp
 from stream_cluster.worker.models.schedule import Progress
+from stream_cluster.worker.table import trainer as table_trainer
 from stream_cluster.worker.trainer import sampler, trainer
 from tests.support.workers import PATIENCE_S, blobs, events
 
@@ -52,13 +53,16 @@ async def test_a_batch_that_is_always_rejected_ends_the_worker_though_earlier_on
         await asyncio.wait_for(Worker(config).run(), PATIENCE_S)
 
 
-async def test_a_corrupt_batch_before_the_first_model_ends_the_worker(deployment, monkeypatch):
+@pytest.mark.parametrize("mode", ["events", "table"])
+async def test_a_corrupt_batch_before_the_first_model_ends_the_worker(deployment, monkeypatch, mode):
     class Corrupted(sampler.BatchReader):
         def blocks(self, fetched):
             raise CorruptBatch(fetched.topic, 0, 0, "its checksum is wrong")
 
     monkeypatch.setattr(sampler, "BatchReader", Corrupted)
     monkeypatch.setattr(trainer, "_RETRY_S", 0)
+    monkeypatch.setattr(table_trainer, "_RETRY_S", 0)
+    deployment.configure(input__mode=mode)
     deployment.kafka.create(deployment.topic)
     deployment.send(events(blobs(90)[0]))
     with pytest.raises(StreamClusterError, match="at offset 0: its checksum is wrong"):
