@@ -45,7 +45,10 @@ def as_weights(weights: ArrayLike | None, rows: int) -> Floats:
     """A weight for each row, with a mean of 1."""
     if weights is None:
         return np.ones(rows)
-    given = np.asarray(weights, np.float64)
+    try:
+        given = np.asarray(weights, np.float64)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"weights should be numbers: {error}") from None
     if given.shape != (rows,):
         raise UsageError(f"there should be a weight for each of the {rows:,} rows, not an array of shape {given.shape}")
     if not (given.min() >= 0 and 0 < given.max() < np.inf):

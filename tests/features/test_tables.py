@@ -149,6 +149,8 @@ def test_a_number_saved_as_text_is_the_same_category():
 
 def test_weights_count_as_repeats():
     assert fit([[0], [4]], k=1, sample_weight=[3, 1]).centroids.item() == pytest.approx(1)
+    with pytest.raises(UsageError, match="weights should be numbers"):
+        fit([[0], [4]], k=1, sample_weight=["heavy", 1])
     estimator = StreamKMeans(1).fit([[0], [4]], sample_weight=[3, 1])
     assert estimator.cluster_centers_.item() == pytest.approx(1)
     assert estimator.partial_fit([[4]], sample_weight=[2]).cluster_centers_.item() == pytest.approx(2)

@@ -54,9 +54,9 @@ class Modes:
         marks = np.zeros((len(means), 2)), np.ones((len(means), 2))
         return cls(prototypes, owners, means, spreads, *marks, np.zeros((3, points.shape[1])))
 
-    def bounded(self, numbers: Floats) -> Self:
-        """With the ranges of these points, of which only the leading, numeric features are given."""
-        ordered, ranges = np.sort(numbers, axis=0), np.zeros_like(self.ranges)
+    def bounded(self, ordered: Floats) -> Self:
+        """With the ranges of the leading, numeric features, whose values are given, each column sorted."""
+        ranges = np.zeros_like(self.ranges)
         far, near = (min(math.ceil(share * len(ordered)), len(ordered) // 4) for share in (_TRIMMED, 10 * _TRIMMED))
         low, high = ordered[far] / 2, ordered[~far] / 2
         # A long tail goes on by as much with each tenth of the rows as it did with the last.

@@ -51,12 +51,13 @@ class Reference:
         describes &= is_typical
         numeric, least_spreads = preprocessor.featurizer.inputs.numeric, _CATEGORY_SPREAD * np.ptp(points, axis=0)
         least_spreads[:numeric] = 0
+        ordered = np.sort(points[:, :numeric], axis=0)
         for _ in range(2):
             modes = _modes(points[describes], cluster[describes], mode[describes], is_round)
             spreads = np.maximum(modes.spreads, least_spreads)
             own = np.unique(mode[describes], return_inverse=True)[1]
             modes = replace(modes, spreads=spreads * _wander((points[describes] - modes.means[own]) / spreads[own]))
-            modes = modes.bounded(points[:, :numeric]).standardised(points[judges & is_typical])
+            modes = modes.bounded(ordered).standardised(points[judges & is_typical])
             strangeness = modes.strangeness(points)
             is_anomaly = strangeness > _fence(strangeness[judges & is_typical])
             judges &= ~is_anomaly
