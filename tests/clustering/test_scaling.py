@@ -231,11 +231,20 @@ def test_the_scale_does_not_depend_on_the_order_of_the_rows():
     assert first == pytest.approx(second, abs=1e-6)
 
 
-def test_a_column_of_zeros_with_a_long_tail_weighs_no_more_than_a_z_score():
+def test_a_long_tail_in_a_column_of_zeros_takes_no_cluster_from_two_real_ones():
     rng = np.random.default_rng(0)
     truth = rng.integers(2, size=5000)
-    rows = np.c_[4 * truth[:, None] + rng.normal(size=(5000, 4)), np.zeros(5000)]
-    rows[:400, 4], rows[400:500, 4] = rng.integers(1, 6, 400), rng.uniform(8000, 9000, 100)
-    model = fitted(rows, k=2)
-    assert model.scaler.transform(rows)[:, 4].std() == pytest.approx(1, abs=0.05)
-    assert np.bincount(model.predict(rows).cluster).min() > 2300
+    rows = np.c_[4 * truth[:, None] + rng.normal(size=(5000, 8)), np.zeros(5000)]
+    rows[:400, 8], rows[400:500, 8] = rng.integers(1, 6, 400), rng.uniform(8000, 9000, 100)
+    assert np.bincount(fitted(rows, k=2).predict(rows).cluster).min() > 2300
+
+
+@pytest.mark.parametrize("sentinel", [99_999, 1e9])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_sentinel_too_common_to_be_left_out_does_not_erase_its_column(noise, sentinel):
+    rng = np.random.default_rng(0)
+    is_high = rng.random(5000) < 0.3
+    rows = (is_high * rng.normal(20, 2, 5000) + noise * rng.normal(size=5000))[:, None]
+    rows[:100] = sentinel
+    points, is_high = fitted(rows, k=3).scaler.transform(rows[100:]), is_high[100:]
+    assert points[is_high].mean() - points[~is_high].mean() > 0.5

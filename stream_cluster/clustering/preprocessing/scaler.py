@@ -11,7 +11,7 @@ from stream_cluster.clustering.arrays import Flags, Floats, Metric
 from stream_cluster.clustering.distances.simd import LARGEST, scale_row, squared_length
 from stream_cluster.clustering.preprocessing.column_plan import ColumnPlan
 from stream_cluster.clustering.preprocessing.columns import Columns
-from stream_cluster.clustering.preprocessing.tails import Tails, bounded_moments, excess_spread
+from stream_cluster.clustering.preprocessing.tails import Tails, bounded_moments
 from stream_cluster.clustering.rows import as_rows
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.runtime.threads import in_chunks, row_work
@@ -55,7 +55,7 @@ class Scaler:
         is_measured = is_auto & (sample != sample[0]).any(axis=0) & ~np.isnan(sample).all(axis=0)
         scaler = scaler._rescaled(np.where(is_measured, mean, 0), np.where(is_measured, deviation, 1))
         scaler = replace(scaler, tails=scaler.tails and scaler.tails.bounded(is_measured))
-        return scaler._rescaled(np.zeros_like(mean), np.where(is_measured, excess_spread(scaler.transform(sample)), 1))
+        return replace(scaler, tails=scaler.tails and scaler.tails.flattened(scaler.transform(sample)))
 
     @np.errstate(over="ignore")
     def _rescaled(self, centre: Floats, spread: Floats) -> Self:

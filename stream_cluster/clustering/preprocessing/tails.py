@@ -15,6 +15,7 @@ from stream_cluster.clustering.arrays import Flags, Floats
 _KNEE = 4  # In typical deviations. A bell curve has one row in 16,000 beyond that.
 _STEP = 2
 _ROOT_MEAN_OF_NORMAL = 0.676  # The squared mean of sqrt(|z|).
+_MOST_ROOT = 8  # In upper quartiles of the roots, so that a sentinel in a few rows of a hundred does not set the unit.
 _LEAST_SPREAD = 0.1  # In typical deviations: however rare a flag is, it counts for no more than ten.
 _BANDS = 1 - 0.5 ** np.arange(7)  # The lower half of the amounts, the next quarter, the next eighth, and so on.
 _BAND_ROWS = 2
@@ -51,6 +52,12 @@ class Tails:
         reach = np.where(columns, 1 / _LEAST_SPREAD, np.inf)
         return type(self)(self.low.clip(-reach, reach), self.high.clip(-reach, reach), np.minimum(self.step, _KNEE))
 
+    def flattened(self, points: Floats) -> Self:
+        """With smaller steps in a column that is mostly one value, where the tail alone outweighs a z-score."""
+        is_sparse = 2 * _mean(np.where(points == points, points == _quantile(points, 0.5), np.nan)) > 1
+        excess = _mean(np.square(points - points.clip(self.low, self.high)))
+        return type(self)(self.low, self.high, self.step / np.where(is_sparse, excess.clip(min=1), 1))
+
     def expanded(self, points: Floats) -> Floats:
         """Undo the compression, which `simd.scale_row` does."""
         inner = points.clip(self.low, self.high)
@@ -68,19 +75,10 @@ def bounded_moments(sample: Floats) -> tuple[Floats, Floats]:
     return mean, np.maximum(np.sqrt(_mean(np.square(near - mean))), _LEAST_SPREAD * deviation)
 
 
-def excess_spread(sample: Floats) -> Floats:
-    """The factor by which a compressed column still outweighs a z-score, if it is mostly one value.
-
-    Such a column has no bulk whose detail a larger unit would blur, and its tail is all that it has.
-    """
-    is_sparse = 2 * _mean(np.where(sample == sample, sample == _median(sample), np.nan)) > 1
-    return np.where(is_sparse, np.sqrt(_mean(np.square(sample - _mean(sample)))).clip(min=1), 1)
-
-
-def _median(sample: Floats) -> Floats:
+def _quantile(sample: Floats, share: float) -> Floats:
     last = np.maximum((sample == sample).sum(axis=0) - 1, 0)
-    median: Floats = np.nan_to_num(np.sort(sample, axis=0)[last // 2, np.arange(len(last))])
-    return median
+    values: Floats = np.nan_to_num(np.sort(sample, axis=0)[(share * last).astype(np.int64), np.arange(len(last))])
+    return values
 
 
 def _mean(sample: Floats) -> Floats:
@@ -93,9 +91,10 @@ def _median_and_deviation(sample: Floats) -> tuple[Floats, Floats]:
 
     It is a mean of square roots: far rows hardly move it and, unlike a quantile, it has no jump where clusters part.
     """
-    median = _median(sample)
+    median = _quantile(sample, 0.5)
     roots = np.sqrt(np.abs(sample - median))
-    deviation = _mean(np.where(roots > 0, roots, np.nan)) ** 2 / _ROOT_MEAN_OF_NORMAL
+    roots = np.where(roots > 0, roots, np.nan)
+    deviation = _mean(np.minimum(roots, _MOST_ROOT * _quantile(roots, 0.75))) ** 2 / _ROOT_MEAN_OF_NORMAL
     return median, np.where(deviation > 1e-100, deviation, 1)
 
 
