@@ -68,7 +68,7 @@ def solve_auto(problem: Problem) -> Solution:
     k = _choose(problem, _Trials(problem, None)).k
     solution = solve(replace(problem, k=k))
     estimated = {**solution.estimated, "k": len(solution.predictor.centres)}
-    return replace(solution, warnings=(*solution.warnings, *_warnings(k, problem.options)), estimated=estimated)
+    return replace(solution, warnings=(*solution.warnings, *limit_warnings(k, problem.options)), estimated=estimated)
 
 
 def survey_problem(problem: Problem, on_progress: Progress | None, marked: int = 0) -> KSurvey:
@@ -93,14 +93,14 @@ def survey_problem(problem: Problem, on_progress: Progress | None, marked: int =
         silhouette=tuple(tried[index].silhouette for index in shown),
         elbow=elbow,
         recommended=choice.k,
-        warnings=_warnings(choice.k, options),
+        warnings=limit_warnings(choice.k, options),
         reason=choice.reason,
         firmness=choice.firmness,
     )
 
 
-def _warnings(k: int, options: ModelConfig) -> tuple[str, ...]:
-    at_limit = k == options.k_max > options.k_min
+def limit_warnings(k: int, options: ModelConfig) -> tuple[str, ...]:
+    at_limit = options.k == "auto" and k >= options.k_max > options.k_min
     return (f"k has reached model.k_max ({k}): there may be more clusters",) if at_limit else ()
 
 
@@ -114,7 +114,9 @@ class _Trials:
         size = max(TRIAL_ROWS, TRIAL_ROWS_FOR_A_CLUSTER * options.k_max)
         points, weights = mini_batch(problem.points, problem.weights, size, min(most, few, FEW_CLUSTERS), problem.rng)
         copies = Copies.among(points, weights)
-        most = min(most, max(few, copies.distinct_rows // 10 + 1))
+        # A few dozen rows that come again and again are each a cluster. More are a table, whose clusters have several.
+        many = min(rows // 10, max(copies.distinct_rows // FEWEST_ROWS_FOR_A_CLUSTER, 2 * FEW_CLUSTERS))
+        most = min(most, max(few, many + 1))
         self._highest = highest_trial(
             replace(problem, points=points, weights=weights), copies, 2 * most if most < 100 else most
         )

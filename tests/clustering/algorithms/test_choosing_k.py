@@ -112,6 +112,14 @@ def test_the_commonest_patterns_of_flags_are_not_each_a_cluster(k, flags, noise)
     assert len(fit(1.0 * (rows ^ (rng.random(rows.shape) < noise)), k="auto").ids) == k
 
 
+@pytest.mark.parametrize(("k", "values"), [(40, 1), (50, 4)])
+def test_many_clusters_of_a_few_repeated_rows_are_counted(k, values):
+    rng = np.random.default_rng(0)
+    rows = rng.choice((30 * rng.normal(size=(k, 6))).round(), 5000)
+    rows[:, 0] += rng.integers(values, size=len(rows))
+    assert len(fit(rows, k="auto").ids) == k
+
+
 def test_neighbouring_ratings_are_not_apart():
     rng = np.random.default_rng(0)
     kinds = np.array([[1, 1, 5, 3], [5, 3, 1, 1], [1, 5, 3, 5]])[rng.integers(3, size=8000)]
