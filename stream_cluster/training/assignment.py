@@ -52,6 +52,11 @@ class Assignment:
         return self.squared(self.distance) > self._cap
 
     @cached_property
+    def pulling(self) -> Integers:
+        """The points that pull a centre: neither far nor noise."""
+        return np.flatnonzero(~self.is_far & (self.cluster != NOBODY))
+
+    @cached_property
     def member_of(self) -> Integers:
         """Each point's cluster, or NOBODY for noise and outliers."""
         return np.where(self.outlier, NOBODY, self.cluster)

@@ -82,8 +82,8 @@ class Monitor:
     def challenger(self, standby: Model | None, *, is_moving: bool) -> Challenger | None:
         if standby is not None and self._standby_test.reaches(SIGNIFICANCE, self._autocorrelation):
             # Between two events of a rare newcomer, the model from before it always looks right.
-            born = _share_born_since(standby, self._model)
-            if not 0 < born * self._standby_test.rows < 2 * EVIDENCE:
+            expected = _share_born_since(standby, self._model) * self._standby_test.rows
+            if expected == 0 or expected >= 2 * EVIDENCE:
                 return Challenger("standby", standby, self._standby_test.since)
         is_quick, autocorrelation = self.half_life < RECENT_ROWS / FACTOR, self._autocorrelation
         # Once it is known that the clusters move, it is enough that some events would have had other labels.

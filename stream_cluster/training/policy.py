@@ -309,7 +309,7 @@ class RefitPolicy(Policy):
         # In a backlog that was written at once no time passes, so rows stand in for it, unless most are being skipped.
         rows, seconds = self.window.arrived - self._last.arrived, now - self._last.time
         is_read_closely = is_backlog and self._events - self._last.events <= FACTOR * rows
-        # Among many clusters a newcomer takes more rows to show, and a long calm lowers the odds of one.
-        calm = min((self.window.arrived - self._changed_at) / FACTOR, JUDGED_ROWS)
-        enough = max(RECENT_ROWS * max(seconds, 1), ENOUGH_MEMBERS * len(current.ids) / 2, calm / 2)
+        for_a_newcomer = ENOUGH_MEMBERS * len(current.ids) / 2
+        after_calm = min((self.window.arrived - self._changed_at) / FACTOR, JUDGED_ROWS) / 2
+        enough = max(RECENT_ROWS * max(seconds, 1), for_a_newcomer, after_calm)
         return seconds >= every.seconds or (is_read_closely and rows >= enough)

@@ -17,8 +17,14 @@ from stream_cluster.training.groups.batch import run_job
 from stream_cluster.training.groups.policy import policy_for
 from stream_cluster.training.refit.jobs import RefitOutcome
 
-TICK_SECONDS = 0.25  # How often the worker's trainer looks at the stream.
-LONGEST_TICK = 8192
+_TICK_SECONDS = 0.25  # How often the worker's trainer looks at the stream.
+_LONGEST_TICK = 8192
+
+
+def tick_rows(rate: float) -> int:
+    if not 0 < rate < math.inf:
+        raise UsageError(f"the rate should be a number of events a second above zero, not {rate}")
+    return min(max(int(rate * _TICK_SECONDS), 1), _LONGEST_TICK)
 
 
 class Replay:
@@ -28,14 +34,12 @@ class Replay:
         self, config: Config, features: FeatureSpec, rate: float, on_model: Callable[[Model], None] = lambda model: None
     ) -> None:
         self._on_model = on_model
-        if not 0 < rate < math.inf:
-            raise UsageError(f"the rate should be a number of events a second above zero, not {rate}")
         self.model: Model | None = None
         self.last_refit: RefitOutcome | None = None
         self.refits = 0
         self._policy = policy_for(config, features)
         self._dimensions, self._rate, self._fields = features.dimensions, rate, config.output.fields
-        self._tick = min(max(int(rate * TICK_SECONDS), 1), LONGEST_TICK)
+        self._tick = tick_rows(rate)
         self._seen = 0
         self._rows: Floats = np.empty((0, features.dimensions))  # Fed, and short of a whole tick.
         self._event_ids: NDArray[Any] = np.empty(0, object)

@@ -67,7 +67,7 @@ class Tracker:
         means, mass = means[seen], counts[seen]
         self._ages += rows
         misses = np.square(self._predicted(slice(None), seen, -rows / 2) - means).sum(axis=-1) @ mass
-        near = np.flatnonzero(~block.is_far & (block.cluster >= 0))
+        near = block.pulling
         within = np.square(block.points[near] - means[np.searchsorted(seen, block.cluster[near])]).sum()
         self._losses = self._losses * 0.5 ** (2 * rows / RECENT_ROWS) + misses + within
         self._learn(seen, means, mass, rows)
@@ -108,5 +108,5 @@ class Tracker:
 
 def _cluster_means(rows: Assignment) -> tuple[Floats, Floats]:
     """Each cluster's mean and count, without far rows. One that has no rows gets its centre."""
-    counted = np.flatnonzero(~rows.is_far & (rows.cluster >= 0))
+    counted = rows.pulling
     return add_up(rows.points[counted], np.ones(len(counted)), rows.model.centres, rows.cluster[counted])

@@ -1,5 +1,6 @@
 """What a model's clusters are called, and what it remembers of those that came before. Data only."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -21,6 +22,10 @@ class Change:
 
     def summary(self) -> dict[str, Any]:
         return {"kind": self.kind, "from": list(self.before), "to": list(self.after)}
+
+
+def births(ids: Iterable[int]) -> tuple[Change, ...]:
+    return tuple(Change("born", (), (cluster,)) for cluster in ids)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +83,7 @@ class Identity:
     def fresh(cls, clusters: int) -> Self:
         """The identity of a model without a parent: ids from 0, all just born."""
         ids = tuple(range(clusters))
-        return cls(ids, clusters, changes=tuple(Change("born", (), (cluster,)) for cluster in ids))
+        return cls(ids, clusters, changes=births(ids))
 
     def check(self, clusters: int, dimensions: int) -> None:
         """Raise ValueError unless this can belong to a model of that shape."""

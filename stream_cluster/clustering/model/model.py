@@ -101,6 +101,9 @@ class Model(ModelParts):
         model: Model = member.cache["model"]
         return model
 
+    def with_identity(self, **changes: Any) -> Self:
+        return replace(self, identity=replace(self.identity, **changes))
+
     def as_member(self, code: int, value: str, seen: float) -> Member:
         return Member(code, value, seen, self.identity.ids, self.identity.names, self.to_bytes())
 

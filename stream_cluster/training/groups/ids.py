@@ -6,7 +6,7 @@ Each action is that of `operator_actions` for a model without groups.
 from collections.abc import Callable
 from dataclasses import replace
 
-from stream_cluster.clustering.model.identity import Change
+from stream_cluster.clustering.model.identity import births
 from stream_cluster.clustering.model.members import Member
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.ids import operator_actions
@@ -14,14 +14,13 @@ from stream_cluster.training.ids.lineage import Clock
 
 
 def with_next_id(model: Model, next_id: int) -> Model:
-    return replace(model, identity=replace(model.identity, next_id=max(next_id, model.identity.next_id)))
+    return model.with_identity(next_id=max(next_id, model.identity.next_id))
 
 
 def numbered_from(model: Model, first: int) -> Model:
     """A model without a parent, under ids that start at `first`."""
     model = replace(operator_actions.recovered(model, "", 0, first), version=model.version)
-    born = tuple(Change("born", (), (cluster,)) for cluster in model.identity.ids)
-    return replace(model, identity=replace(model.identity, changes=born))
+    return model.with_identity(changes=births(model.identity.ids))
 
 
 def for_cluster(current: Model, cluster: int, action: Callable[[Model], Model]) -> Model:
@@ -83,7 +82,7 @@ def _each_group(
             _in_history(source.model_of(member), source), present and current and _in_history(present, current), next_id
         )
         next_id = max(next_id, own.identity.next_id)
-        own = replace(own, identity=replace(own.identity, lineage="", forked_at=None))
+        own = own.with_identity(lineage="", forked_at=None)
         members[code] = own.as_member(code, member.value, member.seen if now is None else now)
     return replace(with_next_id(successor, next_id), groups=replace(source.groups, members=members))
 
@@ -91,4 +90,4 @@ def _each_group(
 def _in_history(own: Model, whole: Model) -> Model:
     """A group's model has no lineage of its own."""
     history = whole.identity
-    return replace(own, identity=replace(own.identity, lineage=history.lineage, forked_at=history.forked_at))
+    return own.with_identity(lineage=history.lineage, forked_at=history.forked_at)

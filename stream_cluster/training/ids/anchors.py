@@ -57,4 +57,4 @@ def anchored(rows: Assignment) -> Model:
     has_moved = (2 * FACTOR * behind <= expected) & (expected >= 2 * EVIDENCE) & (2 * rows.sizes() >= expected)
     moved = set(model.ids[has_moved].tolist())
     anchors = tuple(Anchor(each.id, b"", True) if each.id in moved else each for each in model.identity.anchors)
-    return replace(model, identity=replace(model.identity, anchors=anchors))
+    return model.with_identity(anchors=anchors)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stream_cluster.clustering.model.identity import MAX_NAME_LENGTH, Change, Identity
+from stream_cluster.clustering.model.identity import MAX_NAME_LENGTH, Change, Identity, births
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.errors import UsageError
 from stream_cluster.training.ids.lineage import Clock, number, with_ids
@@ -11,7 +11,7 @@ from stream_cluster.training.ids.overlap import first_come, recognise
 
 def with_lineage(model: Model, lineage: str) -> Model:
     """The first model of a topic."""
-    return replace(model, identity=replace(model.identity, lineage=lineage, forked_at=None))
+    return model.with_identity(lineage=lineage, forked_at=None)
 
 
 def rolled_back(current: Model, old: Model, now: float) -> Model:
@@ -27,8 +27,8 @@ def restored(current: Model, old: Model, clock: Clock) -> Model:
 def imported(current: Model | None, model: Model, now: float) -> Model:
     """A model from a file, pinned. Under a current model, the clusters that both have keep the current model's ids."""
     if current is None:
-        identity = replace(model.identity, changes=tuple(Change("born", (), (id_,)) for id_ in model.identity.ids))
-        return replace(model, identity=identity, version=1, pinned=True, reason="import", created=now)
+        model = model.with_identity(changes=births(model.identity.ids))
+        return replace(model, version=1, pinned=True, reason="import", created=now)
     shared = _shared_ids(current.identity.lineage, model.identity)
     return replace(_take_over(current, model, shared, Clock(now)), pinned=True, reason="import")
 

@@ -43,7 +43,7 @@ class _Edit:
         self._base = replace(evidence.anchored.model, shares=activity.shares)
         self.kept = list(range(len(self._base.ids)))
         self._fitted: list[tuple[Model, int | None]] = []  # Each with the position whose id it takes.
-        self._risen: list[int] = []  # Among the fitted.
+        self._risen: list[Model] = []  # Those of the fitted whose events have only just begun.
         self._changes: list[Change] = []
 
     def __len__(self) -> int:
@@ -67,8 +67,9 @@ class _Edit:
 
     def add(self, newcomer: Newcomer) -> None:
         share = len(newcomer.rows) / (len(self._evidence.rows) - newcomer.since)
-        self._risen += [len(self._fitted)] * newcomer.has_risen
         self._fitted.append((replace(self._evidence.fit(newcomer.rows, 1, None), shares=np.array([share])), None))
+        if newcomer.has_risen:
+            self._risen.append(self._fitted[-1][0])
 
     def dormant(self) -> list[Dormant]:
         current, clock = self._evidence.current, self._evidence.job.clock
@@ -89,8 +90,8 @@ class _Edit:
         sources = [*self.kept, *(source for _, source in self._fitted)]
         known = {new: current.identity.ids[old] for new, old in enumerate(sources) if old is not None}
         added = [new for new, old in enumerate(sources) if old is None]
-        rows, risen = Assignment.of(model, evidence.assigned.points[first:]), [len(self.kept) + i for i in self._risen]
-        returned = returning(current, rows, added, clock, risen)
+        risen = [new for new, (part, _) in enumerate(self._fitted, len(self.kept)) if part in self._risen]
+        returned = returning(current, Assignment.of(model, evidence.assigned.points[first:]), added, clock, risen)
         ids = number(known | returned, len(sources), current.identity.next_id)
         arrivals = [Change("returned" if new in returned else "born", (), (ids[new],)) for new in added]
         # The newcomers' shares were measured, and the others share the rest.

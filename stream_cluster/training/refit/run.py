@@ -6,6 +6,7 @@ from dataclasses import replace
 from stream_cluster.clustering.description import with_examples
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.renewal import renew
+from stream_cluster.clustering.selection.survey import limit_warnings
 from stream_cluster.errors import UsageError
 from stream_cluster.features.featurizer import Featurizer
 from stream_cluster.text.documents import Document
@@ -40,8 +41,9 @@ def run_refit(job: RefitJob) -> RefitOutcome:
             return RefitOutcome(job.reason, None, f"model {current.version} stays: no candidate was better", *facts)
         # Whatever set off the refit, a model that answers a change in the stream says so.
         reason = "drift" if proposal.since is not None and job.on_drift else job.reason
-        version, warnings = current.version + 1 if current else 1, _warnings(job, proposal.model)
-        model = replace(proposal.model, version=version, reason=reason, created=job.clock.now, seconds=seconds)
+        version, model = current.version + 1 if current else 1, proposal.model
+        warnings = tuple(dict.fromkeys([*model.warnings, *limit_warnings(len(model.ids), job.options)]))
+        model = replace(model, version=version, reason=reason, created=job.clock.now, seconds=seconds)
         model = replace(model, warnings=warnings)
         if job.challenger is None:
             model.to_bytes()  # Refuses a model that is too large to publish.
@@ -58,7 +60,7 @@ def _propose(job: RefitJob) -> tuple[Proposal | None, Model]:
         proposal = from_scratch(job, "the options have changed" if current else "the first model", start=current)
     elif current.options != job.options or (not current.texts and type(job.sample.event_ids[-1]) is Document):
         same = with_examples(current, job.options.examples, job.sample.rows, job.sample.event_ids)
-        proposal = Proposal(_unchanged(same), "model.examples or input.text has changed")
+        proposal = Proposal(same.with_identity(changes=()), "model.examples or input.text has changed")
     elif job.reason == "score":
         return None, current
     elif job.is_table:
@@ -71,16 +73,12 @@ def _propose(job: RefitJob) -> tuple[Proposal | None, Model]:
     return proposal, proposal.model
 
 
-def _unchanged(model: Model) -> Model:
-    return replace(model, identity=replace(model.identity, changes=()))
-
-
 def _with_baseline(job: RefitJob, proposal: Proposal | None) -> Proposal | None:
     """Whatever becomes of the clusters, what is ordinary is carried on from the current model."""
     current, sample, clock = job.current, job.sample, job.clock
     if proposal is None and not job.is_scored and job.reason != "score":
         return None
-    model = proposal.model if proposal else current and _unchanged(current)
+    model = proposal.model if proposal else current and current.with_identity(changes=())
     assert model
     baseline = current.baseline if current else None
     part = slice(0 if baseline and not baseline.is_credible else job.first, None)
@@ -104,16 +102,16 @@ def _refit(evidence: Evidence) -> Proposal | None:
         return _with_new_categories(evidence)
     change = answer_changes(evidence)
     # A young model is not edited for what was always there, if a fit of all its rows is due.
-    is_news = change and (change.since is not None or change.model.identity.dormant)
-    grown = None if is_news or (change and not is_young(current)) else with_more_rows(job, current)
-    return grown or change or Candidates(evidence).best()
+    if change and (change.since is not None or change.model.identity.dormant or not is_young(current)):
+        return change
+    return with_more_rows(job, current) or change or Candidates(evidence).best()
 
 
 def _with_new_categories(evidence: Evidence) -> Proposal:
     change = answer_newcomers(evidence)  # A new value may bring a cluster of its own.
     model = from_scratch(evidence.job, "", start=change.model if change else evidence.current, search=False).model
     # An anchor has the new values among the rare ones, where none of their events lies any more.
-    model = replace(model, identity=replace(model.identity, anchors=()))
+    model = model.with_identity(anchors=())
     return Proposal(model, "the common categories have changed", change.since if change else None)
 
 
@@ -129,10 +127,3 @@ def _challenger(job: RefitJob, current: Model, challenger: Challenger) -> Propos
     if movers(model) - movers(current) and (change := answer_newcomers(Evidence(replace(job, first=0), current))):
         return change
     return Proposal(model, "the centres have moved")
-
-
-def _warnings(job: RefitJob, model: Model) -> tuple[str, ...]:
-    options = job.options
-    if options.k == "auto" and len(model.ids) >= options.k_max > options.k_min and "k_max" not in str(model.warnings):
-        return (*model.warnings, f'k = "auto" has reached model.k_max ({options.k_max}): there may be more clusters')
-    return model.warnings

@@ -1,7 +1,5 @@
 """Fits that choose the scaler and k afresh, and pay no price for the ids that they move."""
 
-from dataclasses import replace
-
 from stream_cluster.clustering.fit import fit_model
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.training.constants import ENOUGH_MEMBERS, FACTOR, JUDGED_ROWS
@@ -31,7 +29,7 @@ def from_scratch(
         # What a young model's clusters were, and where, is not worth keeping.
         unnamed = set(current.identity.ids) - dict(current.identity.names).keys()
         remembered = tuple(gone for gone in model.identity.remembered if gone.id not in unnamed)
-        model = replace(model, identity=replace(model.identity, anchors=(), remembered=remembered))
+        model = model.with_identity(anchors=(), remembered=remembered)
     return Proposal(model, verdict)
 
 
@@ -45,7 +43,7 @@ def with_more_rows(job: RefitJob, current: Model) -> Proposal | None:
     may_be_coarse = job.options.k == "auto" and job.reason == "growth" and rows < JUDGED_ROWS
     if not isinstance(job.options.k, int) and (young or may_be_coarse):
         fresh = from_scratch(job, verdict, start=None, is_provisional=young)
-        fewest = clusters * (current.rows >= ENOUGH_MEMBERS * clusters) if young else FACTOR * clusters
-        if len(fresh.model.ids) >= fewest:
+        is_ill_founded = young and current.rows < ENOUGH_MEMBERS * clusters
+        if is_ill_founded or len(fresh.model.ids) >= (clusters if young else FACTOR * clusters):
             return fresh
     return from_scratch(job, verdict, start=current, is_provisional=True) if young else None

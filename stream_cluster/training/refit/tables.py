@@ -1,7 +1,5 @@
 """Which fresh fit of a table is best, and whether it is worth a version, and with that a relabelling."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats, Integers
@@ -24,7 +22,7 @@ def refit_table(job: RefitJob, current: Model) -> tuple[Proposal | None, Model]:
     if job.options.traits.warm_starts and not job.options.traits.has_probability:  # K-means, whose loss is its SSE.
         others = [fit(None)] if isinstance(job.options.k, int) and not has_grown else []
         fitted = _best_fit(fit(current, search=False), [fitted, *others])
-    fitted = replace(fitted, identity=replace(fitted.identity, anchors=()))  # An id goes with its keys.
+    fitted = fitted.with_identity(anchors=())  # An id goes with its keys.
     verdict = _difference(current, fitted, job.sample.rows)
     return Proposal(fitted, verdict) if verdict else None, fitted
 

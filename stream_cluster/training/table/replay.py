@@ -14,7 +14,7 @@ from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.kernels.key_index import Hashes, KeyIndex
 from stream_cluster.training.groups.batch import run_job
 from stream_cluster.training.refit.jobs import Reason
-from stream_cluster.training.replay import LONGEST_TICK, TICK_SECONDS
+from stream_cluster.training.replay import tick_rows
 from stream_cluster.training.table.policy import TablePolicy
 
 _NONE = np.iinfo(np.int64).min
@@ -49,7 +49,7 @@ class TableReplay:
         self.model: Model | None = None
         self._config, self._features, self._rate, self._on_model = config, features, rate, on_model
         self._policy = TablePolicy(config, features)
-        self._tick = min(max(int(rate * TICK_SECONDS), 1), LONGEST_TICK)
+        self._tick = tick_rows(rate)
         self._seen, self._verdict = 0, ""
         self._index = KeyIndex(cluster=np.int64(_NONE))
         self._latest = Changes(

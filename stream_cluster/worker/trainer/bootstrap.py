@@ -6,12 +6,11 @@ import math
 import time
 import uuid
 from contextlib import aclosing
-from dataclasses import replace
 
 import numpy as np
 
 from stream_cluster.clustering.arrays import Floats
-from stream_cluster.clustering.model.identity import Change
+from stream_cluster.clustering.model.identity import Change, births
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
 from stream_cluster.features.spec import FeatureSpec
@@ -60,8 +59,7 @@ def as_first(model: Model, replaced: Model | None) -> Model:
     old = replaced.identity
     model = ids.recovered(model, old.lineage, replaced.version, old.next_id)
     died = (Change("died", (each,), ()) for each in old.ids)
-    born = (Change("born", (), (each,)) for each in model.identity.ids)
-    return replace(model, identity=replace(model.identity, changes=(*died, *born)))
+    return model.with_identity(changes=(*died, *births(model.identity.ids)))
 
 
 class Bootstrap:
