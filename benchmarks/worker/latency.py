@@ -29,6 +29,9 @@ def delays_ms(kafka: Judge, source: str, sink: str, seconds: float) -> np.ndarra
     producer = kafka.producer(**PROMPT)
     consumer = kafka.consumer(fetch_wait_max_ms=100, socket_nagle_disable=True)
     consumer.assign([TopicPartition(sink, partition, OFFSET_END) for partition in kafka.partitions(sink)])
+    # What piled up while the producer connects would come as a burst, which a worker takes for a backlog.
+    producer.produce(source, EVENTS[0])
+    producer.flush()
     began, sent, delays = time.perf_counter(), 0, []
     while (now := time.perf_counter()) - began < seconds + 2:
         while sent < (now - began) * RATE:
