@@ -216,12 +216,18 @@ def test_a_cluster_that_holds_nearly_everything_is_reported():
     assert "one cluster holds 99.0% of the rows" in model.warnings[0]
 
 
-def test_a_few_huge_values_in_a_column_of_zeros_take_no_cluster_from_two_real_ones():
+@pytest.mark.parametrize(
+    ("count", "features", "small", "huge", "sizes", "least"),
+    [(20_000, 4, 100, 15, (600, 1000), 9000), (5000, 8, 400, 100, (8000, 9000), 2300)],
+)
+def test_huge_values_in_a_column_of_zeros_take_no_cluster_from_two_real_ones(
+    count, features, small, huge, sizes, least
+):
     rng = np.random.default_rng(0)
-    truth = rng.integers(2, size=20_000)
-    rows = np.c_[4 * truth[:, None] + rng.normal(size=(20_000, 4)), np.zeros(20_000)]
-    rows[:100, 4], rows[100:115, 4] = rng.integers(1, 6, 100), rng.uniform(600, 1000, 15)
-    assert np.bincount(fitted(rows, k=2).predict(rows).cluster).min() > 9000
+    truth = rng.integers(2, size=count)
+    rows = np.c_[4 * truth[:, None] + rng.normal(size=(count, features)), np.zeros(count)]
+    rows[: small + huge, -1] = np.r_[rng.integers(1, 6, small), rng.uniform(*sizes, huge)]
+    assert np.bincount(fitted(rows, k=2).predict(rows).cluster).min() > least
 
 
 def test_the_scale_does_not_depend_on_the_order_of_the_rows():
@@ -229,14 +235,6 @@ def test_the_scale_does_not_depend_on_the_order_of_the_rows():
     rows = np.column_stack([rng.exponential(size=6000), rng.lognormal(size=6000), rng.normal(size=6000)])
     first, second = (fitted(each, k=1).scaler.transform(rows) for each in (rows, rng.permutation(rows)))
     assert first == pytest.approx(second, abs=1e-6)
-
-
-def test_a_long_tail_in_a_column_of_zeros_takes_no_cluster_from_two_real_ones():
-    rng = np.random.default_rng(0)
-    truth = rng.integers(2, size=5000)
-    rows = np.c_[4 * truth[:, None] + rng.normal(size=(5000, 8)), np.zeros(5000)]
-    rows[:400, 8], rows[400:500, 8] = rng.integers(1, 6, 400), rng.uniform(8000, 9000, 100)
-    assert np.bincount(fitted(rows, k=2).predict(rows).cluster).min() > 2300
 
 
 @pytest.mark.parametrize("sentinel", [99_999, 1e9])

@@ -35,9 +35,8 @@ def diagnose(
     kind = Counter(rejection.kind for rejection in rejections.values()).most_common(1)[0][0]
     alike = [index for index, rejection in rejections.items() if rejection.kind == kind]
     cause = Counter(rejections[index].message for index in alike).most_common(1)[0][0]
-    hint = Counter(_hint(source, deserializer, values[index] or b"") for index in alike[:_LOOKED_AT]).most_common(1)[0][
-        0
-    ]
+    hints = Counter(_hint(source, deserializer, values[index] or b"") for index in alike[:_LOOKED_AT])
+    hint = hints.most_common(1)[0][0]
     return f"{hint} ({cause})" if hint else cause
 
 

@@ -125,7 +125,8 @@ class GroupPolicy:
                 group.news, group.outliers, group.asked_at = 0, 0, now
                 reason = self._roster.policy_of(group, now).due(now)
                 self._keep_watching(group)
-                self._disturbed += [group.code] * group.policy.is_disturbed
+                if group.policy.is_disturbed:
+                    self._disturbed.append(group.code)
                 if group in self._requested and group.adopted:
                     reason = "request"
                 if reason:
