@@ -25,6 +25,7 @@ from stream_cluster.formats.rows.cells import CUT_SHORT, PASSED_ON
 from stream_cluster.formats.rows.plan import plan_for
 from stream_cluster.formats.serializer import LabelColumns
 from stream_cluster.formats.table import deserializer_for, serializer_for
+from stream_cluster.kernels.aligned import aligned_empty
 from stream_cluster.kernels.memory import Bytes, Integers
 from stream_cluster.runtime.tasks import in_daemon_thread
 from stream_cluster.text.documents import Document, documents
@@ -170,7 +171,8 @@ class Codec:
         return self._converters[key](values, objects, events)
 
     def _make_room(self, count: int) -> None:
-        self._rows = np.empty((count, self._features.dimensions))
+        width = self._features.dimensions
+        self._rows = aligned_empty(count * width, np.float64).reshape(count, width)
         self._status = np.empty(count, np.uint8)
         self._id_spans, self._label_spans = np.empty((2, count, 2), np.int64)
 

@@ -3,10 +3,12 @@
 import struct
 
 from stream_cluster.kernels.decorators import helper, inlined
-from stream_cluster.kernels.memory import Bytes, load_i64_le, load_u8, store_i64_le
+from stream_cluster.kernels.memory import Bytes, copy_bytes, load_i64_le, load_u8, store_i64_le
 
 UNRECOGNISED = -1  # In place of a position.
+OVERRUN = 32  # How far past its end `put_bytes` may write.
 
+_SHORT_BYTES = 4 * OVERRUN
 _HIGH_BITS = 0x8080808080808080 - 2**64
 
 
@@ -26,6 +28,19 @@ def put_constant(out: Bytes, at: int, text: Constant) -> int:
     store_i64_le(out, at, low)
     if size > 8:
         store_i64_le(out, at + 8, high)
+    return at + size
+
+
+@inlined
+def put_bytes(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
+    """Copy from another array, and return the end. Short text goes in pieces of a fixed size, which need no call."""
+    if size > _SHORT_BYTES or start + _SHORT_BYTES > len(data):
+        copy_bytes(out, at, data, start, size)
+        return at + size
+    for step in range(0, _SHORT_BYTES, OVERRUN):
+        copy_bytes(out, at + step, data, start + step, OVERRUN)
+        if size <= step + OVERRUN:
+            break
     return at + size
 
 

@@ -105,6 +105,10 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
         """The higher of each pair, or `right` where either is NaN."""
         return self.select(self.fcmp_ordered(">", left, right), left, right)
 
+    def any(self, flags: Any) -> Any:
+        bits = self.bitcast(flags, ir.IntType(flags.type.count))
+        return self.icmp_unsigned("!=", bits, bits.type(0))
+
     def total(self, vector: Any) -> Any:
         """The sum of the lanes."""
         return self.across(vector, self.fadd)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.msgpack.scanner import BIN8, BIN32, MAP16
 from stream_cluster.formats.registry.wire import FROM_HEADERS, HEADERS, HEADERS_AT
-from stream_cluster.kafka.records.batch_kernels import header_at, read_varint
+from stream_cluster.kafka.records.batch_kernels import header_at, read_number
 from stream_cluster.kafka.records.columns import END, NULL, START, Column, Records
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, store_u8, store_u16_be, store_u32_be
@@ -19,7 +19,7 @@ _MAP32, _MAP_SIZE, _PAIR_SIZE = MAP16 + 1, 5, 7  # What a map and each of its pa
 
 def event_values(source: InputConfig, records: Records) -> Column:
     """Where a header names an event's schema, the value is given a prefix that says the same."""
-    if source.format not in ("avro", "protobuf"):
+    if not (records.may_have_headers and source.format in ("avro", "protobuf")):
         return records.values
     columns = *records.headers, *records.values, *_NAMES, _NAMES_A_SCHEMA
     spans = np.empty((len(records.values.spans), 2), np.int64)
@@ -34,7 +34,7 @@ def _put_prefix(
     data: Bytes, at: int, end: int, names: Bytes, places: Integers, names_schema: NDArray[np.bool_], out: Bytes, to: int
 ) -> int:
     """Write the prefix for the headers between `at` and `end`, as far as `out` has room. Returns its end, or `to`."""
-    count, at = read_varint(data, at, end)
+    count, at = read_number(data, at, end)
     after, pairs, is_named = to + HEADERS_AT + _MAP_SIZE, 0, False
     for _ in range(count):
         name, name_size, size, at = header_at(data, at, end)

@@ -28,13 +28,13 @@ from stream_cluster.clustering.distances.simd import (
     score_tile,
 )
 from stream_cluster.clustering.rows import as_rows
+from stream_cluster.kernels.aligned import aligned_empty
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.kernels.vectors import CHUNK
 from stream_cluster.runtime.threads import in_chunks, row_work
 
 _ROUNDING = 2.0**-24
 _TILES_TO_SKIP = 16  # After a shortlist has failed, so many tiles go straight to float32.
-_CACHE_LINE = 64
 
 
 class Targets(NamedTuple):
@@ -87,7 +87,7 @@ def nearest_gaps(points: Floats, centres: Floats, *, manhattan: bool = False) ->
 def targets_of(centres: Floats, manhattan: bool) -> Targets:
     """Lay out `centres`, (k, d) with k >= 1, for scoring. The result refers to them, so they must not change."""
     count, dimensions = centres.shape
-    origin = np.empty(dimensions)
+    origin = aligned_empty(dimensions, np.float64)
     for feature in range(dimensions):
         origin[feature] = 0.0
     for centre in range(count):
@@ -116,10 +116,9 @@ def targets_of(centres: Floats, manhattan: bool) -> Targets:
 def workspace(targets: Targets) -> Singles:
     """Room for `assign` to work in: rows of TILE numbers that start on a cache line."""
     rows = 5 + targets.centres.shape[1] + CHUNK + max(len(targets.panels) * PANEL, len(targets.codes) * TILE)
-    room = np.empty(rows * TILE + _CACHE_LINE // 4, np.float32)
-    skip = np.int64(-np.int64(room.ctypes.data) % _CACHE_LINE) // 4
-    room[skip] = 0
-    return room[skip : skip + rows * TILE].reshape(rows, TILE)
+    room = aligned_empty(rows * TILE, np.float32)
+    room[0] = 0
+    return room.reshape(rows, TILE)
 
 
 @kernel(inline="always")

@@ -14,6 +14,7 @@ from numba import types
 
 from stream_cluster.clustering.arrays import Floats, Integers, Singles
 from stream_cluster.clustering.distances.simd import OVERFLOW, TILE, UNDERFLOW, squared_gap
+from stream_cluster.kernels.aligned import aligned_empty
 from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.kernels.vectors import INT32, INT64, SINGLE, Array, Vectors, cpu_has, vector_code
@@ -43,7 +44,8 @@ def codes_of(centres: Floats, origin: Floats, zoom: float, manhattan: bool) -> S
     is_wide = _FEWEST_FEATURES <= dimensions <= _MOST_FEATURES and count * dimensions >= _FEWEST_VALUES
     pays = HAS_BYTE_PRODUCTS and is_wide and not manhattan and zoom < _MOST_ZOOM
     words = (dimensions + _LANES - 1) // _LANES * (_LANES // 4)
-    codes = np.empty(((count + _GROUP - 1) // _GROUP if pays else 0, _FIRST_WORD + words, _GROUP), np.float32)
+    groups, lines = (count + _GROUP - 1) // _GROUP if pays else 0, _FIRST_WORD + words
+    codes = aligned_empty(groups * lines * _GROUP, np.float32).reshape(groups, lines, _GROUP)
     if HAS_BYTE_PRODUCTS:
         room = np.empty((3, 4 * words if pays else 0), np.float32)
         for centre in range(len(codes) * _GROUP):

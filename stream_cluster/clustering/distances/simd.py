@@ -34,13 +34,18 @@ def scale_row(code: Vectors, rows: Array, row: Any, scaling: Array, points: Arra
                 return [code.read(scaling.at(part, start), mask=mask) for part in parts]
 
             value = code.read(rows.at(row, start), mask=mask)
-            centre, gain, fill = read(CENTRE, GAIN, FILL)
-            value = code.select(code.fcmp_unordered("uno", value, value), fill, value)
+            centre, gain = read(CENTRE, GAIN)
+            low, high = read(LOW, HIGH) if has_tails else (code.splat(sign * LARGEST, CHUNK) for sign in (-1, 1))
             scaled = code.fmul(code.fsub(value, centre), gain)
-            scaled = code.greater(code.lesser(scaled, code.splat(LARGEST, CHUNK)), code.splat(-LARGEST, CHUNK))
-            if has_tails:
-                scaled = _compressed(code, scaled, *read(LOW, HIGH, STEP, PER_STEP))
-            code.write(code.fadd(scaled, code.fsub(value, value)), points.at(point, start), mask)
+            code.write(scaled, points.at(point, start), mask)
+            is_other = code.or_(code.fcmp_unordered("<", scaled, low), code.fcmp_unordered(">", scaled, high))
+            with code.if_then(code.any(is_other), likely=False):  # Most values need no more.
+                value = code.select(code.fcmp_unordered("uno", value, value), *read(FILL), value)
+                scaled = code.fmul(code.fsub(value, centre), gain)
+                scaled = code.greater(code.lesser(scaled, code.splat(LARGEST, CHUNK)), code.splat(-LARGEST, CHUNK))
+                if has_tails:
+                    scaled = _compressed(code, scaled, low, high, *read(STEP, PER_STEP))
+                code.write(code.fadd(scaled, code.fsub(value, value)), points.at(point, start), mask)
 
         code.along_row(points.shape[1], chunk)
 

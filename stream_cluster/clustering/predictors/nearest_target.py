@@ -11,7 +11,7 @@ from stream_cluster.clustering.distances.simd import TILE
 from stream_cluster.clustering.predictors.predictor import NOISE, Labels, LabelWriter
 from stream_cluster.clustering.preprocessing.columns import ABSURD
 from stream_cluster.clustering.preprocessing.scaler import Scaler, normalise, scale_rows, with_logs
-from stream_cluster.clustering.rows import as_rows
+from stream_cluster.kernels.aligned import aligned_copy, aligned_empty
 from stream_cluster.kernels.jit import kernel
 
 _BLOCK_VALUES = 2048  # Rows are scaled a block at a time, so that they are still in the cache when they are assigned.
@@ -22,7 +22,7 @@ def nearest_target_writer(
 ) -> LabelWriter:
     """`ids`, `radii` and `eps` have an entry for each target."""
     # Numba finds the type of a plain tuple far sooner than that of a named one.
-    layout = tuple(targets_of(as_rows(targets), metric == "manhattan"))
+    layout = tuple(targets_of(aligned_copy(targets), metric == "manhattan"))
     plan = (scaler.table, scaler.unit, layout, ids, radii, eps)
 
     def write(features: Floats, labels: Labels) -> bool:
@@ -48,7 +48,8 @@ def _label_rows(
     """Overwrite the last three, and say whether every row was finite. The three before go by the targets."""
     targets = Targets(*target_fields)
     block = TILE * max(1, _BLOCK_VALUES // (TILE * rows.shape[1]))
-    scratch = np.empty((min(block, len(rows)), rows.shape[1]))
+    height = min(block, len(rows))
+    scratch = aligned_empty(height * rows.shape[1], np.float64).reshape(height, rows.shape[1])
     room = workspace(targets)
     all_finite = True
     for first in range(0, len(rows), block):

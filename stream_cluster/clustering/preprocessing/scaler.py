@@ -13,6 +13,7 @@ from stream_cluster.clustering.preprocessing.column_plan import ColumnPlan
 from stream_cluster.clustering.preprocessing.columns import Columns
 from stream_cluster.clustering.preprocessing.tails import Tails, bounded_moments
 from stream_cluster.clustering.rows import as_rows
+from stream_cluster.kernels.aligned import aligned_copy
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.runtime.threads import in_chunks, row_work
 
@@ -125,8 +126,10 @@ class Scaler:
     def table(self) -> Floats:
         """What `scale_rows` reads."""
         fill = np.full_like(self.centre, np.nan) if self.fill is None else self.fill
-        tails = (self.tails.low, self.tails.high, self.tails.step, 1 / self.tails.step) if self.tails else ()
-        return np.array([self.centre, 1 / self.spread, fill, *tails])
+        table = [self.centre, 1 / self.spread, fill]
+        if tails := self.tails:
+            table += np.maximum(tails.low, -LARGEST), np.minimum(tails.high, LARGEST), tails.step, 1 / tails.step
+        return aligned_copy(np.array(table))
 
 
 def with_logs(rows: Floats, logged: tuple[int, ...]) -> Floats:

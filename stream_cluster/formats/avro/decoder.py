@@ -1,6 +1,6 @@
 """The kernel that turns a block of Avro events into rows. It accepts or passes on, and never says why.
 
-Positions work as in `binary.varints`. Fields that are not wanted are still checked as the library checks them.
+Positions work as in `kernels.varints`. Fields that are not wanted are still checked as the library checks them.
 """
 
 import numpy as np
@@ -28,13 +28,13 @@ from stream_cluster.formats.binary.steps import (
     Program,
     find_step,
 )
-from stream_cluster.formats.binary.varints import read_zigzag
 from stream_cluster.formats.rows.cells import start_row
 from stream_cluster.formats.rows.plan import NO_NODE, Plan, child_of, see, start_block
 from stream_cluster.formats.rows.vectors import Row
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_f32_le, load_f64_le, load_u8
 from stream_cluster.kernels.text import UNRECOGNISED, text_end
+from stream_cluster.kernels.varints import read_zigzag
 from stream_cluster.limits import MAX_NESTING
 
 

@@ -1,6 +1,5 @@
 """The kernel that writes a block's labels as Avro, under the schema in `labels`."""
 
-from stream_cluster.formats.binary.varints import put_zigzag
 from stream_cluster.formats.events import OK
 from stream_cluster.formats.msgpack.numbers import read_number
 from stream_cluster.formats.msgpack.scanner import (
@@ -29,6 +28,7 @@ from stream_cluster.kernels.memory import (
     store_u32_be,
 )
 from stream_cluster.kernels.text import UNRECOGNISED
+from stream_cluster.kernels.varints import put_zigzag
 
 _NULL, _STRING, _LONG, _DOUBLE, _BYTES, _BOOLEAN = range(0, 12, 2)  # The branches of the id's union, as written.
 _PRESENT = 2  # The second branch of an optional field.

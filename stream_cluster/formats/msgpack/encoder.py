@@ -19,21 +19,19 @@ from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import (
     Bytes,
     Integers,
-    copy_bytes,
     store_f64_be,
     store_i64_be,
     store_u8,
     store_u16_be,
     store_u32_be,
 )
-from stream_cluster.kernels.text import constant, put_constant
+from stream_cluster.kernels.text import constant, put_bytes, put_constant
 
 _ID, _CLUSTER, _DISTANCE, _OUTLIER, _MODEL, _PARTITION, _OFFSET = (
     constant(msgpack.packb(key)) for key in ("id", "cluster", "distance", "outlier", "model", "partition", "offset")
 )
 _ALWAYS_WRITTEN = 7
 _ROOM = 192  # More than a label takes beside its id and its tail, counting what is written past its end.
-_SHORT_COPY = 48
 
 
 @inlined
@@ -69,12 +67,7 @@ def put_copy(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
     if size == 0:
         store_u8(out, at, NIL)
         return at + 1
-    if size <= _SHORT_COPY and start + _SHORT_COPY <= len(data):
-        for step in range(0, _SHORT_COPY, 16):  # A fixed size needs no call.
-            copy_bytes(out, at + step, data, start + step, 16)
-    else:
-        copy_bytes(out, at, data, start, size)
-    return at + size
+    return put_bytes(out, at, data, start, size)
 
 
 @entry

@@ -1,6 +1,6 @@
 """The kernel that turns a block of Protobuf events into rows. It accepts or passes on, and never says why.
 
-Positions work as in `binary.varints`. Fields that are not wanted are still checked as the library checks them, and a
+Positions work as in `kernels.varints`. Fields that are not wanted are still checked as the library checks them, and a
 wanted one that comes twice is left to the library, which knows how to merge.
 """
 
@@ -28,7 +28,6 @@ from stream_cluster.formats.binary.steps import (
     Program,
     find_step,
 )
-from stream_cluster.formats.binary.varints import from_zigzag, read_varint
 from stream_cluster.formats.protobuf.layout import (
     ABSENT_KIND,
     ABSENT_WORD,
@@ -60,6 +59,7 @@ from stream_cluster.formats.rows.plan import NO_NODE, Plan, child_of, see, start
 from stream_cluster.kernels.decorators import entry, helper, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_i64_le, load_u8, load_u16_le
 from stream_cluster.kernels.text import UNRECOGNISED, text_end
+from stream_cluster.kernels.varints import from_zigzag, read_varint
 from stream_cluster.limits import MAX_NESTING
 
 _LOW_HALF = (1 << 32) - 1

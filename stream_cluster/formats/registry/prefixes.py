@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_cluster.features.codes import GOLDEN
-from stream_cluster.formats.binary.varints import read_varint
 from stream_cluster.formats.deserializer import MAX_PARSED_BYTES, PREFIX_SIZE
 from stream_cluster.formats.registry.wire import FROM_HEADERS, HEADERS_AT
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8, load_u32_be
 from stream_cluster.kernels.text import is_same_text, word_at
+from stream_cluster.kernels.varints import read_varint
 
 _FROM_HEADERS = int.from_bytes(FROM_HEADERS)
 _FEW_SLOTS = 64

@@ -92,7 +92,7 @@ class BatchBuilder:
             elif size and self._count == len(self._built):
                 self._built = np.concatenate([self._built, self._built])
             elif size:
-                self._buffer.grow(self.size + size + layout.MAX_FRAMING_BYTES, keep=self.size)
+                self._buffer.grow(self.size + size + layout.SPARE_BYTES, keep=self.size)
         return too_large
 
     def add_values(self, values: Sequence[bytes | None], partition: int, key: bytes | None = None) -> list[int]:

@@ -7,17 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.kafka.records.columns import END, NULL, START
-from stream_cluster.kernels.jit import kernel
+from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import (
     Bytes,
     Integers,
-    copy_bytes,
     load_i64_be,
     load_u8,
     load_u16_be,
     load_u32_be,
+    prefetch,
     store_u8,
 )
+from stream_cluster.kernels.text import OVERRUN, UNRECOGNISED, put_bytes
+from stream_cluster.kernels.varints import put_zigzag, read_zigzag, zigzag_bytes
 
 # Byte positions in a batch's header. Its length counts from LENGTH_END, and its checksum from AT_ATTRIBUTES.
 AT_LENGTH, LENGTH_END, AT_MAGIC, AT_CHECKSUM, AT_ATTRIBUTES, AT_LAST_DELTA = 8, 12, 16, 17, 21, 23
@@ -33,10 +35,12 @@ BUILT_COLUMNS = 6
 
 MALFORMED, OLD_FORMAT = -1, -2
 MAX_FRAMING_BYTES = 32  # What a record adds to its key, value and headers, at most.
+SPARE_BYTES = MAX_FRAMING_BYTES + OVERRUN  # The room that `append_records` wants beyond the size it returns.
 _MIN_RECORD_BYTES = 7
+_RECORDS_AHEAD = 12
 
 
-@kernel(_nrt=False)
+@entry
 def find_batches(data: Bytes, start: int, end: int, partition: int, wanted: int, table: Integers) -> int:
     """Write a row of `table` for each whole batch in `data[start:end]`, and return how many, or a fault below zero.
 
@@ -69,43 +73,36 @@ def find_batches(data: Bytes, start: int, end: int, partition: int, wanted: int,
     return found
 
 
-@kernel(_nrt=False, forceinline=True)
-def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """Return a zigzag varint and the position after it, which is past `end` if it does not end before there."""
-    bits, shift = 0, 0
-    while at < end and shift < 64:
-        byte = load_u8(data, at)
-        bits |= (byte & 0x7F) << shift
-        at += 1
-        if byte < 0x80:
-            return ((bits >> 1) & 0x7FFF_FFFF_FFFF_FFFF) ^ -(bits & 1), at
-        shift += 7
-    return 0, end + 1
+@inlined
+def read_number(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Return a number and the position after it, which is past `end` if it does not end before there."""
+    number, at = read_zigzag(data, at, end)
+    return number, end + 1 if at == UNRECOGNISED else at
 
 
-@kernel(_nrt=False, forceinline=True)
+@inlined
 def header_at(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     """Where a header's name starts, its size, that of its value, and where it ends: past `end` if it is malformed."""
-    name_size, name = read_varint(data, at, end)
+    name_size, name = read_number(data, at, end)
     if not 0 <= name_size <= end - name:
         return 0, 0, 0, end + 1
-    value_size, value = read_varint(data, name + name_size, end)
+    value_size, value = read_number(data, name + name_size, end)
     return name, name_size, value_size, value + max(value_size, 0) if value_size <= end - value else end + 1
 
 
-@kernel(_nrt=False, forceinline=True)
+@inlined
 def _read_span(data: Bytes, at: int, end: int, spans: Integers, row: int) -> int:
     """Note where a key or value lies, and return the position after it, past `end` if its length lies."""
-    size, at = read_varint(data, at, end)
+    size, at = read_number(data, at, end)
     if size > end - at:
         return end + 1
-    spans[row, START] = NULL if size < 0 else at
+    spans[np.uint64(row), START] = NULL if size < 0 else at
     at += max(size, 0)
-    spans[row, END] = at
+    spans[np.uint64(row), END] = at
     return at
 
 
-@kernel(_nrt=False)
+@entry
 def split_records(
     data: Bytes,
     batches: Integers,
@@ -116,76 +113,66 @@ def split_records(
     partitions: Integers,
     offsets: Integers,
     timestamps: Integers,
-) -> tuple[int, int]:
-    """Fill the columns from `batches[batch:]` until they are full. Return the rows filled, and the batch reached.
+) -> tuple[int, int, bool]:
+    """Fill the columns from `batches[batch:]`. Return the rows filled, the batch reached, and whether any has headers.
 
     BODY and COUNT are advanced, so that the next call goes on where this one stopped. The rows are MALFORMED if the
     batch reached does not parse. The caller checks that each batch lies within `data`, and that the columns are
     equally long. Headers are passed on unparsed.
     """
-    row, capacity = 0, len(offsets)
+    row, capacity, has_headers = 0, len(offsets), False
     while batch < len(batches):
         at, end, left = batches[batch, BODY], batches[batch, BODY_END], batches[batch, COUNT]
         partition, wanted = batches[batch, PARTITION], batches[batch, WANTED]
         base, time = batches[batch, BASE], batches[batch, TIME]
         own_times = not batches[batch, ATTRIBUTES] & APPEND_TIME_BIT
         while left > 0 and row < capacity:
-            size, at = read_varint(data, at, end)
+            size, at = read_number(data, at, end)
             if size < _MIN_RECORD_BYTES - 1 or size > end - at:
-                return MALFORMED, batch
-            record_end = at + size
-            time_delta, at = read_varint(data, at + 1, record_end)
-            offset_delta, at = read_varint(data, at, record_end)
+                return MALFORMED, batch, False
+            record_end, index = at + size, np.uint64(row)
+            prefetch(data, at + _RECORDS_AHEAD * size)  # Each record is found only by the size of the one before.
+            time_delta, at = read_number(data, at + 1, record_end)
+            offset_delta, at = read_number(data, at, record_end)
             at = _read_span(data, at, record_end, keys, row)
             at = _read_span(data, at, record_end, values, row)
             if at >= record_end:
-                return MALFORMED, batch
-            headers[row, START], headers[row, END] = at, record_end
-            partitions[row], offsets[row] = partition, base + offset_delta
-            timestamps[row] = time + time_delta if own_times else time
+                return MALFORMED, batch, False
+            headers[index, START], headers[index, END] = at, record_end
+            has_headers |= record_end - at > 1
+            partitions[index], offsets[index] = partition, base + offset_delta
+            timestamps[index] = time + time_delta if own_times else time
             row += base + offset_delta >= wanted
             at, left = record_end, left - 1
         batches[batch, BODY], batches[batch, COUNT] = at, left
         if left > 0:
             break
         if at != end:
-            return MALFORMED, batch
+            return MALFORMED, batch, False
         batch += 1
-    return row, batch
+    return row, batch, has_headers
 
 
-@kernel(_nrt=False, forceinline=True)
-def varint_bytes(number: int) -> int:
-    bits, size = np.uint64((number << 1) ^ (number >> 63)), 1
-    while bits >= np.uint64(0x80):
-        bits, size = bits >> np.uint64(7), size + 1
-    return size
+@inlined
+def _span(spans: Integers, row: int) -> tuple[int, int]:
+    """Its start and its size, or NULL for both."""
+    start, end = spans[np.uint64(row), START], spans[np.uint64(row), END]
+    return start, NULL if start == NULL else end - start
 
 
-@kernel(_nrt=False, forceinline=True)
-def write_varint(out: Bytes, at: int, number: int) -> int:
-    bits = np.uint64((number << 1) ^ (number >> 63))
-    while bits >= np.uint64(0x80):
-        store_u8(out, at, int(bits & np.uint64(0x7F)) | 0x80)
-        bits, at = bits >> np.uint64(7), at + 1
-    store_u8(out, at, int(bits))
-    return at + 1
+@inlined
+def _put_sized(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
+    at = put_zigzag(out, at, size)
+    return put_bytes(out, at, data, start, size) if size > 0 else at
 
 
-@kernel(_nrt=False, forceinline=True)
-def _size(spans: Integers, row: int) -> int:
-    return NULL if spans[row, START] == NULL else spans[row, END] - spans[row, START]
+@inlined
+def _close(built: Integers, count: int, tail: int, records: int, max_time: int) -> None:
+    if count:
+        built[count - 1, TAIL], built[count - 1, RECORDS], built[count - 1, MAX_TIME] = tail, records, max_time
 
 
-@kernel(_nrt=False, forceinline=True)
-def _write_sized(out: Bytes, at: int, data: Bytes, start: int, size: int) -> int:
-    at = write_varint(out, at, size)
-    if size > 0:
-        copy_bytes(out, at, data, start, size)
-    return at + max(size, 0)
-
-
-@kernel(_nrt=False)
+@entry
 def append_records(
     out: Bytes,
     built: Integers,
@@ -212,42 +199,41 @@ def append_records(
     new count, the row reached and the size of a batch of that row alone. It stops before the last row when that
     size is over `max_bytes`, or when `out` or `built` is full. The caller checks the spans and the columns' lengths.
     """
-    head = at = records = first_time = max_time = 0
+    head = at = records = first_time = max_time = alone = 0
     target = source = next_target = NULL
     if count:
-        head, at, records = built[count - 1, HEAD], built[count - 1, TAIL], built[count - 1, RECORDS]
-        target, first_time, max_time = (
-            built[count - 1, TARGET],
-            built[count - 1, FIRST_TIME],
-            built[count - 1, MAX_TIME],
-        )
+        last = built[count - 1]
+        head, at, records, target = last[HEAD], last[TAIL], last[RECORDS], last[TARGET]
+        first_time, max_time = last[FIRST_TIME], last[MAX_TIME]
     while row < len(wanted):
-        if not wanted[row]:
+        index = np.uint64(row)
+        if not wanted[index]:
             row += 1
             continue
-        if sources[row] != source:
-            source, next_target = sources[row], sources[row] % partition_count
-        key_size, value_size, header_size = _size(keys, row), _size(values, row), _size(headers, row)
-        content = varint_bytes(key_size) + max(key_size, 0) + varint_bytes(value_size) + max(value_size, 0)
+        (key, key_size), (value, value_size) = _span(keys, row), _span(values, row)
+        header, header_size = _span(headers, row)
+        content = zigzag_bytes(key_size) + max(key_size, 0) + zigzag_bytes(value_size) + max(value_size, 0)
         content += header_size
-        alone = HEADER_BYTES + varint_bytes(content + 3) + content + 3
-        if alone > max_bytes or at + alone + MAX_FRAMING_BYTES > len(out) or count == len(built):
-            return count, row, alone
-        time = timestamps[row] if len(timestamps) and timestamps[row] >= 0 else now_ms
-        if next_target != target or at - head + content + MAX_FRAMING_BYTES > full_bytes:
-            head, at, records, target, first_time, max_time = at, at + HEADER_BYTES, 0, next_target, time, time
-            built[count, HEAD], built[count, TARGET], built[count, FIRST_TIME] = head, target, time
-            count += 1
-        at = write_varint(out, at, 1 + varint_bytes(time - first_time) + varint_bytes(records) + content)
+        time = timestamps[index] if len(timestamps) and timestamps[index] >= 0 else now_ms
+        most = at + content + MAX_FRAMING_BYTES
+        if sources[index] != source or most - head > full_bytes or most + OVERRUN > len(out):
+            source, next_target = sources[index], sources[index] % partition_count
+            alone = HEADER_BYTES + zigzag_bytes(content + 3) + content + 3
+            if alone > max_bytes or at + alone + SPARE_BYTES > len(out) or count == len(built):
+                break
+            if next_target != target or most - head > full_bytes:
+                _close(built, count, at, records, max_time)
+                head, at, records, target, first_time, max_time = at, at + HEADER_BYTES, 0, next_target, time, time
+                built[count, HEAD], built[count, TARGET], built[count, FIRST_TIME] = head, target, time
+                count += 1
+        at = put_zigzag(out, at, 1 + zigzag_bytes(time - first_time) + zigzag_bytes(records) + content)
         store_u8(out, at, 0)
-        at = write_varint(out, at + 1, time - first_time)
-        at = write_varint(out, at, records)
-        at = _write_sized(out, at, key_data, keys[row, START], key_size)
-        at = _write_sized(out, at, value_data, values[row, START], value_size)
+        at = put_zigzag(out, put_zigzag(out, at + 1, time - first_time), records)
+        at = _put_sized(out, _put_sized(out, at, key_data, key, key_size), value_data, value, value_size)
         if header_size == 1:
             store_u8(out, at, 0)
         else:
-            copy_bytes(out, at, header_data, headers[row, START], header_size)
+            put_bytes(out, at, header_data, header, header_size)
         at, records, max_time, row = at + header_size, records + 1, max(max_time, time), row + 1
-        built[count - 1, TAIL], built[count - 1, RECORDS], built[count - 1, MAX_TIME] = at, records, max_time
-    return count, row, 0
+    _close(built, count, at, records, max_time)
+    return count, row, alone if row < len(wanted) else 0

@@ -121,14 +121,14 @@ class BatchReader:
     def _split(self, topic: str, data: Bytes, batches: Integers) -> Iterator[Records]:
         (keys, values, headers), (partitions, offsets, timestamps), batch = self._spans, self._numbers, 0
         while batch < len(batches):
-            n, batch = layout.split_records(
+            n, batch, has_headers = layout.split_records(
                 data, batches, batch, keys, values, headers, partitions, offsets, timestamps
             )
             if n == layout.MALFORMED:
                 raise _corrupt(topic, batches[batch], "a record is malformed")
             if n:
                 columns = Column(data, keys[:n]), Column(data, values[:n]), Column(data, headers[:n])
-                yield Records(*columns, partitions[:n], offsets[:n], timestamps[:n])
+                yield Records(*columns, partitions[:n], offsets[:n], timestamps[:n], may_have_headers=has_headers)
 
     def _expand(self, fetched: Fetched, batches: Integers) -> Iterator[Records]:
         """Expand a few batches at a time into one buffer, whose pages exist only once they are written."""

@@ -63,6 +63,7 @@ class Records:
     offsets: Integers
     timestamps: Integers  # In ms; negative where the producer gave none.
     refusal: str | None = None  # Why these records could not be read. Their keys, values and headers are then blank.
+    may_have_headers: bool = True
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -70,7 +71,7 @@ class Records:
     def at(self, chosen: slice | list[int] | Integers | NDArray[np.bool_]) -> "Records":
         keys, values, headers = (Column(data, spans[chosen]) for data, spans in (self.keys, self.values, self.headers))
         numbers = self.partitions[chosen], self.offsets[chosen], self.timestamps[chosen]
-        return Records(keys, values, headers, *numbers, self.refusal)
+        return Records(keys, values, headers, *numbers, self.refusal, self.may_have_headers)
 
     def value(self, index: int) -> bytes | None:
         return self.values.items([index])[0]

@@ -6,11 +6,12 @@ A reader would decode the label by them. Those about the key stay, as the key do
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.kafka.records.batch_kernels import header_at, read_varint, varint_bytes, write_varint
+from stream_cluster.kafka.records.batch_kernels import header_at, read_number
 from stream_cluster.kafka.records.columns import END, START, Column
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, load_u8
+from stream_cluster.kernels.varints import put_zigzag, zigzag_bytes
 
 # Whether a header is inherited, by the first of these that its name begins with in any letter case.
 _RULES = {
@@ -37,10 +38,7 @@ class HeaderFilter:
 
     def inherited(self, headers: Column) -> Column:
         """The result is valid until the next call."""
-        size = int(headers.spans[:, END].sum() - headers.spans[:, START].sum())
-        if size <= len(headers.spans):  # Each is only a count of 0.
-            return headers
-        self._buffer.grow(size)
+        self._buffer.grow(int(headers.spans[:, END].sum() - headers.spans[:, START].sum()))
         spans = np.empty_like(headers.spans)
         _copy_inherited(*headers, *_PREFIXES, _IS_INHERITED, self._buffer.array, spans)
         return Column(self._buffer.array, spans)
@@ -80,7 +78,7 @@ def _copy_inherited(
     to = 0
     for row in range(len(spans)):
         end = spans[row, END]
-        count, at = read_varint(data, spans[row, START], end)
+        count, at = read_number(data, spans[row, START], end)
         # The new count is no longer than the old, and goes right before the first header.
         first = to = to + min(at, end) - spans[row, START]
         kept = 0
@@ -93,5 +91,5 @@ def _copy_inherited(
                 copy_bytes(out, to, data, at, after - at)
                 to, kept = to + after - at, kept + 1
             at = after
-        out_spans[row, START], out_spans[row, END] = first - varint_bytes(kept), to
-        write_varint(out, out_spans[row, START], kept)
+        out_spans[row, START], out_spans[row, END] = first - zigzag_bytes(kept), to
+        put_zigzag(out, out_spans[row, START], kept)

@@ -99,7 +99,7 @@ class Pipeline:
         """Add a label or tombstone to `builder` for each record that can have one, and say why the others can't."""
         timestamps = records.timestamps if self._config.output.timestamp == "event" else None
         block, values = await self.encode(records, builder.topic, timestamps is not None)
-        headers = self.headers.inherited(records.headers)
+        headers = self.headers.inherited(records.headers) if records.may_have_headers else records.headers
         for row in builder.add(records.keys, values, headers, records.partitions, block.written, timestamps):
             block.rejections[row], block.written[row] = too_large_for(builder.topic), False
         return block

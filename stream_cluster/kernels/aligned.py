@@ -1,0 +1,25 @@
+"""Arrays that start on a cache line. Elsewhere, each load of a 64-byte vector would straddle two."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Number = TypeVar("Number", bound=np.generic)
+
+_CACHE_LINE = 64
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def aligned_empty(count: int, dtype: type[Number]) -> NDArray[Number]:
+    """For Python and kernels alike. The numbers have at least four bytes."""
+    room = np.empty(count + _CACHE_LINE // 4, dtype)
+    skip = np.int64(-np.int64(room.ctypes.data) % _CACHE_LINE) // room.itemsize
+    return room[skip : skip + count]
+
+
+def aligned_copy(array: NDArray[Any]) -> NDArray[np.float64]:
+    copy = aligned_empty(array.size, np.float64).reshape(array.shape)
+    copy[...] = array
+    return copy
