@@ -77,7 +77,7 @@ class Pipeline:
     def __init__(self, client: KafkaClient, config: Config) -> None:
         self.model: Model | None = None
         self._client, self._config = client, config
-        self.headers = HeaderFilter()
+        self._headers = HeaderFilter()
         self._codec: Codec | None = None
         self._features: FeatureSpec | None = None
         self._predictor: Model | None = None
@@ -99,10 +99,13 @@ class Pipeline:
         """Add a label or tombstone to `builder` for each record that can have one, and say why the others can't."""
         timestamps = records.timestamps if self._config.output.timestamp == "event" else None
         block, values = await self.encode(records, builder.topic, timestamps is not None)
-        headers = self.headers.inherited(records.headers) if records.may_have_headers else records.headers
+        headers = self.inherited_headers(records)
         for row in builder.add(records.keys, values, headers, records.partitions, block.written, timestamps):
             block.rejections[row], block.written[row] = too_large_for(builder.topic), False
         return block
+
+    def inherited_headers(self, records: Records) -> Column:
+        return self._headers.inherited(records.headers) if records.may_have_headers else records.headers
 
     async def encode(self, records: Records, topic: Topic, keeps_timestamps: bool) -> tuple[LabelledBlock, Column]:
         """The labels that are to be written to `topic`."""

@@ -51,7 +51,7 @@ class TableWriter:
             await self._client.retry(self._serializer.prepare)
         block, values = await self._pipeline.encode(records, labels.topic, keeps_timestamps)
         assert self._pipeline.model
-        version, headers = self._pipeline.model.version, self._pipeline.headers.inherited(records.headers)
+        version, headers = self._pipeline.model.version, self._pipeline.inherited_headers(records)
         has_key = records.keys.spans[:, START] != NULL
         block.reject(~has_key, NO_KEY)
         block.reject(
