@@ -10,8 +10,11 @@ import numpy as np
 
 from stream_cluster.clustering.algorithms.kmeans.lloyd import add_up
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
+from stream_cluster.clustering.distances.simd import squared_gap
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.clustering.predictors.centroids import Centroids
+from stream_cluster.kernels.decorators import entry, inlined
+from stream_cluster.kernels.jit import kernel
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.constants import FACTOR, FEWEST_MEMBERS, HALF_LIVES, LEAST_GAIN, RECENT_ROWS
 from stream_cluster.training.statistics import EVIDENCE
@@ -19,6 +22,7 @@ from stream_cluster.training.statistics import EVIDENCE
 MASS, AGE, AGE_SQUARED = range(3)  # Of `_moments`. Ages are in rows.
 PLAIN, AGED = range(2)  # Of `_sums`.
 LEVEL, TREND = range(2)  # Of `_losses`.
+LEAD = 2  # With MASS and AGE, of `_lines`.
 
 
 class Tracker:
@@ -51,8 +55,8 @@ class Tracker:
     def model(self, ahead: float) -> Model:
         """The model with the centres that are expected so many rows ahead."""
         kind, rung = map(int, np.unravel_index(self._losses.argmin(), self._losses.shape))
-        centres = self._predicted(slice(rung, rung + 1), slice(None), ahead)[kind, 0] + self._offsets
-        centres = np.where(self._is_as_busy()[:, None], centres, self._model.centres)
+        centres, busy = self._model.centres.copy(), np.flatnonzero(self._is_as_busy())
+        _forecast(self._sums, self._lines(ahead)[kind, rung], rung, busy, self._offsets, centres)
         return replace(self._model, predictor=self._model.predictor.moved(centres))
 
     def published(self, model: Model) -> None:
@@ -64,13 +68,12 @@ class Tracker:
         rows = len(block)
         means, counts = _cluster_means(block)
         seen = np.flatnonzero(counts)
-        means, mass = means[seen], counts[seen]
         self._ages += rows
-        misses = np.square(self._predicted(slice(None), seen, -rows / 2) - means).sum(axis=-1) @ mass
-        near = block.pulling
-        within = np.square(block.points[near] - means[np.searchsorted(seen, block.cluster[near])]).sum()
+        misses = np.zeros_like(self._losses)
+        _add_misses(self._sums, self._lines(-rows / 2), seen, means, counts, misses)
+        within = _spread(block.points, block.pulling, block.cluster, means)
         self._losses = self._losses * 0.5 ** (2 * rows / RECENT_ROWS) + misses + within
-        self._learn(seen, means, mass, rows)
+        self._learn(seen, means, counts, rows)
 
         expected = rows * self._model.shares
         keep = np.exp(-expected / (FACTOR * EVIDENCE))
@@ -82,31 +85,85 @@ class Tracker:
         is_known: Flags = self._moments[MASS, -1] >= FEWEST_MEMBERS
         return np.logical_and(is_as_busy & is_known, self._model.shares > 0)
 
-    def _predicted(self, rungs: slice, clusters: Integers | slice, ahead: float) -> Floats:
-        """(LEVEL and TREND, rungs, clusters, features)."""
-        mass, age, age_squared = self._moments[:, rungs][:, :, clusters, None]
-        plain, aged = self._sums[:, rungs][:, :, clusters]
-        level, mean_age = plain / mass, age / mass
+    def _lines(self, ahead: float) -> Floats:
+        """What `_expected` needs of each cluster beside its sums: (LEVEL and TREND, rungs, clusters, 3)."""
+        mass, age, age_squared = self._moments
+        mean_age = age / mass
         # The ridge is a prior that a centre moves by about its cluster's deviation in a half-life.
-        ridge = np.square(self._half_lives[rungs, None, None])
-        slope = (aged - age * level) / (age_squared - age * mean_age + ridge)
-        return np.stack([level, level - slope * (mean_age + self._ages[clusters, None] + ahead)])
+        ridge = np.square(self._half_lives[:, None])
+        lines = np.zeros((2, *mass.shape, 3))
+        lines[..., MASS], lines[..., AGE] = mass, age
+        lines[TREND, ..., LEAD] = (mean_age + self._ages + ahead) / (age_squared - age * mean_age + ridge)
+        return lines
 
     def _learn(self, seen: Integers, means: Floats, counts: Floats, rows: int) -> None:
-        passed, (mass, age, age_squared) = self._ages[seen], self._moments[:, :, seen]
-        keep, middle = 0.5 ** (passed / self._half_lives[:, None]), rows / 2
+        passed, (mass, age, age_squared), new = self._ages[seen], self._moments[:, :, seen], counts[seen]
+        keep, middle = 0.5 ** (self._ages / self._half_lives[:, None]), rows / 2
+        _add_block(self._sums, seen, keep, self._ages, means, counts, middle)
+        keep = keep[:, seen]
         self._moments[:, :, seen] = (
-            keep * mass + counts,
-            keep * (age + passed * mass) + counts * middle,
-            keep * (age_squared + 2 * passed * age + passed * passed * mass) + counts * middle * middle,
+            keep * mass + new,
+            keep * (age + passed * mass) + new * middle,
+            keep * (age_squared + 2 * passed * age + passed * passed * mass) + new * middle * middle,
         )
-        plain, aged = self._sums[:, :, seen]
-        keep, added = keep[..., None], counts[:, None] * means
-        self._sums[:, :, seen] = keep * plain + added, keep * (aged + passed[:, None] * plain) + added * middle
         self._ages[seen] = 0
 
 
 def _cluster_means(rows: Assignment) -> tuple[Floats, Floats]:
     """Each cluster's mean and count, without far rows. One that has no rows gets its centre."""
-    counted = rows.pulling
-    return add_up(rows.points[counted], np.ones(len(counted)), rows.model.centres, rows.cluster[counted])
+    weights = np.zeros(len(rows))
+    weights[rows.pulling] = 1
+    return add_up(rows.points, weights, rows.model.centres, np.maximum(rows.cluster, 0))
+
+
+@inlined
+def _expected(plain: float, aged: float, mass: float, age: float, lead: float) -> float:
+    """The level, and as much of the least-squares slope as `lead` asks for."""
+    level = plain / mass
+    return level - (aged - age * level) * lead
+
+
+@entry
+def _forecast(sums: Floats, lines: Floats, rung: int, clusters: Integers, offsets: Floats, centres: Floats) -> None:
+    """Overwrite the `centres` of these clusters. `lines` are those of one kind and rung."""
+    for cluster in clusters:
+        plain, aged, line = sums[PLAIN, rung, cluster], sums[AGED, rung, cluster], lines[cluster]
+        centre, offset, mass, age, lead = centres[cluster], offsets[cluster], line[MASS], line[AGE], line[LEAD]
+        for feature in range(len(centre)):
+            centre[feature] = _expected(plain[feature], aged[feature], mass, age, lead) + offset[feature]
+
+
+@kernel(_nrt=False, fastmath={"reassoc"})
+def _add_misses(sums: Floats, lines: Floats, seen: Integers, means: Floats, counts: Floats, misses: Floats) -> None:
+    """Add to `misses`, (LEVEL and TREND, rungs), the squared error of each forecast of the `seen` clusters' rows."""
+    for rung in range(misses.shape[1]):
+        for cluster in seen:
+            plain, aged, mean = sums[PLAIN, rung, cluster], sums[AGED, rung, cluster], means[cluster]
+            for kind in range(len(misses)):
+                line, miss = lines[kind, rung, cluster], 0.0
+                for feature in range(len(mean)):
+                    expected = _expected(plain[feature], aged[feature], line[MASS], line[AGE], line[LEAD])
+                    miss += (expected - mean[feature]) ** 2
+                misses[kind, rung] += counts[cluster] * miss
+
+
+@entry
+def _add_block(
+    sums: Floats, seen: Integers, keep: Floats, passed: Floats, means: Floats, counts: Floats, middle: float
+) -> None:
+    """Age the `seen` clusters' sums by the rows that have `passed`, and add those of a block that is `middle` old."""
+    for rung in range(len(keep)):
+        for cluster in seen:
+            plain, aged, mean = sums[PLAIN, rung, cluster], sums[AGED, rung, cluster], means[cluster]
+            kept, older, count = keep[rung, cluster], passed[cluster], counts[cluster]
+            for feature in range(len(mean)):
+                aged[feature] = kept * (aged[feature] + older * plain[feature]) + count * mean[feature] * middle
+                plain[feature] = kept * plain[feature] + count * mean[feature]
+
+
+@entry
+def _spread(points: Floats, chosen: Integers, cluster: Integers, means: Floats) -> float:
+    total = 0.0
+    for point in chosen:
+        total += squared_gap(points, point, means, cluster[point])
+    return total
