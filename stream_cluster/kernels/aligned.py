@@ -6,17 +6,18 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-Number = TypeVar("Number", bound=np.generic)
+Number = TypeVar("Number", np.float32, np.float64)
 
 _CACHE_LINE = 64
 
 
-@register_jitable  # type: ignore[untyped-decorator]
 def aligned_empty(count: int, dtype: type[Number]) -> NDArray[Number]:
-    """For Python and kernels alike. The numbers have at least four bytes."""
     room = np.empty(count + _CACHE_LINE // 4, dtype)
     skip = np.int64(-np.int64(room.ctypes.data) % _CACHE_LINE) // room.itemsize
     return room[skip : skip + count]
+
+
+register_jitable(aligned_empty)  # So that kernels may call it too.
 
 
 def aligned_copy(array: NDArray[Any]) -> NDArray[np.float64]:

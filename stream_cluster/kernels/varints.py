@@ -27,7 +27,8 @@ def read_varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @inlined
 def from_zigzag(word: int) -> int:
-    return shift_right(word, 1) ^ -(word & 1)
+    value: int = shift_right(word, 1) ^ -(word & 1)
+    return value
 
 
 @inlined

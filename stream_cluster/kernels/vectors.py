@@ -150,11 +150,14 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
         whole = self.and_(length, INT64(-chunk))
         with self.loop(whole, chunk) as start:
             body(start, None)
-        left = self.trunc(self.sub(length, whole), INT32)
-        lanes = ir.VectorType(INT32, chunk)([INT32(lane) for lane in range(chunk)])
-        mask = self.icmp_signed("<", lanes, self.splat(left, chunk))
-        with self.if_then(self.icmp_signed("!=", left, INT32(0))):
+        mask = self.first_lanes(self.sub(length, whole), chunk)
+        with self.if_then(self.icmp_signed("!=", length, whole)):
             body(whole, mask)
+
+    def first_lanes(self, count: Any, lanes: int) -> Any:
+        """A mask that is on for so many."""
+        numbers = ir.VectorType(INT32, lanes)([INT32(lane) for lane in range(lanes)])
+        return self.icmp_signed("<", numbers, self.splat(self.trunc(count, INT32), lanes))
 
     def _llvm(self, name: str, result: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])

@@ -15,18 +15,18 @@ import numpy as np
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.distances.nearest import Targets, assign, targets_of, workspace
-from stream_cluster.clustering.distances.simd import LARGEST
+from stream_cluster.clustering.distances.simd import LARGEST, squared_gap
+from stream_cluster.clustering.scores.misfit import LARGEST_TERM, misfit_of
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.jit import kernel
 
 _FREEDOM = 2
-_LARGEST_TERM = 1e18
-_TERMS = 16  # So many can be multiplied before a logarithm must be taken.
 _BORROWED_ROWS = 10  # A mode's usual misfit is estimated as if it had this many more rows, of all the modes.
 _SECOND_LOOK = 2  # A strangeness that about one ordinary point in a hundred has.
 _APART = 3.5  # Ashman's D. The halves of an even spread have 3.2, so past this there is a gap.
 _MINOR = 0.2  # A mode with less of the largest one's rows is only that one's tail, unless the gap is twice as wide.
 _GAP_ROWS = 256
+_SORTED_COLUMNS = 16  # At a time, which spares a copy of all the points.
 _TRIMMED = 0.0002  # Of the points at each end of a feature, which its range leaves out.
 
 _MIDDLE, _REACH, _GAIN = range(3)  # Of `ranges`.
@@ -54,20 +54,17 @@ class Modes:
         marks = np.zeros((len(means), 2)), np.ones((len(means), 2))
         return cls(prototypes, owners, means, spreads, *marks, np.zeros((3, points.shape[1])))
 
-    def bounded(self, ordered: Floats) -> Self:
-        """With the ranges of the leading, numeric features, whose values are given, each column sorted."""
-        ranges = np.zeros_like(self.ranges)
-        far, near = (min(math.ceil(share * len(ordered)), len(ordered) // 4) for share in (_TRIMMED, 10 * _TRIMMED))
-        low, high = ordered[far] / 2, ordered[~far] / 2
-        # A long tail goes on by as much with each tenth of the rows as it did with the last.
-        tail = np.maximum(ordered[~far] - ordered[~near], ordered[near] - ordered[far])
-        unit = np.max([tail, ordered[far : len(ordered) - far].std(axis=0), *self.spreads[:, : len(tail)]], axis=0)
-        ranges[:, : len(tail)] = high + low, np.abs(high - low), 1 / unit
+    def bounded(self, extents: Floats) -> Self:
+        """With the ranges of the leading, numeric features, from their `extents_of`."""
+        ranges, numeric = np.zeros_like(self.ranges), extents.shape[1]
+        unit = np.max([extents[_GAIN], *self.spreads[:, :numeric]], axis=0)
+        ranges[:, :numeric] = extents[_MIDDLE], extents[_REACH], 1 / unit
         return replace(self, ranges=ranges)
 
-    def standardised(self, points: Floats) -> Self:
-        """With the misfits of these ordinary points alike in every mode."""
+    def standardised(self, points: Floats, is_ordinary: Flags) -> Self:
+        """With the misfits of the ordinary points alike in every mode."""
         mode, misfits = self._misfits(points)
+        mode, misfits = mode[is_ordinary], misfits[is_ordinary]
         marks = np.tile(np.quantile(misfits, [0.5, 0.9], axis=0), (len(self.means), 1, 1))
         if len(self.means) > 1:
             for position, own in zip(np.unique(mode), split(misfits, mode), strict=True):
@@ -127,9 +124,23 @@ class Modes:
         return mode, misfits
 
 
+def extents_of(values: Floats) -> Floats:
+    """(3, d): each feature's middle, how far it reaches from there, and the least unit beyond that."""
+    extents = np.empty((3, values.shape[1]))
+    far, near = (min(math.ceil(share * len(values)), len(values) // 4) for share in (_TRIMMED, 10 * _TRIMMED))
+    for first in range(0, values.shape[1], _SORTED_COLUMNS):
+        ordered = np.sort(values[:, first : first + _SORTED_COLUMNS], axis=0)
+        low, high = ordered[far] / 2, ordered[~far] / 2
+        # A long tail goes on by as much with each tenth of the rows as it did with the last.
+        tail = np.maximum(ordered[~far] - ordered[~near], ordered[near] - ordered[far])
+        unit = np.maximum(tail, ordered[far : len(ordered) - far].std(axis=0))
+        extents[:, first : first + _SORTED_COLUMNS] = high + low, np.abs(high - low), unit
+    return extents
+
+
 def split(values: Floats, group: Integers) -> list[Floats]:
-    """The rows of each group that has any, in the groups' order."""
-    order = np.argsort(group, kind="stable")
+    """The rows of each group that has any, in the groups' order. Those of a negative group are left out."""
+    order = np.argsort(group, kind="stable")[np.count_nonzero(group < 0) :]
     return np.split(values.take(order, axis=0), np.flatnonzero(np.diff(group[order])) + 1)
 
 
@@ -139,10 +150,9 @@ def touching(members: list[Floats]) -> Integers:
     noise = np.array([_variance(own).sum() / max(len(own) - 1, 1) for own in members])
     squares, along = np.empty((2, len(members), len(members)))
     for position, own in enumerate(members):
-        lines = centres - centres[position]
-        squares[position] = np.square(lines).sum(axis=1)
-        directions = lines / np.sqrt(squares[position].clip(min=1e-300))[:, None]
-        low, high = np.quantile(np.einsum("ij,kj->ik", own[:_GAP_ROWS], directions), [0.1, 0.9], axis=0)
+        projections = np.empty((len(members), min(len(own), _GAP_ROWS)))
+        _project(own, centres, position, np.empty(centres.shape[1]), squares[position], projections)
+        low, high = np.quantile(projections, [0.1, 0.9], axis=1)
         along[position] = ((high - low) / 2.563) ** 2  # A bell's variance, from quantiles that wild rows don't move.
     # In many features, the means of a few rows lie apart by chance alone.
     gaps = np.sqrt((squares - noise - noise[:, None]).clip(min=0)) / np.sqrt((along + along.T) / 2).clip(min=1e-150)
@@ -156,6 +166,21 @@ def touching(members: list[Floats]) -> Integers:
         if to_major.min() <= 2 * _APART:
             mode[mode == minor] = mode[to_major.argmin()]
     return np.unique(mode, return_inverse=True)[1]
+
+
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+def _project(points: Floats, centres: Floats, own: int, line: Floats, squares: Floats, projections: Floats) -> None:
+    """Where the first points lie along the line from centre `own` to each other, and those lines' squared lengths."""
+    for other in range(len(centres)):
+        squares[other] = squared_gap(centres, other, centres, own)
+        per_length = 1 / math.sqrt(max(squares[other], 1e-300))
+        for feature in range(len(line)):
+            line[feature] = (centres[other, feature] - centres[own, feature]) * per_length
+        for point in range(projections.shape[1]):
+            total = 0.0
+            for feature in range(len(line)):
+                total += points[point, feature] * line[feature]
+            projections[other, point] = total
 
 
 def _variance(points: Floats) -> Floats:
@@ -181,8 +206,8 @@ def _measure(
     for row in range(len(points)):
         prototype = mode[row]
         own = mode[row] = owners[prototype]
-        misfits[row, 0] = misfit_of(points, row, means, own, gains, own)
-        misfits[row, 1] = misfit_of(points, row, prototypes, prototype, gains, own)
+        misfits[row, 0] = misfit_of(points, row, means, own, gains, own, math.inf)
+        misfits[row, 1] = misfit_of(points, row, prototypes, prototype, gains, own, math.inf)
 
 
 @entry
@@ -210,14 +235,16 @@ def combine(
                 continue
             if owners[prototype] != other:
                 other = owners[prototype]
-                from_mean = (misfit_of(points, row, means, other, gains, other) - usual[other, 0]) / units[other, 0]
+                enough = usual[other, 0] + least * units[other, 0]
+                misfit = misfit_of(points, row, means, other, gains, other, enough)
+                from_mean = (misfit - usual[other, 0]) / units[other, 0]
             if from_mean < least:
-                misfit = misfit_of(points, row, prototypes, prototype, gains, other)
+                misfit = misfit_of(points, row, prototypes, prototype, gains, other, math.inf)
                 least = min(least, _blend(from_mean, (misfit - usual[other, 1]) / units[other, 1]))
         for feature in range(points.shape[1]):
             excess = abs(points[row, feature] - ranges[_MIDDLE, feature]) - ranges[_REACH, feature]
             if excess * ranges[_GAIN, feature] > max(least, 0):
-                least = min(excess * ranges[_GAIN, feature], _LARGEST_TERM)
+                least = min(excess * ranges[_GAIN, feature], LARGEST_TERM)
         strangeness[row] = least
 
 
@@ -225,15 +252,3 @@ def combine(
 def _blend(from_mean: float, from_prototype: float) -> float:
     """Anomalies can draw a prototype to themselves, so being near one is no excuse, and being far counts half."""
     return max(from_mean, (from_mean + from_prototype) / 2)
-
-
-@inlined
-def misfit_of(points: Floats, row: int, places: Floats, place: int, gains: Floats, mode: int) -> float:
-    misfit, dimensions = 0.0, points.shape[1]
-    for first in range(0, dimensions, _TERMS):
-        product = 1.0
-        for feature in range(first, min(first + _TERMS, dimensions)):
-            offset = (points[row, feature] - places[place, feature]) * gains[mode, feature]
-            product *= min(1 + offset * offset, _LARGEST_TERM)
-        misfit += math.log(product)
-    return misfit

@@ -9,7 +9,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
 from stream_cluster.clustering.scores.calibration import Calibration
-from stream_cluster.clustering.scores.modes import Modes, split, touching
+from stream_cluster.clustering.scores.modes import Modes, extents_of, split, touching
 
 STRANGE = 3.0  # One ordinary event in a thousand.
 TINY = 0.1  # Of an even share of the rows. A cluster with less never becomes ordinary by itself ...
@@ -51,13 +51,13 @@ class Reference:
         describes &= is_typical
         numeric, least_spreads = preprocessor.featurizer.inputs.numeric, _CATEGORY_SPREAD * np.ptp(points, axis=0)
         least_spreads[:numeric] = 0
-        ordered = np.sort(points[:, :numeric], axis=0)
+        extents = extents_of(points[:, :numeric])
         for _ in range(2):
             modes = _modes(points[describes], cluster[describes], mode[describes], is_round)
             spreads = np.maximum(modes.spreads, least_spreads)
             own = np.unique(mode[describes], return_inverse=True)[1]
             modes = replace(modes, spreads=spreads * _wander((points[describes] - modes.means[own]) / spreads[own]))
-            modes = modes.bounded(ordered).standardised(points[judges & is_typical])
+            modes = modes.bounded(extents).standardised(points, judges & is_typical)
             strangeness = modes.strangeness(points)
             is_anomaly = strangeness > _fence(strangeness[judges & is_typical])
             judges &= ~is_anomaly
@@ -100,7 +100,7 @@ def _established(points: Floats, cluster: Integers, has_lasted: Flags, is_accept
     is_typical, mode = is_member.copy(), np.zeros(len(points), np.int64)
     is_typical[is_member] = is_established[own]
     own = np.unique(cluster[is_typical], return_inverse=True)[1]
-    mode[is_typical] = touching(split(points[is_typical], own))[own]
+    mode[is_typical] = touching(split(points, np.where(is_typical, np.maximum(cluster, 0), -1)))[own]
     return is_typical, mode
 
 

@@ -10,7 +10,8 @@ from stream_cluster.clustering.distances.simd import gap, scale_row
 from stream_cluster.clustering.predictors.stack import laid_out, prefetch_layer
 from stream_cluster.clustering.scores.baseline import Baseline
 from stream_cluster.clustering.scores.calibration import score_at
-from stream_cluster.clustering.scores.modes import combine, misfit_of
+from stream_cluster.clustering.scores.misfit import misfit_of
+from stream_cluster.clustering.scores.modes import combine
 from stream_cluster.clustering.scores.reference import Reference
 from stream_cluster.kernels.decorators import entry
 
@@ -92,8 +93,8 @@ def _score(
                 measured = gap(point, 0, prototypes, prototype, False)
                 nearest, least = prototype if measured < least else nearest, min(least, measured)
             own = mode[0] = owners[nearest]
-            misfits[0, 0] = misfit_of(point, 0, means, own, gains, own)
-            misfits[0, 1] = misfit_of(point, 0, prototypes, nearest, gains, own)
+            misfits[0, 0] = misfit_of(point, 0, means, own, gains, own, np.inf)
+            misfits[0, 1] = misfit_of(point, 0, prototypes, nearest, gains, own, np.inf)
             combine(point, mode, misfits, prototypes, owners, means, gains, usual, units, ranges, strangeness)
             score = score_at(strangeness[0], numbers[at : at + knots], numbers[at + knots : at + 2 * knots], scale)
             scores[row] = min(scores[row], score)
