@@ -27,6 +27,7 @@ _POLL_S, _LOG_INTERVAL_S = 0.1, 2
 _SURVEY_ROWS = 1000
 _EFFORTS = 1, 8, 64  # Where most events are tombstones or bad, a small survey finds none that decodes.
 _FIRST_ROWS, _FIRST_ROWS_PER_CLUSTER = 30_000, 100
+_FIRST_NUMBERS = 1 << 23  # Labels wait for this fit, so of wide rows it takes fewer, unless its clusters need them.
 _FIRST_SHARE = 0.1  # Of a backlog, at most.
 _FEW_EVENTS = 1000  # A backlog of no more is taken whole, and a model of no more rows is not yet established.
 _MAJORITY = 2  # So many times as many events must have another length, so that an even mix changes nothing.
@@ -106,7 +107,8 @@ class Bootstrap:
         if size <= _FEW_EVENTS:
             return size
         clusters = config.model.k if isinstance(config.model.k, int) else config.model.k_max
-        most = min(max(_FIRST_ROWS, _FIRST_ROWS_PER_CLUSTER * clusters), config.refit.sample)
+        usual = min(_FIRST_ROWS, _FIRST_NUMBERS // features.widest)
+        most = min(max(usual, _FIRST_ROWS_PER_CLUSTER * clusters), config.refit.sample)
         rows = max(min(max(int(_FIRST_SHARE * size), _FEW_EVENTS), most), needed)
         async with aclosing(Feeder(self._client, config, features)) as feeder:
             await feeder.begin(backlog)
