@@ -16,7 +16,8 @@ from stream_cluster.clustering.model.text_profile import TextProfile, text_profi
 from stream_cluster.clustering.predictors.centroids import Centroids
 from stream_cluster.clustering.predictors.prototypes import Prototypes
 from stream_cluster.clustering.predictors.radii import nearest_first, outlier_radii
-from stream_cluster.clustering.preparation import Preprocessed, blocks_of
+from stream_cluster.clustering.preparation import Preprocessed
+from stream_cluster.clustering.rows import as_rows, blocks_of
 from stream_cluster.errors import UsageError
 from stream_cluster.limits import MAX_CLUSTERS
 
@@ -74,7 +75,7 @@ def describe(solution: Solution, preprocessed: Preprocessed, seed: int, event_id
         model = replace(model, warnings=(*model.warnings, f"one cluster holds {share:.1%} of the rows: {advice}"))
     rows, kept, featurizer = preprocessed.rows, preprocessed.kept, preprocessed.preprocessor.featurizer
     blocks = (featurizer.transform(rows[block if kept is None else kept[block]]) for block in blocks_of(points))
-    return replace(model, profile=Profile.of(blocks, cluster, weights, model.deviations))
+    return replace(model, profile=Profile.of(map(as_rows, blocks), cluster, weights, model.deviations))
 
 
 def with_examples(model: Model, count: int, rows: Floats, event_ids: EventIds) -> Model:

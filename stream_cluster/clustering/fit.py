@@ -16,7 +16,7 @@ from stream_cluster.clustering.model.profile import EventIds
 from stream_cluster.clustering.preparation import preprocess
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
 from stream_cluster.clustering.preprocessing.scaler import Scaler
-from stream_cluster.clustering.rows import as_rows
+from stream_cluster.clustering.rows import as_table
 from stream_cluster.clustering.selection.survey import KSurvey, Progress, solve_auto, survey_problem
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
@@ -44,7 +44,7 @@ def fit_model(
     `preprocessor` is used in place of one fitted to the rows.
     """
     options.require_k()
-    rows = as_rows(rows)
+    rows = as_table(rows)
     if event_ids is not None and len(event_ids) != len(rows):
         raise UsageError(f"there are {len(event_ids):,} event ids for {len(rows):,} rows")
     preprocessed = preprocess(rows, options, seed, features, weights, preprocessor).starting_from(start, search)

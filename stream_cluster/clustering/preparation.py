@@ -13,14 +13,13 @@ from stream_cluster.clustering.preprocessing.column_plan import ColumnPlan
 from stream_cluster.clustering.preprocessing.columns import Columns
 from stream_cluster.clustering.preprocessing.preprocessor import Preprocessor
 from stream_cluster.clustering.preprocessing.scaler import Scaler, with_logs
-from stream_cluster.clustering.rows import as_rows, as_weights
+from stream_cluster.clustering.rows import as_table, as_weights, blocks_of
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.featurizer import Featurizer
 from stream_cluster.features.spec import FeatureSpec
 
 _NEGLIGIBLE_WEIGHT = 1e-100
-_BLOCK_VALUES = 1 << 18  # Points are moved or measured so many values at a time, which spares a copy of them all.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +36,7 @@ class Preprocessed:
         """With that model's centres as the first ones. Without `search`, its number of clusters stays too."""
         problem = replace(self.problem, search=search)
         if start is not None:
-            as_rows(self.rows, start.features.dimensions)
+            as_table(self.rows, start.features.dimensions)
             kept = slice(None) if self.kept is None else self.kept
             problem = replace(
                 problem,
@@ -58,7 +57,7 @@ def preprocess(
     preprocessor: Preprocessor | None = None,
 ) -> Preprocessed:
     """Check the rows, set the wild ones aside and scale the rest."""
-    rows = as_rows(rows, features.dimensions if features else None)
+    rows = as_table(rows, features.dimensions if features else None)
     features = features or FeatureSpec(rows.shape[1])
     if not len(rows):
         raise UsageError("there are no rows to fit")
@@ -90,11 +89,6 @@ def preprocess(
     problem = Problem(points, weights, options.k if isinstance(options.k, int) else 0, options, rng)
     problem.require_room_for_centres()
     return Preprocessed(problem, preprocessor, rows, kept, len(wild))
-
-
-def blocks_of(points: Floats) -> list[slice]:
-    step = _BLOCK_VALUES // points.shape[1]
-    return [slice(first, first + step) for first in range(0, len(points), step)]
 
 
 def _closed_up(points: Floats, kept: Integers) -> Floats:

@@ -104,9 +104,8 @@ class _Rows:
     ) -> Reference:
         lasted, accepted = (np.broadcast_to(flags, len(self))[chosen] for flags in (has_lasted, is_accepted))
         is_round = isinstance(self.model.predictor, Centroids)
-        return Reference.of(
-            self.model.preprocessor, self.rows[chosen], self.cluster[chosen], lasted, accepted, is_round
-        )
+        rows = self.rows if chosen.all() else self.rows[chosen]
+        return Reference.of(self.model.preprocessor, rows, self.cluster[chosen], lasted, accepted, is_round)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,29 @@ from stream_cluster.clustering.arrays import Floats
 from stream_cluster.errors import UsageError
 
 _FLOAT64 = np.dtype(np.float64)
+_BLOCK_VALUES = 1 << 17  # Points are moved or measured so many values at a time, which spares a copy of them all.
 
 
 def as_rows(rows: ArrayLike, dimensions: int | None = None) -> Floats:
     """The rows as the one type of array that kernels are compiled for, copied only if need be."""
     if not (type(rows) is np.ndarray and rows.dtype == _FLOAT64 and rows.flags.carray):
         rows = _converted(rows)
+    return _checked(rows, dimensions)
+
+
+def as_table(rows: ArrayLike, dimensions: int | None = None) -> Floats:
+    """As `as_rows`, but float32 stays as it is, at half the memory. Its users take `as_rows` of a part at a time."""
+    if type(rows) is np.ndarray and rows.dtype == np.float32:
+        return _checked(rows, dimensions)
+    return as_rows(rows, dimensions)
+
+
+def blocks_of(points: Floats) -> list[slice]:
+    step = _BLOCK_VALUES // points.shape[1]
+    return [slice(first, first + step) for first in range(0, len(points), step)]
+
+
+def _checked(rows: Floats, dimensions: int | None) -> Floats:
     if rows.ndim != 2:
         raise UsageError(f"the rows should be a table with a row for each event, not an array of shape {rows.shape}")
     if dimensions is not None and rows.shape[1] != dimensions:

@@ -105,7 +105,7 @@ class Featurizer:
         if not self.inputs.categorical:
             return rows
         features = np.zeros((len(rows), self.dimensions))
-        _expand(np.ascontiguousarray(rows), self._bounds, *self._lookup, self.buckets, features)
+        _expand(np.ascontiguousarray(rows, np.float64), self._bounds, *self._lookup, self.buckets, features)
         return features
 
     def translate(self, features: Floats, source: "Featurizer") -> Floats:

@@ -21,7 +21,7 @@ _FEWEST_BETWEEN_CLEARINGS = 64
 class Sample:
     """Rows of a window, oldest first, that can be sent to another process."""
 
-    rows: Floats
+    rows: Floats  # Or float32, as `as_table` allows.
     numbers: Integers
     weights: Floats  # The events that each row stands for.
     event_ids: NDArray[np.object_]
@@ -47,7 +47,8 @@ class EventWindow:
     def __init__(self, dimensions: int, seed: int) -> None:
         self.arrived = 0  # The next number.
         self._rng = np.random.default_rng(seed)
-        self._rows = np.empty((0, dimensions))  # By slot, so that clearing moves none of them.
+        # By slot, so that clearing moves none of them. In float32 until a number comes that this would change.
+        self._rows: NDArray[Any] = np.empty((0, dimensions), np.float32)
         self._count = self._clear_at = 0
         # In order of arrival. Past `_count`, "slot" lists the free slots.
         kinds = {"slot": np.int64, "number": np.int64, "time": np.float64, "weight": np.float64, "id": object}
@@ -61,6 +62,8 @@ class EventWindow:
         self._clear_old()
 
     def add(self, rows: Floats, times: Floats, weights: Floats, event_ids: NDArray[np.object_]) -> None:
+        if self._rows.dtype != np.float64 and not _fit_float32(rows):
+            self._rows = self._rows.astype(np.float64)
         done = 0
         while done < len(rows):
             count = min(len(rows) - done, self._clear_at - self._count)
@@ -137,6 +140,11 @@ class EventWindow:
             for name, column in self._columns.items():
                 added = np.arange(had, slots) if name == "slot" else np.empty(slots - had, column.dtype)
                 self._columns[name] = np.concatenate([column, added])
+
+
+@np.errstate(over="ignore")
+def _fit_float32(rows: Floats) -> bool:
+    return bool(((rows.astype(np.float32) == rows) | np.isnan(rows)).all())
 
 
 def _thinned(weights: Floats, size: int, parts: int, rng: np.random.Generator) -> tuple[Integers, Floats]:

@@ -40,7 +40,7 @@ class Profile:
         first = 0
         for block in blocks:
             rows = slice(first, first := first + len(block))
-            _add_up(np.ascontiguousarray(block), cluster[rows], weights[rows], sums, masses)
+            _add_up(block, cluster[rows], weights[rows], sums, masses)
         overall = _quotients(sums.sum(axis=0), masses.sum(axis=0), 0)
         means = _quotients(sums[1:], masses[1:], overall)
         if dimensions <= MOST_MEANS:

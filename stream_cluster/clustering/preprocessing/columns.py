@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from stream_cluster.clustering.arrays import Flags, Floats, Integers
-from stream_cluster.clustering.rows import refuse_non_finite
+from stream_cluster.clustering.rows import as_rows, refuse_non_finite
 from stream_cluster.clustering.samples import resample
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.runtime.threads import in_chunks, row_work
@@ -43,17 +43,18 @@ class Columns:
         """Measure the rows. A column that will not be scaled is judged by the width of the widest such."""
         drawn = np.arange(len(rows)) if len(rows) <= _SAMPLE_ROWS else rng.integers(len(rows), size=_SAMPLE_ROWS)
         with np.errstate(all="ignore"):
-            fences = _fences(rows[drawn], is_scaled)
+            fences = _fences(as_rows(rows[drawn]), is_scaled)
             is_far = np.empty(len(rows), np.bool_)
 
             def measure_range(start: int, stop: int) -> Floats:
                 moments = np.zeros((4, rows.shape[1]))
-                _add_moments(rows[start:stop], weights[start:stop], fences, is_far[start:stop], moments)
+                part = slice(start, stop)
+                _add_moments(as_rows(rows[part]), weights[part], fences, is_far[part], moments)
                 return moments
 
             moments = np.sum(in_chunks(measure_range, len(rows), row_work(rows.shape[1])), axis=0)
             far = is_far.nonzero()[0]
-            far_rows = rows[far]
+            far_rows = as_rows(rows[far])
             if np.isinf(far_rows).any() or (not fills_nan and moments[MISSING].any()):
                 refuse_non_finite(rows, nan_is_filled=fills_nan)
             is_wild = _lack_company(far_rows, fences, len(rows)) if len(far) else is_far[:0]
@@ -66,7 +67,7 @@ class Columns:
         wild = far[is_wild]
         odds = weights.copy()
         odds[wild] = 0
-        sample = _quantiles(rows, odds if odds.any() else weights) if is_scaled.any() else rows[:0]
+        sample = _quantiles(rows, odds if odds.any() else weights) if is_scaled.any() else far_rows[:0]
         return cls(mean, np.minimum(deviation, _LARGEST), sample, wild)
 
 
@@ -74,7 +75,7 @@ def _quantiles(rows: Floats, weights: Floats) -> Floats:
     """Evenly spaced values of each column. A sample of as many rows would make the scaler depend on their order."""
     columns = rows.take(resample(weights, max(_SORTED_VALUES // rows.shape[1], _SAMPLE_ROWS)), axis=0).T.copy()
     columns.sort()
-    return np.ascontiguousarray(columns[:, resample(np.ones(columns.shape[1]), _SAMPLE_ROWS)].T)
+    return as_rows(columns[:, resample(np.ones(columns.shape[1]), _SAMPLE_ROWS)].T)
 
 
 def _fences(sample: Floats, is_scaled: Flags) -> Floats:

@@ -5,7 +5,7 @@ from typing import Self
 
 from stream_cluster.clustering.arrays import Floats
 from stream_cluster.clustering.preprocessing.scaler import Scaler
-from stream_cluster.clustering.rows import as_rows
+from stream_cluster.clustering.rows import as_table
 from stream_cluster.features.featurizer import Featurizer
 from stream_cluster.features.spec import FeatureSpec
 
@@ -16,7 +16,7 @@ class Preprocessor:
     scaler: Scaler
 
     def transform(self, rows: Floats) -> Floats:
-        return self.scaler.transform(self.featurizer.transform(as_rows(rows)))
+        return self.scaler.transform(self.featurizer.transform(as_table(rows)))
 
     def carry(self, points: Floats, source: "Preprocessor") -> Floats:
         """The points of another model's space, in this one."""

@@ -12,7 +12,7 @@ from stream_cluster.clustering.distances.simd import LARGEST, scale_row, squared
 from stream_cluster.clustering.preprocessing.column_plan import ColumnPlan
 from stream_cluster.clustering.preprocessing.columns import Columns
 from stream_cluster.clustering.preprocessing.tails import Tails, bounded_moments
-from stream_cluster.clustering.rows import as_rows
+from stream_cluster.clustering.rows import as_rows, as_table
 from stream_cluster.kernels.aligned import aligned_copy
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.runtime.threads import in_chunks, row_work
@@ -103,11 +103,11 @@ class Scaler:
 
     def transform(self, rows: Floats) -> Floats:
         """Scale (n, d) rows. Values past 1e150 are clipped, so that distances stay finite."""
-        rows = as_rows(rows, len(self.centre))
-        points = np.empty_like(rows)
+        rows = as_table(rows, len(self.centre))
+        points = np.empty(rows.shape)
 
         def scale_range(start: int, stop: int) -> None:
-            scale_rows(with_logs(rows[start:stop], self.logged), self.table, points[start:stop])
+            scale_rows(with_logs(as_rows(rows[start:stop]), self.logged), self.table, points[start:stop])
             if self.unit:
                 normalise(points[start:stop])
 
@@ -136,7 +136,7 @@ def with_logs(rows: Floats, logged: tuple[int, ...]) -> Floats:
     """The rows with a signed log1p taken of those columns."""
     if not logged:
         return rows
-    logs = np.abs(rows)
+    logs = np.abs(rows, dtype=np.float64, order="C")
     np.copysign(np.log1p(logs, out=logs), rows, out=logs)
     if len(logged) < rows.shape[1]:
         np.copyto(logs, rows, where=~np.isin(np.arange(rows.shape[1]), logged))

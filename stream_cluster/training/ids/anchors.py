@@ -11,6 +11,7 @@ import numpy as np
 from stream_cluster.clustering.arrays import Flags, Floats
 from stream_cluster.clustering.model.identity import Anchor
 from stream_cluster.clustering.model.model import Model
+from stream_cluster.clustering.rows import blocks_of
 from stream_cluster.training.assignment import Assignment
 from stream_cluster.training.constants import FACTOR
 from stream_cluster.training.statistics import EVIDENCE
@@ -49,10 +50,12 @@ def anchored(rows: Assignment) -> Model:
     model = rows.model
     if not model.identity.anchors:
         return model
-    places, inside = at_anchors(model).centres, np.flatnonzero(~rows.outlier)
-    cluster = rows.cluster[inside]
+    places, is_behind = at_anchors(model).centres, ~rows.outlier
+    moves, cluster = model.centres - places, np.maximum(rows.cluster, 0)
     # Where a cluster has moved, the side that it left is empty. Where others have joined it, that side is as it was.
-    is_behind = np.einsum("ij,ij->i", rows.points[inside] - places[cluster], (model.centres - places)[cluster]) <= 0
+    for block in blocks_of(rows.points):
+        own = cluster[block]
+        is_behind[block] &= np.einsum("ij,ij->i", rows.points[block] - places[own], moves[own]) <= 0
     behind, expected = np.bincount(cluster, is_behind, len(places)), len(rows) * model.shares
     has_moved = (2 * FACTOR * behind <= expected) & (expected >= 2 * EVIDENCE) & (2 * rows.sizes() >= expected)
     moved = set(model.ids[has_moved].tolist())

@@ -21,7 +21,7 @@ class Candidates:
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._job, self._current = evidence, evidence.job, evidence.current
-        recent = evidence.assigned.at(evidence.relevant)
+        recent = evidence.recent
         is_active = ~dormant_flags(self._current) & (recent.sizes() >= FACTOR)
         self._active, self._idle = np.flatnonzero(is_active), np.flatnonzero(~is_active)
         # Far rows pull nothing, but noise is for an algorithm that has it to judge.

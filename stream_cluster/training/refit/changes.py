@@ -183,12 +183,11 @@ def _with_merger(evidence: Evidence) -> Proposal | None:
     # A centre that a refit has only put in a better place has not run anywhere.
     if job.options.k != "auto" or len(current.ids) <= job.options.k_min or (job.on_drift and not job.is_moving):
         return None
-    recent = evidence.assigned.at(evidence.relevant)
     for mover in map(current.identity.ids.index, sorted(movers(current))):
         squares = np.square(current.centres - current.centres[mover]).sum(axis=1)
         squares[mover] = np.inf
         pair = mover, int(squares.argmin())
-        if 0 < separation(*map(recent.members, pair)) < ONE_BELL:
+        if 0 < separation(*map(evidence.recent.members, pair)) < ONE_BELL:
             edit = _Edit(evidence, evidence.activity(job.first))
             edit.merge(pair)
             return Proposal(edit.model(job.first), "two clusters have run together")

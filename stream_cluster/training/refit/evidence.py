@@ -29,6 +29,7 @@ class Evidence:
         self.rows, self.weights = job.sample.rows, job.sample.weights
         self.assigned = Assignment.of_rows(current, self.rows)
         self.relevant = np.arange(job.first, len(self.rows))
+        self.recent = self.assigned.at(slice(job.first, None))
         self.autocorrelation = self.assigned.autocorrelation
         self.last_fit = current
 

@@ -73,8 +73,7 @@ def _proposals(rows: Assignment, rng: np.random.Generator) -> Floats:
 def _refined(rows: Assignment, seeds: Floats) -> Floats:
     for _ in range(_STEPS):
         cell = _cells(rows, seeds)
-        taken = np.flatnonzero(cell != NOBODY)
-        seeds = add_up(rows.points[taken], np.ones(len(taken)), seeds, cell[taken])[0]
+        seeds = add_up(rows.points, (cell != NOBODY).astype(np.float64), seeds, np.maximum(cell, 0))[0]
     return seeds
 
 
