@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
+from numba.core.typing import signature
 from numba.extending import intrinsic
 
 CHUNK = 8  # A row is walked this many features at a time.
@@ -90,12 +92,23 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
     def absolute(self, vector: Any) -> Any:
         return self._llvm(f"fabs.{_name(vector.type)}", vector.type, vector)
 
-    def root(self, number: Any) -> Any:
-        return self._llvm(f"sqrt.{_SUFFIXES[str(number.type)]}", number.type, number)
+    def add_byte_products(self, totals: Any, unsigned: Sequence[Any], signed: Sequence[Any]) -> Any:
+        """Add to each integer the products of the four bytes in its lane, for each pair of vectors.
 
-    def add_byte_products(self, totals: Any, unsigned: Any, signed: Any) -> Any:
-        """Add to each of 16 integers the products of the four bytes in its lane. Only for a CPU with `avx512vnni`."""
-        return self._llvm("x86.avx512.vpdpbusd.512", totals.type, totals, unsigned, signed)
+        16 lanes need `avx512vnni`. 8 need `avx2`, and that half of a lane's products add up within 16 bits.
+        """
+        if totals.type.count == 16:
+            for pair in zip(unsigned, signed, strict=True):
+                totals = self._llvm("x86.avx512.vpdpbusd.512", totals.type, totals, *pair)
+            return totals
+        octets, halves = ir.VectorType(ir.IntType(8), 32), ir.VectorType(ir.IntType(16), 16)
+        products = (
+            self._llvm("x86.avx2.pmadd.ub.sw", halves, *(self.bitcast(side, octets) for side in pair))
+            for pair in zip(unsigned, signed, strict=True)
+        )
+        return self.add(
+            totals, self._llvm("x86.avx2.pmadd.wd", totals.type, reduce(self.add, products), halves([1] * 16))
+        )
 
     def lesser(self, left: Any, right: Any) -> Any:
         """The lower of each pair, or `right` where either is NaN."""
@@ -105,9 +118,12 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
         """The higher of each pair, or `right` where either is NaN."""
         return self.select(self.fcmp_ordered(">", left, right), left, right)
 
+    def bits(self, flags: Any) -> Any:
+        """An integer with a bit for each lane."""
+        return self.zext(self.bitcast(flags, ir.IntType(flags.type.count)), INT64)
+
     def any(self, flags: Any) -> Any:
-        bits = self.bitcast(flags, ir.IntType(flags.type.count))
-        return self.icmp_unsigned("!=", bits, bits.type(0))
+        return self.icmp_unsigned("!=", self.bits(flags), INT64(0))
 
     def total(self, vector: Any) -> Any:
         """The sum of the lanes."""
@@ -128,6 +144,10 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
             vectors = [self.pick(left, right, range(2 * left.type.count)) for left, right in pairs]
         turned = self.pick(vectors[0], vectors[0], [row * size + lane for lane in range(size) for row in range(size)])
         return [self.pick(turned, turned, range(start, start + size)) for start in range(0, size * size, size)]
+
+    def several(self, *scalars: Any) -> Any:
+        """A result that is a `UniTuple`."""
+        return cgutils.pack_array(self, scalars)
 
     def variable(self, initial: Any) -> Any:
         """A slot that a loop may update. LLVM keeps it in a register."""
@@ -172,11 +192,11 @@ def vector_code(result: Any = types.void) -> Callable[[Callable[..., Any]], Call
     """Make `emit(code: Vectors, *arguments)` callable from kernels, where its code is placed inline."""
 
     def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def generate(context: Any, builder: Any, call: Any, values: Any) -> Any:
             code = Vectors(builder.block)
             arguments = [
                 Array(context, code, kind, value) if isinstance(kind, types.Array) else value
-                for kind, value in zip(signature.args, values, strict=True)
+                for kind, value in zip(call.args, values, strict=True)
             ]
             value = emit(code, *arguments)
             builder.position_at_end(code.block)
@@ -184,7 +204,7 @@ def vector_code(result: Any = types.void) -> Callable[[Callable[..., Any]], Call
 
         def typer(_: Any, *kinds: Any) -> Any:
             widened = (types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind) for kind in kinds)
-            return result(*widened), generate
+            return signature(result, *widened), generate
 
         typer.__name__ = emit.__name__
         typer.__signature__ = inspect.signature(emit)  # type: ignore[attr-defined]

@@ -176,7 +176,8 @@ def test_a_small_job_starts_no_thread(monkeypatch):
 
 @lesser_cpus
 def test_the_kernels_are_right_on_a_cpu_without_wide_vectors(cpu, tmp_path):
-    pass_on(cpu, tmp_path, f"{__file__}::test_nearest_is_float64_brute_force_at_any_shape_offset_and_scale")
+    brute_force = f"{__file__}::test_nearest_is_float64_brute_force_at_any_shape_offset_and_scale"
+    pass_on(cpu, tmp_path, brute_force, __file__.replace("test_predict", "test_shortlist"))
 
 
 def test_a_data_frames_columns_are_found_by_name():

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Floats, Integers, Metric, Singles
-from stream_cluster.clustering.distances.shortlist import HAS_BYTE_PRODUCTS, assign_tile, codes_of
+from stream_cluster.clustering.distances.rounding import HAS_BYTE_PRODUCTS
+from stream_cluster.clustering.distances.shortlist import SCAN, assign_tile, lay_out
 from stream_cluster.clustering.distances.simd import (
     BEST,
     OVERFLOW,
@@ -34,7 +35,6 @@ from stream_cluster.kernels.vectors import CHUNK
 from stream_cluster.runtime.threads import in_chunks, row_work
 
 _ROUNDING = 2.0**-24
-_TILES_TO_SKIP = 16  # After a shortlist has failed, so many tiles go straight to float32.
 
 
 class Targets(NamedTuple):
@@ -42,7 +42,7 @@ class Targets(NamedTuple):
 
     centres: Floats
     panels: Singles
-    codes: Singles
+    in_bytes: tuple[Singles, Singles, Integers]
     origin: Floats
     zoom: float
     manhattan: bool
@@ -109,22 +109,21 @@ def targets_of(centres: Floats, manhattan: bool) -> Targets:
             panels[group, 1 + feature, slot] = value if manhattan else -2 * value
             length += value * value
         panels[group, 0, slot] = math.inf if centre >= count else 0.0 if manhattan else length
-    return Targets(centres, panels, codes_of(centres, origin, zoom, manhattan), origin, zoom, manhattan)
+    return Targets(centres, panels, lay_out(centres, origin, zoom, manhattan), origin, zoom, manhattan)
 
 
 @kernel
 def workspace(targets: Targets) -> Singles:
     """Room for `assign` to work in: rows of TILE numbers that start on a cache line."""
-    rows = 5 + targets.centres.shape[1] + CHUNK + max(len(targets.panels) * PANEL, len(targets.codes) * TILE)
-    room = aligned_empty(rows * TILE, np.float32)
-    room[0] = 0
-    return room.reshape(rows, TILE)
+    count, dimensions = targets.centres.shape
+    rows = 4 + dimensions + CHUNK + (count + SCAN - 1) // SCAN * SCAN
+    return aligned_empty(rows * TILE, np.float32).reshape(rows, TILE)
 
 
 @kernel(inline="always")
 def parts_of(room: Singles, dimensions: int) -> tuple[Singles, Singles, Singles, NDArray[np.int32]]:
-    """A workspace's tile, scores, ranking and winners. Its first number counts the tiles that skip the shortlist."""
-    return room[5:], room[5 + dimensions + CHUNK :], room[2:5], room[1].view(np.int32)
+    """A workspace's tile, scores, ranking and winners."""
+    return room[4:], room[4 + dimensions + CHUNK :], room[1:4], room[0].view(np.int32)
 
 
 @kernel(inline="always")
@@ -139,7 +138,7 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
 
     The caller checks that the points are as wide as the centres, and that the outputs are long enough.
     """
-    centres, panels, codes, origin, zoom, manhattan = targets
+    centres, panels, in_bytes, origin, zoom, manhattan = targets
     dimensions = centres.shape[1]
     tile, scores, ranking, winners = parts_of(room, dimensions)
     # For a few rows: each one's scores lie side by side, where a tile has each centre's.
@@ -149,13 +148,10 @@ def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gap
 
     for first in range(0, len(points), TILE):
         count = min(TILE, len(points) - first)
-        if HAS_BYTE_PRODUCTS and len(codes):  # Numba compiles nothing under a constant that is false.
-            room[0, 0] = max(room[0, 0] - 1, 0)
-            if not room[0, 0]:
-                part = points[first : first + count]
-                if assign_tile(part, centres, codes, origin, zoom, tile, scores, index[first:], gaps[first:]):
-                    continue
-                room[0, 0] = _TILES_TO_SKIP
+        if HAS_BYTE_PRODUCTS and len(in_bytes[0]):  # Numba compiles nothing under a constant that is false.
+            part = points[first : first + count]
+            if assign_tile(part, centres, in_bytes, origin, zoom, narrow, flat_scores, index[first:], gaps[first:]):
+                continue
         is_few = 8 * count <= TILE
         lane_step, centre_step = (padded, 1) if is_few else (1, TILE)
         if is_few:

@@ -1,230 +1,219 @@
-"""The nearest of many wide centres, from a shortlist that is made in 8-bit integers, on CPUs with AVX-512 VNNI.
+"""The nearest of many wide centres, from a shortlist that is made in bytes, on CPUs that multiply those quickly.
 
-Rows and centres are rounded to whole multiples of a step of their own: x = X + e and c = C + f. Then
-x.c = X.C + e.c + X.f, so by Cauchy-Schwarz the integer product X.C gives a floor under each squared distance. The
-centre with the lowest floor is measured in float64, and so is every other whose floor is not above that distance.
+The heads of a point and of each centre give a floor under their distance (see `rounding`), and the centre with the
+lowest floor is measured in float64. Those whose floor is not above that distance get a closer floor, from all of the
+features, and are measured only if that does not rule them out either.
 """
 
 import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
 from stream_cluster.clustering.arrays import Floats, Integers, Singles
+from stream_cluster.clustering.distances.rounding import (
+    BIAS,
+    FIRST_WORD,
+    HAS_BYTE_PRODUCTS,
+    LANES,
+    SQUARE,
+    WHOLE,
+    WORDS_AT_ONCE,
+    floor_of,
+    head_words,
+    round_row,
+    rounded_width,
+    terms_at,
+)
 from stream_cluster.clustering.distances.simd import OVERFLOW, TILE, UNDERFLOW, squared_gap
 from stream_cluster.kernels.aligned import aligned_empty
 from stream_cluster.kernels.bits import trailing_zeros
+from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.jit import kernel
-from stream_cluster.kernels.vectors import INT32, INT64, SINGLE, Array, Vectors, cpu_has, vector_code
+from stream_cluster.kernels.vectors import INT32, INT64, SINGLE, Array, Vectors, vector_code
 
-HAS_BYTE_PRODUCTS = cpu_has("avx512vnni")
-
-_LANES = 16  # Of 32 bits, in a register.
-_GROUP = 2 * _LANES  # Centres that are scored together. It equals TILE wherever this module is used.
+SCAN = 64  # Floors that are compared at once.
+_GROUP = TILE  # Centres that are scored together.
 _ROWS_AT_ONCE = 8
-_LEVELS = 127
-_BIAS = 128  # The instruction takes one side unsigned, so this is added to a row's bytes.
-
-# Columns of `terms`, and the first lines of a group's codes: the step, |x|^2 less the slack, |e|, and a bound on |X|.
-_STEP, _SQUARE, _ERROR, _LENGTH = range(4)
-_UNBIAS, _FIRST_WORD = 4, 5  # The other lines: what takes _BIAS out of a product, then four features in each.
 
 # Below these, rounding a row costs more than it saves. Above, a product could overflow.
 _FEWEST_FEATURES, _FEWEST_VALUES, _MOST_FEATURES = 64, 6000, 1 << 16
 _MOST_ZOOM = 1e100  # Past it, squared distances underflow in float64.
 _SCORES_PER_GAP = 32  # A tile is given up when measuring its contenders costs about half of scoring it in float32.
+_TILES_TO_SKIP = 16  # If no deeper head could help, so many then go straight to float32.
+
+# The `habits` of a layout, which suit it to the points that come. No result depends on them, so threads may share them.
+DEPTH, _CALM, _SKIP = range(3)
+_MANY_SURVIVE = 1.5 * LANES  # If one centre in so many is on the shortlist, a deeper head costs less than they do.
+_FEW_SURVIVE = 4 * _MANY_SURVIVE
+_CALM_TILES = 32  # A shallower head may rule out nothing, so it is tried only after so many tiles on which few survive.
 
 
 @kernel
-def codes_of(centres: Floats, origin: Floats, zoom: float, manhattan: bool) -> Singles:
-    """The centres as bytes, in groups: (groups, lines, _GROUP). It is empty where a shortlist would not pay."""
+def lay_out(centres: Floats, origin: Floats, zoom: float, manhattan: bool) -> tuple[Singles, Singles, Integers]:
+    """The centres rounded, (k, width); the same in groups, (groups, width, _GROUP); and their habits.
+
+    The first two are empty where a shortlist would not pay.
+    """
     count, dimensions = centres.shape
     is_wide = _FEWEST_FEATURES <= dimensions <= _MOST_FEATURES and count * dimensions >= _FEWEST_VALUES
-    pays = HAS_BYTE_PRODUCTS and is_wide and not manhattan and zoom < _MOST_ZOOM
-    words = (dimensions + _LANES - 1) // _LANES * (_LANES // 4)
-    groups, lines = (count + _GROUP - 1) // _GROUP if pays else 0, _FIRST_WORD + words
-    codes = aligned_empty(groups * lines * _GROUP, np.float32).reshape(groups, lines, _GROUP)
-    if HAS_BYTE_PRODUCTS:
-        room = np.empty((3, 4 * words if pays else 0), np.float32)
-        for centre in range(len(codes) * _GROUP):
-            _round_row(centres, min(centre, count - 1), origin, zoom, 0, room[0], room[1], room[2])
-            _store_centre(room[1], room[2], codes, centre // _GROUP, centre % _GROUP)
-            if centre >= count:
-                codes[centre // _GROUP, _SQUARE, centre % _GROUP] = math.inf
-    return codes
+    count *= HAS_BYTE_PRODUCTS and is_wide and not manhattan and zoom < _MOST_ZOOM
+    groups, width = (count + _GROUP - 1) // _GROUP, rounded_width(dimensions)
+    rounded = aligned_empty(count * width, np.float32).reshape(count, width)
+    grouped = aligned_empty(groups * width * _GROUP, np.float32).reshape(groups, width, _GROUP)
+    habits = np.empty(3, np.int64)
+    habits[DEPTH], habits[_CALM], habits[_SKIP] = WHOLE // 2, 0, 0
+    if HAS_BYTE_PRODUCTS:  # Numba compiles nothing under a constant that is false.
+        narrow = np.empty(4 * width, np.float32)
+        for centre in range(groups * _GROUP):
+            own = rounded[min(centre, count - 1)]
+            for index in range(width):
+                own[index] = 0
+            round_row(centres, min(centre, count - 1), origin, zoom, 0, 0, narrow, own)
+            for index in range(width):
+                grouped[centre // _GROUP, index, centre % _GROUP] = own[index]
+    return rounded, grouped, habits
 
 
-@kernel
+@entry
 def assign_tile(
     points: Floats,
     centres: Floats,
-    codes: Singles,
+    layout: tuple[Singles, Singles, Integers],
     origin: Floats,
     zoom: float,
-    tile: Singles,
+    room: Singles,
     floors: Singles,
     index: Integers,
     gaps: Floats,
 ) -> bool:
     """As `nearest.assign`, for at most TILE points. False, with the outputs spoilt, if bytes are too coarse for them.
 
-    Overwrites `tile`, of at least (d, TILE), and `floors`, of at least (groups * TILE, TILE).
+    Overwrites `room`, of TILE numbers for each feature, and `floors`, of TILE for each centre, in whole SCANs.
     """
-    # Each row's place in `tile` holds its terms, then its bytes. One more is room for a row in float32.
-    height = (_LANES + codes.shape[1] + TILE - 1) // TILE
+    rounded, grouped, habits = layout
+    if habits[_SKIP] > 0:
+        habits[_SKIP] -= 1
+        return False
+    depth, width, padded = habits[DEPTH], rounded.shape[1], (len(centres) + SCAN - 1) // SCAN * SCAN
     for row in range(len(points)):
-        _round_row(
-            points, row, origin, zoom, _BIAS, tile[TILE * height], tile[row * height, _LANES:], tile[row * height]
-        )
-        if not tile[row * height, _SQUARE] < OVERFLOW:
+        round_row(points, row, origin, zoom, BIAS, depth, room[TILE * width :], room[row * width :])
+        if not room[row * width + SQUARE] < OVERFLOW:
             return False
-    _write_floors(tile, height, len(points), codes, floors)
+    _write_floors(room, len(points), grouped, depth, head_words(points.shape[1], depth), floors, padded)
     for row in range(len(points)):
-        index[row] = _lowest(floors, len(codes), row)
+        for centre in range(len(centres), padded):
+            floors[np.uint64(row * padded + centre)] = math.inf
+        index[row] = _lowest(floors[row * padded : (row + 1) * padded])
     for row in range(len(points)):
         gaps[row] = squared_gap(points, row, centres, index[row])
+        floors[np.uint64(row * padded + index[row])] = math.inf
 
-    allowance = TILE + len(points) * len(centres) // _SCORES_PER_GAP
+    pairs, survivors = len(points) * len(centres), 0
+    allowance = TILE + pairs // _SCORES_PER_GAP
     for row in range(len(points)):
-        guess = index[row]
-        floors[guess // _GROUP * TILE + row, guess % _GROUP] = math.inf
-        limit = min(gaps[row] * zoom * zoom + UNDERFLOW, 1e38)  # Finite, or the padding would be under it.
-        for group in range(len(codes)):
-            contenders = _not_above(floors, group * TILE + row, limit)
-            while contenders:
-                centre = group * _GROUP + trailing_zeros(contenders)
-                contenders &= contenders - 1
-                measured = squared_gap(points, row, centres, centre)
-                if measured < gaps[row] or (measured == gaps[row] and centre < index[row]):
-                    index[row], gaps[row] = centre, measured
-                allowance -= 1
+        for first in range(0, padded, SCAN):
+            shortlist = _not_above(floors, row * padded + first, _limit(gaps[row], zoom))
+            while shortlist:
+                centre = first + trailing_zeros(shortlist)
+                shortlist, survivors = shortlist & shortlist - 1, survivors + 1
+                if _whole_floor(room, row * width, rounded, centre) <= _limit(gaps[row], zoom):
+                    measured, allowance = squared_gap(points, row, centres, centre), allowance - 1
+                    if measured < gaps[row] or (measured == gaps[row] and centre < index[row]):
+                        index[row], gaps[row] = centre, measured
         if allowance < 0:
+            habits[DEPTH], habits[_CALM] = min(depth + 1, WHOLE), 0
+            habits[_SKIP] = _TILES_TO_SKIP if depth == WHOLE else 0
             return False
+    _adapt(habits, depth, survivors / pairs)
     return True
 
 
-def _singles(code: Vectors, value: float) -> Any:
-    return code.splat(SINGLE(value), _LANES)
+@inlined
+def _limit(gap: float, zoom: float) -> float:
+    return min(gap * zoom * zoom + UNDERFLOW, 1e38)  # Finite, or the padding would be under it.
+
+
+@inlined
+def _adapt(habits: Integers, depth: int, surviving: float) -> None:
+    calm = habits[_CALM] + 1 if surviving * _FEW_SURVIVE < 1 else 0
+    step = 1 if surviving * _MANY_SURVIVE > 1 else -1 if calm >= _CALM_TILES else 0
+    habits[DEPTH], habits[_CALM] = min(max(depth + step, 1), WHOLE), calm % _CALM_TILES
+
+
+@inlined
+def _lowest(floors: Singles) -> int:
+    """The first place of the lowest."""
+    least, first = _least(floors), 0
+    while not _not_above(floors, first, least):
+        first += SCAN
+    place: int = first + trailing_zeros(_not_above(floors, first, least))
+    return place
+
+
+@vector_code(types.float32)
+def _least(code: Vectors, floors: Array) -> Any:
+    least = code.variable(code.splat(SINGLE(math.inf), SCAN // 2))
+    with code.loop(floors.shape[0], SCAN // 2) as first:
+        code.store(code.lesser(code.read(floors.at(first), SCAN // 2, element=SINGLE), code.load(least)), least)
+    return code.across(code.load(least), code.lesser)
+
+
+@vector_code(types.int64)
+def _not_above(code: Vectors, floors: Array, first: Any, limit: Any) -> Any:
+    """A bit for each of the SCAN floors from `first` on that is not above `limit`."""
+    limits = code.splat(code.fptrunc(limit, SINGLE), SCAN)
+    return code.bits(code.fcmp_unordered("<=", code.read(floors.at(first), SCAN, element=SINGLE), limits))
 
 
 @vector_code()
-def _round_row(
-    code: Vectors,
-    points: Array,
-    point: Any,
-    origin: Array,
-    zoom: Any,
-    bias: Any,
-    narrow: Array,
-    words: Array,
-    terms: Array,
+def _write_floors(
+    code: Vectors, room: Array, count: Any, grouped: Array, depth: Any, words: Any, floors: Array, padded: Any
 ) -> None:
-    """Round `(points[point] - origin) * zoom` to bytes in `words`, and write its four `terms`.
+    """Set `floors[row * padded + centre]` from the heads, which have so many `words`."""
+    parts, (*terms, unbias) = range(0, _GROUP, LANES), terms_at(code, depth)
+    with code.loop(count, _ROWS_AT_ONCE) as first:
+        rows = [code.within(code.plus(first, step), count) for step in range(_ROWS_AT_ONCE)]
+        places = [room.at(code.mul(row, grouped.shape[1])) for row in rows]
+        with code.loop(grouped.shape[0]) as group:
 
-    `narrow` is room for the row in float32. Both it and the bytes are padded to whole registers.
-    """
-    dimensions = points.shape[1]
-    peak = code.variable(_singles(code, 1e-18))
-    squares, errors = (code.variable(_singles(code, 0)) for _ in range(2))
+            def of_centres(part: int, index: Any, element: Any = SINGLE) -> Any:
+                return code.read(grouped.at(group, index, part), LANES, element=element)
 
-    def centre(start: Any, mask: Any) -> None:
-        offset = code.fsub(*(code.read(at, _LANES, mask) for at in (points.at(point, start), origin.at(start))))
-        value = code.fptrunc(code.fmul(offset, code.splat(zoom, _LANES)), ir.VectorType(SINGLE, _LANES))
-        code.write(value, narrow.at(start))
-        code.store(code.greater(code.absolute(value), code.load(peak)), peak)
-        code.store(code.multiply_add(value, value, code.load(squares)), squares)
+            def of_point(place: Any, index: Any, element: Any = SINGLE) -> Any:
+                return code.splat(code.bitcast(code.load(code.gep(place, [code.plus(index, 0)])), element), LANES)
 
-    code.along_row(dimensions, centre, _LANES)
-    step = code.fmul(code.across(code.load(peak), code.greater), SINGLE(1 / _LEVELS))
-    per_step = code.splat(code.fdiv(SINGLE(1), step), _LANES)
-    # Adding this rounds a float to a whole number, and leaves that, with the bias, in its lowest byte.
-    shift = code.splat(code.fadd(SINGLE(1.5 * 2**23), code.sitofp(bias, SINGLE)), _LANES)
-    with code.loop(dimensions, _LANES) as start:
-        steps = code.fmul(code.read(narrow.at(start), _LANES, element=SINGLE), per_step)
-        shifted = code.fadd(steps, shift)
-        error = code.fsub(steps, code.fsub(shifted, shift))
-        code.store(code.multiply_add(error, error, code.load(errors)), errors)
-        whole = code.bitcast(shifted, ir.VectorType(INT32, _LANES))
-        code.write(code.trunc(whole, ir.VectorType(ir.IntType(8), _LANES)), words.at(code.lshr(start, INT64(2))))
+            products = [[code.variable(of_centres(part, unbias, INT32)) for part in parts] for _ in rows]
+            with code.loop(words, WORDS_AT_ONCE) as word:
+                indexes = [code.plus(word, FIRST_WORD + each) for each in range(WORDS_AT_ONCE)]
+                signed = [[of_centres(part, index, INT32) for index in indexes] for part in parts]
+                for place, totals in zip(places, products, strict=True):
+                    unsigned = [of_point(place, index, INT32) for index in indexes]
+                    for total, fours in zip(totals, signed, strict=True):
+                        code.store(code.add_byte_products(code.load(total), unsigned, fours), total)
 
-    square, error = code.total(code.load(squares)), code.fmul(code.root(code.total(code.load(errors))), step)
-    # All roundings of floats on the way to a floor are together well within this share of |x|^2 + |c|^2.
-    slack = code.fmul(code.sitofp(code.plus(dimensions, 64), SINGLE), SINGLE(2.0**-22))
-    code.store(step, terms.at(_STEP))
-    code.store(code.fmul(square, code.fsub(SINGLE(1), slack)), terms.at(_SQUARE))
-    code.store(error, terms.at(_ERROR))
-    code.store(code.fadd(code.root(square), error), terms.at(_LENGTH))
+            theirs = [[of_centres(part, term) for term in terms] for part in parts]
+            for row, place, totals in zip(rows, places, products, strict=True):
+                own, start = [of_point(place, term) for term in terms], code.mul(group, INT64(_GROUP))
+                for part, total, its in zip(parts, totals, theirs, strict=True):
+                    at = code.add(code.mul(row, padded), code.plus(start, part))
+                    code.write(floor_of(code, code.load(total), own, its), floors.at(at))
 
 
-@vector_code()
-def _store_centre(code: Vectors, words: Array, terms: Array, codes: Array, group: Any, slot: Any) -> None:
-    """Put what `_round_row` made of a centre in its column of `codes`, with the factor of -2 that x.c has."""
-    for term in (_STEP, _SQUARE, _ERROR, _LENGTH):
-        factor = SINGLE(1 if term == _SQUARE else -2)
-        code.store(code.fmul(code.load(terms.at(term)), factor), codes.at(group, term, slot))
-    sums = code.variable(code.splat(INT32(0), 4))
-    with code.loop(code.plus(codes.shape[1], -_FIRST_WORD)) as word:
-        four = code.read(words.at(word), 4, element=ir.IntType(8))
-        code.write(four, codes.at(group, code.plus(word, _FIRST_WORD), slot))
-        code.store(code.add(code.load(sums), code.sext(four, ir.VectorType(INT32, 4))), sums)
-    unbias = code.mul(code.across(code.load(sums), code.add), INT32(-_BIAS))
-    code.store(code.bitcast(unbias, SINGLE), codes.at(group, _UNBIAS, slot))
+@vector_code(types.float32)
+def _whole_floor(code: Vectors, room: Array, place: Any, rounded: Array, centre: Any) -> Any:
+    """From all features of the point that is rounded at `room[place:]`, and of one centre."""
 
+    def read(index: Any, lanes: int, element: Any) -> list[Any]:
+        addresses = room.at(code.plus(place, index)), rounded.at(centre, index)
+        return [code.read(address, lanes, element=element) for address in addresses]
 
-@vector_code()
-def _write_floors(code: Vectors, tile: Array, height: Any, count: Any, codes: Array, floors: Array) -> None:
-    """Set `floors[group * TILE + row, slot]` to a number that the zoomed squared distance is not below."""
-    halves = range(0, _GROUP, _LANES)
-    with code.loop(codes.shape[0]) as group, code.loop(count, _ROWS_AT_ONCE) as first:
-
-        def line(number: Any, element: Any) -> list[Any]:
-            return [code.read(codes.at(group, number, half), _LANES, element=element) for half in halves]
-
-        def of_row(step: int, column: Any) -> Any:
-            place = code.mul(code.within(code.plus(first, step), count), height)
-            return code.splat(code.load(tile.at(place, column)), _LANES)
-
-        products = [[code.variable(start) for start in line(_UNBIAS, INT32)] for _ in range(_ROWS_AT_ONCE)]
-        with code.loop(code.plus(codes.shape[1], -_FIRST_WORD)) as word:
-            signed = line(code.plus(word, _FIRST_WORD), INT32)
-            for step, totals in enumerate(products):
-                unsigned = code.bitcast(of_row(step, code.plus(word, _LANES)), signed[0].type)
-                for total, fours in zip(totals, signed, strict=True):
-                    code.store(code.add_byte_products(code.load(total), unsigned, fours), total)
-
-        theirs = [line(term, SINGLE) for term in range(4)]
-        for step, totals in enumerate(products):
-            own = [of_row(step, term) for term in range(4)]
-            for side, total in enumerate(totals):
-                product = code.fmul(code.sitofp(code.load(total), own[_STEP].type), own[_STEP])
-                floor = code.fadd(own[_SQUARE], theirs[_SQUARE][side])
-                for factor, term in ((product, _STEP), (own[_ERROR], _LENGTH), (own[_LENGTH], _ERROR)):
-                    floor = code.multiply_add(factor, theirs[term][side], floor)
-                place = code.add(code.mul(group, INT64(TILE)), code.plus(first, step))
-                code.write(floor, floors.at(place, halves[side]))
-
-
-@vector_code(types.int64)
-def _lowest(code: Vectors, floors: Array, groups: Any, row: Any) -> Any:
-    """A centre with the lowest of a row's floors, which are finite but for the padding."""
-    least, winners = code.variable(code.splat(SINGLE(math.inf), _GROUP)), code.variable(code.splat(INT32(0), _GROUP))
-    with code.loop(groups) as group:
-        floor = code.read(floors.at(code.add(code.mul(group, INT64(TILE)), row)), _GROUP, element=SINGLE)
-        is_lower = code.fcmp_ordered("<", floor, code.load(least))
-        code.store(code.select(is_lower, code.splat(code.trunc(group, INT32), _GROUP), code.load(winners)), winners)
-        code.store(code.lesser(floor, code.load(least)), least)
-    is_lowest = code.fcmp_ordered(
-        "==", code.load(least), code.splat(code.across(code.load(least), code.lesser), _GROUP)
-    )
-    slot = code.cttz(code.bitcast(is_lowest, INT32), ir.IntType(1)(0))
-    return code.zext(code.add(code.mul(code.extract_element(code.load(winners), slot), INT32(_GROUP)), slot), INT64)
-
-
-@vector_code(types.int64)
-def _not_above(code: Vectors, floors: Array, line: Any, limit: Any) -> Any:
-    """A bit for each of `floors[line]` that is at most `limit`."""
-    floor = code.read(floors.at(line), _GROUP, element=SINGLE)
-    is_within = code.fcmp_ordered("<=", floor, code.splat(code.fptrunc(limit, SINGLE), _GROUP))
-    return code.zext(code.bitcast(is_within, INT32), INT64)
+    *terms, unbias = terms_at(code, INT64(WHOLE))
+    total = code.variable(code.splat(INT32(0), LANES))
+    with code.loop(code.plus(rounded.shape[1], -FIRST_WORD), LANES) as word:
+        unsigned, signed = read(code.plus(word, FIRST_WORD), LANES, INT32)
+        code.store(code.add_byte_products(code.load(total), [unsigned], [signed]), total)
+    product = code.add(code.splat(code.across(code.load(total), code.add), 1), read(unbias, 1, INT32)[1])
+    own, its = zip(*(read(term, 1, SINGLE) for term in terms), strict=True)
+    return code.extract_element(floor_of(code, product, own, its), INT32(0))
