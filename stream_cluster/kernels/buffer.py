@@ -14,7 +14,7 @@ class Buffer:
     def grow(self, size: int, keep: int = 0) -> None:
         """Make room for `size` bytes, of which the first `keep` stay as they are."""
         if size > len(self.array):
-            kept, self.array = self.array[:keep], np.empty(2 * size, np.uint8)
+            kept, self.array = self.array[:keep], np.empty(size + size // 4, np.uint8)
             self.array[:keep] = kept
 
     def fill(self, kernel: Callable[..., int], arguments: tuple[object, ...], spans: Integers) -> Bytes:

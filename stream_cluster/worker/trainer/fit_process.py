@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import StreamClusterError
-from stream_cluster.runtime.allocator import return_large_blocks
+from stream_cluster.runtime.allocator import return_holes, return_large_blocks
 from stream_cluster.training.groups.batch import Job, run_job
 from stream_cluster.training.refit.jobs import RefitOutcome
 
@@ -110,6 +110,7 @@ def _serve(options: ModelConfig) -> None:
             pickle.dump(_attempt(job), results, pickle.HIGHEST_PROTOCOL)
             results.flush()
             del job
+            return_holes()
 
 
 def _attempt(job: Job) -> RefitOutcome | StreamClusterError:
