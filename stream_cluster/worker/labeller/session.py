@@ -105,8 +105,9 @@ class Session:
 
     async def _pump(self) -> None:
         assert self._models.current
-        reader = BatchReader(block_records(self._config, self._models.current.features))
-        embeds = self._config.input.embeds
+        embeds, block = self._config.input.embeds, block_records(self._config, self._models.current.features)
+        # Without an embedder a block takes so little time that the Python around it counts.
+        reader = BatchReader(block if embeds else 2 * block)
         gate = Gate(self._models, self._fetcher.positions, embeds=embeds)
         while True:
             fetched = await self._fetcher.next()
