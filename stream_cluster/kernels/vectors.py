@@ -72,13 +72,13 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
         kind = ir.VectorType(element, lanes)
         pointer = self.bitcast(address, kind.as_pointer())
         if mask is None:
-            return self.load(pointer, align=4)
+            return self.load(pointer, align=1)
         return self._llvm(f"masked.load.{_name(kind)}.p0", kind, pointer, INT32(4), mask, kind(None))
 
     def write(self, vector: Any, address: Any, mask: Any = None) -> None:
         pointer = self.bitcast(address, vector.type.as_pointer())
         if mask is None:
-            self.store(vector, pointer, align=4)
+            self.store(vector, pointer, align=1)
         else:
             self._llvm(f"masked.store.{_name(vector.type)}.p0", ir.VoidType(), vector, pointer, INT32(4), mask)
 

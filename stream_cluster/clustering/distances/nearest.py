@@ -30,6 +30,7 @@ from stream_cluster.clustering.distances.simd import (
 )
 from stream_cluster.clustering.rows import as_rows
 from stream_cluster.kernels.aligned import aligned_empty
+from stream_cluster.kernels.decorators import entry
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.kernels.vectors import CHUNK
 from stream_cluster.runtime.threads import in_chunks, row_work
@@ -132,7 +133,7 @@ def score_error(dimensions: int) -> float:
     return 2 * (dimensions + 4) * _ROUNDING
 
 
-@kernel
+@entry
 def assign(points: Floats, targets: Targets, room: Singles, index: Integers, gaps: Floats) -> None:
     """Write each point's nearest centre to `index` and its `gap` to `gaps`. A point with a NaN gets a gap of NaN.
 

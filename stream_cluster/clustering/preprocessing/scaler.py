@@ -14,6 +14,7 @@ from stream_cluster.clustering.preprocessing.columns import Columns
 from stream_cluster.clustering.preprocessing.tails import Tails, bounded_moments
 from stream_cluster.clustering.rows import as_rows, as_table
 from stream_cluster.kernels.aligned import aligned_copy
+from stream_cluster.kernels.decorators import entry
 from stream_cluster.kernels.jit import kernel
 from stream_cluster.runtime.threads import in_chunks, row_work
 
@@ -150,7 +151,7 @@ def on_sphere(points: Floats, metric: Metric) -> Floats:
     return points
 
 
-@kernel
+@entry
 def scale_rows(rows: Floats, table: Floats, points: Floats) -> None:
     """Overwrite `points`, of the same shape. A value that is neither finite nor filled in comes out as NaN."""
     for row in range(len(rows)):

@@ -7,8 +7,8 @@ import numpy as np
 from stream_cluster.formats.msgpack.intrinsics import (
     FLOAT32_RUN,
     FLOAT64_RUN,
-    read_float32_run,
-    read_float64_run,
+    read_float32_runs,
+    read_float64_runs,
 )
 from stream_cluster.formats.msgpack.scanner import (
     FLOAT32,
@@ -49,12 +49,12 @@ def read_array(data: Bytes, at: int, end: int, tag: int, row: Row, length: int, 
     if count != length or at < 0 or at >= end:
         return UNRECOGNISED
     column, tag = 0, load_u8(data, at)
-    if tag == FLOAT64 and at + 9 * length <= end:
-        while column + FLOAT64_RUN <= length and read_float64_run(data, at, row, column):
-            column, at = column + FLOAT64_RUN, at + 9 * FLOAT64_RUN
-    elif tag == FLOAT32 and at + 5 * length <= end:
-        while column + FLOAT32_RUN <= length and read_float32_run(data, at, row, column):
-            column, at = column + FLOAT32_RUN, at + 5 * FLOAT32_RUN
+    if tag == FLOAT64 and at + 9 * length <= end and read_float64_runs(data, at, row, length & -FLOAT64_RUN):
+        column = length & -FLOAT64_RUN
+        at += 9 * column
+    elif tag == FLOAT32 and at + 5 * length <= end and read_float32_runs(data, at, row, length & -FLOAT32_RUN):
+        column = length & -FLOAT32_RUN
+        at += 5 * column
     while column < length:
         if at >= end:
             return UNRECOGNISED
