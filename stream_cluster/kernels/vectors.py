@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 CHUNK = 8  # A row is walked this many features at a time.
 
 INT32, INT64, SINGLE, DOUBLE = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
+_NO_UNROLL = "llvm.loop.unroll.disable"
 _SUFFIXES = {"float": "f32", "double": "f64"}
 
 
@@ -155,8 +156,13 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
 
     @contextmanager
     def loop(self, stop: Any, step: int = 1) -> Iterator[Any]:
+        """It is compiled as written: a body of vectors gains little by unrolling, and takes long to compile."""
         with cgutils.for_range_slice(self, INT64(0), _value(stop), INT64(step)) as (index, _):
             yield index
+            last = self.block
+        hints = self.module.add_metadata([self.module.get_unique_name("loop"), self.module.add_metadata([_NO_UNROLL])])
+        hints.operands = (hints, *hints.operands[1:])  # LLVM knows a loop's hints by their reference to themselves.
+        last.terminator.set_metadata("llvm.loop", hints)
 
     def either(self, flag: Any, body: Callable[[bool], object]) -> None:
         """Emit `body` once for each value of a flag, so that its loops need not test it."""

@@ -1,6 +1,7 @@
 """Fits in a process of their own, where one that crashes, hangs or holds the GIL can't touch the labelling."""
 
 import asyncio
+import gc
 import os
 import pickle
 import signal
@@ -97,6 +98,7 @@ def _serve(options: ModelConfig) -> None:
     from stream_cluster.clustering.fit import warm_up
 
     return_large_blocks()
+    gc.freeze()  # Or each full collection would walk all that Numba loaded.
     threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library's stray print must not land among the results.
