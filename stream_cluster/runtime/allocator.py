@@ -17,6 +17,6 @@ def return_large_blocks() -> None:
 
 
 def return_holes() -> None:
-    """Give back the free pages in the middle of the heap, as after a fit."""
+    """Give back the free pages in the middle of the heap."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)

@@ -60,6 +60,7 @@ class FitProcess:
             async with asyncio.timeout(FIT_TIMEOUT_S):
                 await asyncio.to_thread(_send, process, job)
                 del job  # Its rows are a copy of the window, which need not last through the fit.
+                return_holes()
                 result = await asyncio.to_thread(_receive, process)
         except TimeoutError:
             self.close()

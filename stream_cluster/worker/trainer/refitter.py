@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from stream_cluster.config import Config
 from stream_cluster.errors import StreamClusterError, UsageError
-from stream_cluster.runtime.allocator import return_holes
 from stream_cluster.telemetry import Telemetry
 from stream_cluster.training.groups.batch import Job
 from stream_cluster.training.refit.jobs import RefitOutcome
@@ -54,7 +53,6 @@ class Refitter:
             version = outcome.model.version if outcome.model else None
             await self._models.notify(RefitAnswer(request.id, version, outcome.verdict, outcome.has_failed))
         await self._models.trim()
-        return_holes()
         return outcome
 
 
