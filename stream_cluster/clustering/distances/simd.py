@@ -26,7 +26,11 @@ BEST, RUNNER_UP, SIZE = range(3)  # Rows of a tile's `ranking`.
 
 @vector_code()
 def scale_row(code: Vectors, rows: Array, row: Any, scaling: Array, points: Array, point: Any) -> None:
-    """Fill `points[point]` from `rows[row]`, scaled. Infinity, or a NaN whose FILL is NaN, comes out as NaN."""
+    """Fill `points[point]` from `rows[row]`, scaled. Infinity, or a NaN whose FILL is NaN, comes out as NaN.
+
+    It may spoil the points that follow: a whole chunk is written far sooner than a part of one.
+    """
+    has_room = code.icmp_signed("<", code.plus(point, CHUNK), points.shape[0])
 
     def scale(has_tails: bool) -> None:
         def chunk(start: Any, mask: Any) -> None:
@@ -37,7 +41,12 @@ def scale_row(code: Vectors, rows: Array, row: Any, scaling: Array, points: Arra
             centre, gain = read(CENTRE, GAIN)
             low, high = read(LOW, HIGH) if has_tails else (code.splat(sign * LARGEST, CHUNK) for sign in (-1, 1))
             scaled = code.fmul(code.fsub(value, centre), gain)
-            code.write(scaled, points.at(point, start), mask)
+            if mask is None:
+                code.write(scaled, points.at(point, start))
+            else:
+                code.either(
+                    has_room, lambda known: code.write(scaled, points.at(point, start), None if known else mask)
+                )
             is_other = code.or_(code.fcmp_unordered("<", scaled, low), code.fcmp_unordered(">", scaled, high))
             with code.if_then(code.any(is_other), likely=False):  # Most values need no more.
                 value = code.select(code.fcmp_unordered("uno", value, value), *read(FILL), value)

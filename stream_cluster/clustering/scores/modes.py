@@ -152,7 +152,10 @@ def touching(members: list[Floats]) -> Integers:
     for position, own in enumerate(members):
         projections = np.empty((len(members), min(len(own), _GAP_ROWS)))
         _project(own, centres, position, np.empty(centres.shape[1]), squares[position], projections)
-        low, high = np.quantile(projections, [0.1, 0.9], axis=1)
+        projections.sort()  # Which is far quicker than the partitions of `quantile`.
+        places = np.array([0.1, 0.9]) * (projections.shape[1] - 1)
+        below, above = (projections[:, rounded(places).astype(np.int64)] for rounded in (np.floor, np.ceil))
+        low, high = (below + places % 1 * (above - below)).T
         along[position] = ((high - low) / 2.563) ** 2  # A bell's variance, from quantiles that wild rows don't move.
     # In many features, the means of a few rows lie apart by chance alone.
     gaps = np.sqrt((squares - noise - noise[:, None]).clip(min=0)) / np.sqrt((along + along.T) / 2).clip(min=1e-150)
