@@ -8,9 +8,11 @@ import pytest
 
 from stream_cluster import Config, Model, fit
 from stream_cluster.clustering.renewal import renew
+from stream_cluster.clustering.scores.misfit import LARGEST_TERM, misfit_of
 from stream_cluster.config import RefitConfig
 from stream_cluster.errors import UsageError
 from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.kernels.decorators import entry
 from stream_cluster.training.ids.operator_actions import accepted, imported
 from stream_cluster.training.policy import RefitPolicy
 from stream_cluster.training.refit.run import run_refit
@@ -95,6 +97,16 @@ def test_a_feature_that_wanders_counts_for_less_than_one_that_holds_still():
     steps = np.array([[8.0, 0], [0, 8]])
     assert streamed.scores(steps)[0] < 3 < streamed.scores(steps)[1]
     assert (score(model, steps) > 3).all()  # A file may just be sorted.
+
+
+@pytest.mark.parametrize("dimensions", [1, 15, 16, 17, 400])
+def test_a_misfit_is_the_sum_of_its_logarithms_however_large(dimensions):
+    misfit, rng = entry(misfit_of.py_func), np.random.default_rng(dimensions)
+    points, places, gains = rng.normal(size=(3, 4, dimensions)) * [[1e-3], [1], [1e3], [1e100]]
+    expected = np.log(np.minimum(1 + np.square(np.clip((points - places) * gains, -1e10, 1e10)), LARGEST_TERM)).sum(1)
+    for row, whole in enumerate(expected):
+        assert misfit(points, row, places, row, gains, row, whole + 1e-9) == pytest.approx(whole, rel=1e-12, abs=1e-12)
+        assert misfit(points, row, places, row, gains, row, whole - 1) == np.inf
 
 
 def test_the_hole_of_a_ring_is_strange():

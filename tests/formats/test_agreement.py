@@ -1,5 +1,6 @@
 """The msgpack kernels against their library and Python's own `float`, and the long run of mutations."""
 
+import math
 import os
 from random import Random
 
@@ -26,6 +27,17 @@ def test_every_event_cut_short_is_rejected(shape):
             np.frombuffer(bytearray(event), np.uint8), np.array([[0, end] for end in range(len(event))])
         )
         assert [rejection.kind for rejection in events.rejections.values()] == ["malformed"] * len(event)
+
+
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize("odd", [2**63, 2**31, -(2**31), math.nan, math.inf])
+def test_one_other_number_is_seen_at_every_place_in_a_vector_of_floats(single, odd):
+    rows = [[odd if column == place else column / 4 for column in range(19)] for place in range(19)]
+    events = decode(codec_of(19), *(msgpack.packb(row, use_single_float=single) for row in rows))
+    if math.isfinite(odd):
+        assert events.rows.tolist() == rows and not events.parsed
+    else:
+        assert len(events.rejections) == len(rows)
 
 
 def test_numbers_in_text_are_rounded_as_python_rounds_them():

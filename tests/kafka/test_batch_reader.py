@@ -49,6 +49,11 @@ def test_agrees_with_aiokafka_in_every_compression_across_gaps_and_append_times(
     assert fetch_of(data).next_offsets == {3: base}
 
 
+def test_a_block_says_whether_any_of_its_records_has_headers():
+    batch = build_batch([*plain(b"a", b"b", b"c"), (None, b"d", [("", None)], 1000), *plain(b"e")])
+    assert [block.may_have_headers for block in BatchReader(2).blocks(fetch_of(batch))] == [False, True, False]
+
+
 def test_skips_what_comes_before_the_offset_asked_for():
     assert values_of(read_with_ours(build_batch(plain(b"a", b"b", b"c"), 10), wanted=11)) == [b"b", b"c"]
 

@@ -1,10 +1,14 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from stream_cluster.config import Span
+from stream_cluster.config import Config, Span
+from stream_cluster.features.spec import FeatureSpec
+from stream_cluster.training.replay import Replay
 from stream_cluster.training.window import EventWindow
+from tests.support.streams import blobs
 
 HOUR = Span(seconds=3600)
 
@@ -81,3 +85,39 @@ def test_rows_take_memory_only_as_they_come():
     tracemalloc.stop()
     assert empty < 250_000
     assert full < 1.2 * 10_000 * 384 * 8
+
+
+def test_rows_are_held_in_float32_only_until_that_would_change_one():
+    rows = np.array([[0.5, np.nan], [2**24, -3]] * 100)
+    assert filled(HOUR, np.zeros(200), rows=rows).sample().rows.dtype == np.float32
+    for other in (0.1, 2**24 + 1, 1e300, 1e-300):
+        rows[150, 0] = other
+        np.testing.assert_array_equal(filled(HOUR, np.zeros(200), rows=rows).sample().rows, rows)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'output.fields=["score"]',
+        "model.k=auto",
+        "model.metric=cosine",
+        "model.metric=manhattan",
+        "model.algorithm=gmm",
+        "model.algorithm=hierarchical",
+        "model.scale=log",
+        "model.scale=none",
+    ],
+)
+def test_a_window_in_float32_gives_the_models_of_one_in_float64(setting, monkeypatch):
+    rng = np.random.default_rng(0)
+    moving = blobs(rng, (0, 1, 2, 3), 2000)[0] + np.linspace(0, 3, 2000)[:, None]
+    rows = np.vstack([blobs(rng, (0, 1, 2), 2000)[0], moving]).astype(np.float32)
+
+    def models():
+        published, config = [], Config.load(overrides=["model.k=3", "refit.every=15s", setting])
+        Replay(config, FeatureSpec(2), 20, published.append).feed(rows)
+        return [replace(model, seconds=0).to_bytes() for model in published]
+
+    narrow = models()
+    monkeypatch.setattr("stream_cluster.training.window._fit_float32", lambda _: False)
+    assert len(narrow) > 1 and narrow == models()
