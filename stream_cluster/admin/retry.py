@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection
 from contextlib import aclosing, suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -197,4 +196,5 @@ def _as_events(records: Records, chosen: list[int], letters: list[DeadLetter]) -
     """The dead letters as the events that they were."""
     headers = Column.of([pack_headers(letter.own_headers) for letter in letters])
     partitions, offsets, timestamps = np.array(list(map(place_of, letters))).T.copy()
-    return replace(records.at(chosen), headers=headers, partitions=partitions, offsets=offsets, timestamps=timestamps)
+    letters_read = records.at(chosen)
+    return Records(letters_read.keys, letters_read.values, headers, partitions, offsets, timestamps, records.refusal)

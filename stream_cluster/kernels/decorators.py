@@ -30,7 +30,9 @@ def inlined(function: Function) -> Function:
 
 
 def _called_by_kernels(function: Function, **options: bool) -> Function:
-    made: Any = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, cache=False, **options)(function)
+    # Left unset, `fastmath` would be that of whichever caller is compiled first.
+    options |= {"_nrt": False, "fastmath": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+    made: Any = kernel(cache=False, **options)(function)
     template_for = made.get_call_template
     # A constant is a type of its own to Numba, which would compile the function again for each that it is called with.
     made.get_call_template = lambda kinds, named: template_for(tuple(map(types.unliteral, kinds)), named)

@@ -1,4 +1,4 @@
-"""Builds the LLVM vector code that `simd` is written in. The code is portable: LLVM fits it to the CPU's registers."""
+"""Builds LLVM vector code for kernels. But for the products of bytes it is portable: LLVM fits it to the CPU."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -96,7 +96,8 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
     def add_byte_products(self, totals: Any, unsigned: Sequence[Any], signed: Sequence[Any]) -> Any:
         """Add to each integer the products of the four bytes in its lane, for each pair of vectors.
 
-        16 lanes need `avx512vnni`. 8 need `avx2`, and that half of a lane's products add up within 16 bits.
+        16 lanes need `avx512vnni`. 8 need `avx2`, which adds in 16 bits at first: the products of a lane's first two
+        bytes must fit those, summed over all the pairs, and so must those of its last two.
         """
         if totals.type.count == 16:
             for pair in zip(unsigned, signed, strict=True):

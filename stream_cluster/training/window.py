@@ -135,7 +135,7 @@ class EventWindow:
             self._columns = {name: self._held(name).copy() for name in self._columns}
             self._columns["slot"] = np.arange(self._count)
         if (had := len(self._rows)) < slots:
-            # In place, so that growing never holds two copies. No view of the array leaves this class.
+            # In place, so that it holds no second copy. No view of the array leaves this class.
             self._rows.resize((slots, self._rows.shape[1]), refcheck=False)
             for name, column in self._columns.items():
                 added = np.arange(had, slots) if name == "slot" else np.empty(slots - had, column.dtype)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from stream_cluster.config import InputConfig
 from stream_cluster.formats.msgpack.scanner import BIN8, BIN32, MAP16
 from stream_cluster.formats.registry.wire import FROM_HEADERS, HEADERS, HEADERS_AT
-from stream_cluster.kafka.records.batch_kernels import header_at, read_number
+from stream_cluster.kafka.records.batch_kernels import header_at, read_signed
 from stream_cluster.kafka.records.columns import END, NULL, START, Column, Records
 from stream_cluster.kernels.decorators import entry, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, copy_bytes, store_u8, store_u16_be, store_u32_be
@@ -34,7 +34,7 @@ def _put_prefix(
     data: Bytes, at: int, end: int, names: Bytes, places: Integers, names_schema: NDArray[np.bool_], out: Bytes, to: int
 ) -> int:
     """Write the prefix for the headers between `at` and `end`, as far as `out` has room. Returns its end, or `to`."""
-    count, at = read_number(data, at, end)
+    count, at = read_signed(data, at, end)
     after, pairs, is_named = to + HEADERS_AT + _MAP_SIZE, 0, False
     for _ in range(count):
         name, name_size, size, at = header_at(data, at, end)

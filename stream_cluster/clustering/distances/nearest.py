@@ -2,7 +2,8 @@
 
 Scores in float32 pick the winner. Where rounding could have changed the order, the contenders are measured again in
 float64, as the winner's distance always is. So neither result depends on which other rows are in the batch.
-Many wide centres are first tried with a `shortlist`, which gives the same results sooner.
+Many wide centres are first tried with a `shortlist`, which gives the same results sooner. Where squared distances
+overflow or underflow even in float64, which centre wins is left open.
 """
 
 import math

@@ -29,7 +29,7 @@ WHOLE = 7  # A head has a depth, from 1 to this: it is so many sevenths of the f
 _RUN = 16  # Features that are rounded at once.
 
 # A rounded row is float32. It opens with its step, and |x|^2 less the slack. Each depth then has four terms: the head's
-# |e| and a bound on its |X|, the tail's |x|, and an int32 that takes a point's BIAS out of a product with the head.
+# |e|, a bound on both its |x| and its |X|, the tail's |x|, and an int32 that takes a point's BIAS out of X.C.
 STEP, SQUARE = range(2)
 ERROR, LENGTH, TAIL, UNBIAS = range(TERMS := 4)
 FIRST_WORD = TERMS * (WHOLE + 1)

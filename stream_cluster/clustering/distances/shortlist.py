@@ -90,7 +90,8 @@ def assign_tile(
 ) -> bool:
     """As `nearest.assign`, for at most TILE points. False, with the outputs spoilt, if bytes are too coarse for them.
 
-    Overwrites `room`, of TILE numbers for each feature, and `floors`, of TILE for each centre, in whole SCANs.
+    Overwrites `room`, which must hold TILE rounded rows and what `round_row` works in, and `floors`, which must hold
+    TILE numbers for each centre, in whole SCANs. A `nearest.workspace` has both.
     """
     rounded, grouped, habits = layout
     if habits[_SKIP] > 0:

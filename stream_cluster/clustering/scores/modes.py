@@ -56,9 +56,9 @@ class Modes:
 
     def bounded(self, extents: Floats) -> Self:
         """With the ranges of the leading, numeric features, from their `extents_of`."""
-        ranges, numeric = np.zeros_like(self.ranges), extents.shape[1]
-        unit = np.max([extents[_GAIN], *self.spreads[:, :numeric]], axis=0)
-        ranges[:, :numeric] = extents[_MIDDLE], extents[_REACH], 1 / unit
+        ranges, (middle, reach, unit) = np.zeros_like(self.ranges), extents
+        unit = np.max([unit, *self.spreads[:, : len(unit)]], axis=0)
+        ranges[:, : len(unit)] = middle, reach, 1 / unit
         return replace(self, ranges=ranges)
 
     def standardised(self, points: Floats, is_ordinary: Flags) -> Self:

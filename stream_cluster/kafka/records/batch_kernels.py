@@ -74,7 +74,7 @@ def find_batches(data: Bytes, start: int, end: int, partition: int, wanted: int,
 
 
 @inlined
-def read_number(data: Bytes, at: int, end: int) -> tuple[int, int]:
+def read_signed(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Return a number and the position after it, which is past `end` if it does not end before there."""
     number, at = read_zigzag(data, at, end)
     return number, end + 1 if at == UNRECOGNISED else at
@@ -83,17 +83,17 @@ def read_number(data: Bytes, at: int, end: int) -> tuple[int, int]:
 @inlined
 def header_at(data: Bytes, at: int, end: int) -> tuple[int, int, int, int]:
     """Where a header's name starts, its size, that of its value, and where it ends: past `end` if it is malformed."""
-    name_size, name = read_number(data, at, end)
+    name_size, name = read_signed(data, at, end)
     if not 0 <= name_size <= end - name:
         return 0, 0, 0, end + 1
-    value_size, value = read_number(data, name + name_size, end)
+    value_size, value = read_signed(data, name + name_size, end)
     return name, name_size, value_size, value + max(value_size, 0) if value_size <= end - value else end + 1
 
 
 @inlined
 def _read_span(data: Bytes, at: int, end: int, spans: Integers, row: int) -> int:
     """Note where a key or value lies, and return the position after it, past `end` if its length lies."""
-    size, at = read_number(data, at, end)
+    size, at = read_signed(data, at, end)
     if size > end - at:
         return end + 1
     spans[np.uint64(row), START] = NULL if size < 0 else at
@@ -127,13 +127,13 @@ def split_records(
         base, time = batches[batch, BASE], batches[batch, TIME]
         own_times = not batches[batch, ATTRIBUTES] & APPEND_TIME_BIT
         while left > 0 and row < capacity:
-            size, at = read_number(data, at, end)
+            size, at = read_signed(data, at, end)
             if size < _MIN_RECORD_BYTES - 1 or size > end - at:
                 return MALFORMED, batch, False
             record_end, index = at + size, np.uint64(row)
             prefetch(data, at + _RECORDS_AHEAD * size)  # Each record is found only by the size of the one before.
-            time_delta, at = read_number(data, at + 1, record_end)
-            offset_delta, at = read_number(data, at, record_end)
+            time_delta, at = read_signed(data, at + 1, record_end)
+            offset_delta, at = read_signed(data, at, record_end)
             at = _read_span(data, at, record_end, keys, row)
             at = _read_span(data, at, record_end, values, row)
             if at >= record_end:
@@ -216,6 +216,7 @@ def append_records(
         content += header_size
         time = timestamps[index] if len(timestamps) and timestamps[index] >= 0 else now_ms
         most = at + content + MAX_FRAMING_BYTES
+        # A record that surely fits the open batch needs no more checks, as `full_bytes` is at most `max_bytes`.
         if sources[index] != source or most - head > full_bytes or most + OVERRUN > len(out):
             source, next_target = sources[index], sources[index] % partition_count
             alone = HEADER_BYTES + zigzag_bytes(content + 3) + content + 3

@@ -6,7 +6,7 @@ A reader would decode the label by them. Those about the key stay, as the key do
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.kafka.records.batch_kernels import header_at, read_number
+from stream_cluster.kafka.records.batch_kernels import header_at, read_signed
 from stream_cluster.kafka.records.columns import END, START, Column
 from stream_cluster.kernels.buffer import Buffer
 from stream_cluster.kernels.decorators import entry, inlined
@@ -78,7 +78,7 @@ def _copy_inherited(
     to = 0
     for row in range(len(spans)):
         end = spans[row, END]
-        count, at = read_number(data, spans[row, START], end)
+        count, at = read_signed(data, spans[row, START], end)
         # The new count is no longer than the old, and goes right before the first header.
         first = to = to + min(at, end) - spans[row, START]
         kept = 0

@@ -34,6 +34,12 @@ def block_records(config: Config, features: FeatureSpec) -> int:
     return min(most, _BLOCK_NUMBERS // features.widest)
 
 
+def labelled_at_once(config: Config, features: FeatureSpec) -> int:
+    """Plain labels take so little time that the Python around a block costs more than outgrowing the nearest cache."""
+    is_plain = not (config.input.embeds or config.output.include_event)
+    return block_records(config, features) * (2 if is_plain else 1)
+
+
 def stream_features(config: Config, model: Model) -> FeatureSpec:
     """The model's features, read as the config says, or a refusal if the two don't match."""
     if mismatch := model.features.mismatch(config.input):

@@ -27,7 +27,7 @@ from stream_cluster.worker.labeller.checkpoints import Checkpoints
 from stream_cluster.worker.labeller.dead_letters import add_dead_letters
 from stream_cluster.worker.labeller.delivery import AtLeastOnce
 from stream_cluster.worker.labeller.gate import Gate
-from stream_cluster.worker.labeller.pipeline import LabelledBlock, Pipeline, block_records
+from stream_cluster.worker.labeller.pipeline import LabelledBlock, Pipeline, labelled_at_once
 from stream_cluster.worker.models.log import Stamp
 from stream_cluster.worker.models.topic import ModelsTopic
 
@@ -105,9 +105,8 @@ class Session:
 
     async def _pump(self) -> None:
         assert self._models.current
-        embeds, block = self._config.input.embeds, block_records(self._config, self._models.current.features)
-        # Without an embedder a block takes so little time that the Python around it counts.
-        reader = BatchReader(block if embeds else 2 * block)
+        reader = BatchReader(labelled_at_once(self._config, self._models.current.features))
+        embeds = self._config.input.embeds
         gate = Gate(self._models, self._fetcher.positions, embeds=embeds)
         while True:
             fetched = await self._fetcher.next()

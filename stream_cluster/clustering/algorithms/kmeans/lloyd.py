@@ -96,7 +96,7 @@ def add_up(points: Floats, weights: Floats, near: Floats, index: Integers) -> tu
     means, tally = near.copy(), _blank_tally(near)
     _add(points, weights, near, index, np.zeros(len(points)), tally)
     _move_to_means(means, tally)
-    return means, tally[:, MASS]
+    return means, tally[:, MASS].copy()
 
 
 def _blank_tally(centres: Floats) -> Floats:
