@@ -36,6 +36,7 @@ def with_headers(format, *events):
     records = SimpleNamespace(
         values=Column.of([value for value, *_ in events]),
         headers=Column.of([pack_headers(headers) for _, *headers in events]),
+        may_have_headers=True,
     )
     return event_values(config_of(format=format, schema_registry={"url": "http://unused"}).input, records).items()
 
