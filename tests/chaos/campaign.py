@@ -65,6 +65,19 @@ def until_committed(deployment: Deployment, events: int, timeout_s: float) -> No
         deployment.until(has_committed, timeout_s)
 
 
+def until_readable(deployment: Deployment, timeout_s: float) -> None:
+    """Readers wait behind a transaction that a worker left open, until the broker aborts it."""
+    config, kafka = deployment.config(), deployment.kafka
+    topics = filter(None, (config.labels_topic, config.dead_letter_topic, config.output.moves_topic))
+    places = [TopicPartition(topic, partition) for topic in topics for partition in range(PARTITIONS)]
+
+    def ends(isolation: str) -> list[tuple[int, int]]:
+        with closing(kafka.consumer(isolation_level=isolation)) as consumer:
+            return [consumer.get_watermark_offsets(place) for place in places]
+
+    deployment.until(lambda: ends("read_committed") == ends("read_uncommitted"), timeout_s)
+
+
 class Campaign:
     stream_kind, audit_kind = Stream, Audit
 
@@ -124,20 +137,7 @@ class Campaign:
         until_committed(self._deployment, self._load.sent, RECOVERY_S)
         for worker in self._running():
             self._stop(worker)
-        # Readers wait behind the transaction of a killed worker until the broker aborts it.
-        self._deployment.until(lambda: not self._has_open_transactions(), RECOVERY_S)
-
-    def _has_open_transactions(self) -> bool:
-        consumers = [self._kafka.consumer(isolation_level=level) for level in ("read_committed", "read_uncommitted")]
-        config = self._deployment.config()
-        topics = list(filter(None, (config.labels_topic, config.dead_letter_topic, config.output.moves_topic)))
-        places = [TopicPartition(topic, partition) for topic in topics for partition in range(PARTITIONS)]
-        try:
-            stable, written = ([each.get_watermark_offsets(place) for place in places] for each in consumers)
-            return stable != written
-        finally:
-            for consumer in consumers:
-                consumer.close()
+        until_readable(self._deployment, RECOVERY_S)
 
     def _kill(self) -> None:
         self._in_surge(self._pick_worker()).stop(signal.SIGKILL)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.chaos.audit import Audit, History
-from tests.chaos.campaign import until_committed
+from tests.chaos.campaign import until_committed, until_readable
 from tests.chaos.stream import CLUSTERS, PARTITIONS, Load, Stream
 from tests.support.kafka.broker import Judge, fresh_name
 from tests.support.kafka.outages import brokers_to_strike, frozen, killed
@@ -59,6 +59,7 @@ def under_load(fleets):
         yield workers
     for (delivery, deployment), load in zip(fleets.items(), loads, strict=True):
         until_committed(deployment, load.sent, PATIENCE_S)
+        until_readable(deployment, PATIENCE_S)
         audit = Audit(deployment, STREAM, History(deployment), load.sent, delivery == "exactly-once")
         audit.run()
         assert not audit.breaches
