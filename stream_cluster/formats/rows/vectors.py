@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cluster.features.parsers import parse_decimal
+from stream_cluster.kernels.bits import bits_of
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.memory import Bytes, load_f32_le, load_f64_le, load_u8, load_u16_le, store_u8
 
@@ -32,19 +33,27 @@ def _from_half(bits: int) -> float:
     return -magnitude if bits & 0x8000 else magnitude
 
 
+@helper
+def _are_usable(values: Row, may_lack: bool) -> bool:
+    usable = 0
+    for value in values:
+        usable += is_usable(value, may_lack)
+    return usable == len(values)
+
+
 @inlined
 def read_floats(data: Bytes, at: int, row: Row, first: int, count: int, item_size: int, may_lack: bool) -> bool:
     """Little-endian floats of 4 or 8 bytes, into the columns from `first` on. The caller checks the sizes."""
-    usable = 0
+    nans = 0  # A finite number less itself has no bit set.
     if item_size == 4:
         for item in range(count):
             value = np.float64(load_f32_le(data, at + 4 * item))
-            row[np.uint64(first + item)], usable = value, usable + is_usable(value, may_lack)
+            row[np.uint64(first + item)], nans = value, nans | bits_of(value - value)
     else:
         for item in range(count):
             value = np.float64(load_f64_le(data, at + 8 * item))
-            row[np.uint64(first + item)], usable = value, usable + is_usable(value, may_lack)
-    return usable == count
+            row[np.uint64(first + item)], nans = value, nans | bits_of(value - value)
+    return not nans or _are_usable(row[first : first + count], may_lack)
 
 
 @helper
@@ -54,11 +63,9 @@ def read_binary(data: Bytes, at: int, end: int, row: Row, length: int, item_size
         return False
     if item_size > 2:
         return read_floats(data, at, row, 0, length, item_size, may_lack)
-    usable = 0
     for column in range(length):
         row[column] = _from_half(load_u16_le(data, at + 2 * column))
-        usable += is_usable(row[column], may_lack)
-    return usable == length
+    return _are_usable(row[:length], may_lack)
 
 
 @helper
