@@ -24,7 +24,7 @@ from stream_cluster.limits import MIB
 from stream_cluster.runtime.tasks import cancel
 
 PARTITION_BYTES = MIB
-_RESPONSE_BYTES = 4 * MIB
+_RESPONSE_BYTES = 3 * MIB
 _REMOTE_READ_MS = (REQUEST_TIMEOUT_S - 5) * 1000
 
 # Version 11. Packed by hand: aiokafka's decoder copies the records, and both ways cost microseconds a partition.
