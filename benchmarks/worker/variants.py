@@ -71,6 +71,8 @@ def rows(registry: FakeRegistry) -> Iterator[Row]:
     # With so few rows for each cluster, events that came again would look like a stream that goes back and forth.
     large = Workload(768, 1024, "float32", 0).draw(numbers=BACKLOG_BYTES // 5)[2]
     yield Row("768 features, k = 1,024", backlog_of(large), {"model.k": 1024})
+    no_refits = {"model.k": 1024, "refit.every": "never", "refit.on_drift": False}
+    yield Row("768 x 1,024 without refits", backlog_of(large), no_refits)
 
 
 def measure(kafka: Judge, row: Row, source: str, centroids: Path, length: int) -> str:
