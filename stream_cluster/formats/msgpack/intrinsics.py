@@ -44,7 +44,8 @@ def _runs_reader(tag: int, element: Any, width: int, lanes: int) -> _ReadRuns:
 
             def halves(offset: int) -> Any:
                 addresses = (code.gep(source, [code.plus(start, offset + half)]) for half in (0, span))
-                return code.pick(*(code.read(each, _HALF, element=_BYTE) for each in addresses), range(2 * _HALF))
+                low, high = (code.read(each, _HALF, element=_BYTE) for each in addresses)
+                return code.pick(low, high, range(2 * _HALF))
 
             firsts = halves(0)
             swapped = code.pick(firsts, halves(span - _HALF), [*places, *(place + _HALF for place in places)])
