@@ -84,7 +84,7 @@ def test_a_floor_holds_when_every_rounding_errs_the_same_way(dimensions):
         is_left = np.isfinite(floors)
         assert is_settled
         assert (floors <= squares)[is_left].all()
-        assert (floors / squares)[is_left].min() > 1 - 2 / LEVELS
+        assert (floors / squares)[is_left].min() > {127: 0.99, 45: 0.96}[LEVELS]
 
 
 @pytest.mark.parametrize("seed", range(28))
