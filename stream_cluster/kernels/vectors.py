@@ -93,6 +93,11 @@ class Vectors(ir.IRBuilder):  # type: ignore[misc]
     def absolute(self, vector: Any) -> Any:
         return self._llvm(f"fabs.{_name(vector.type)}", vector.type, vector)
 
+    def small_floats(self, integers: Any) -> Any:
+        """Of int64 from 0 to below 2**52. In the low bits of that float they need no conversion, which AVX2 lacks."""
+        big = self.splat(2.0**52, integers.type.count)
+        return self.fsub(self.bitcast(self.or_(integers, self.bitcast(big, integers.type)), big.type), big)
+
     def add_byte_products(self, totals: Any, unsigned: Sequence[Any], signed: Sequence[Any]) -> Any:
         """Add to each integer the products of the four bytes in its lane, for each pair of vectors.
 

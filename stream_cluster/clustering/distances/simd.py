@@ -71,14 +71,12 @@ def _compressed(code: Vectors, value: Any, low: Any, high: Any, step: Any, per_s
     def whole(number: int) -> Any:
         return code.splat(INT64(number), CHUNK)
 
-    one, big = code.splat(1.0, CHUNK), code.splat(2.0**52, CHUNK)
-    integers = whole(0).type
+    one, integers = code.splat(1.0, CHUNK), whole(0).type
     inner = code.greater(code.lesser(value, high), low)
     bits = code.bitcast(code.fadd(code.fmul(code.absolute(code.fsub(value, inner)), per_step), one), integers)
-    # In the low bits of 2**52 a whole number reads as a float, with no conversion, which AVX2 lacks.
-    exponent = code.bitcast(code.or_(code.lshr(bits, whole(52)), code.bitcast(big, integers)), one.type)
+    exponent = code.small_floats(code.lshr(bits, whole(52)))
     mantissa = code.bitcast(code.or_(code.and_(bits, whole(2**52 - 1)), code.bitcast(one, integers)), one.type)
-    rise = code.fmul(code.fadd(code.fsub(exponent, code.splat(2.0**52 + 1024, CHUNK)), mantissa), step)
+    rise = code.fmul(code.fadd(code.fsub(exponent, code.splat(1024.0, CHUNK)), mantissa), step)
     return code.fadd(inner, code.select(code.fcmp_ordered("<", value, inner), code.fneg(rise), rise))
 
 

@@ -5,7 +5,9 @@ The caller checks the sizes, as in `stream_cluster.kernels.memory`.
 
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
+from operator import or_
 from typing import Any, cast
 
 from llvmlite import ir
@@ -13,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from stream_cluster.kernels.memory import Bytes, Integers, address_of
-from stream_cluster.kernels.vectors import INT32, INT64, Vectors
+from stream_cluster.kernels.vectors import INT64, Vectors
 
 CHUNK, WINDOW = 64, 32  # How many bytes are looked at together, of a whole text and of one value.
 GROUPS = WINDOW // 8  # Of eight digits.
@@ -22,35 +24,52 @@ _BYTE = ir.IntType(8)
 
 
 def _load(context: Any, code: Vectors, array_type: Any, array: Any, at: Any, size: int) -> Any:
-    address = address_of(context, code, array_type, array, at, INT64(size))
-    return code.load(code.bitcast(address, ir.VectorType(_BYTE, size).as_pointer()), align=1)
+    return code.read(address_of(context, code, array_type, array, at, INT64(size)), size, element=_BYTE)
 
 
-def _as_mask(code: Any, flags: Any) -> Any:
-    size = flags.type.count
+def _as_mask(code: Vectors, flags: Any) -> Any:
     if sys.byteorder == "big":
-        flags = code.shuffle_vector(flags, flags, ir.VectorType(INT32, size)([*reversed(range(size))]))
-    mask = code.zext(code.bitcast(flags, ir.IntType(size)), INT64)
+        flags = code.pick(flags, flags, range(flags.type.count)[::-1])
     # Empty assembly hides the origin of the mask. With only AVX2, LLVM would rebuild a vector from it bit by bit.
-    return code.asm(ir.FunctionType(INT64, [INT64]), "", "=r,0", [mask], side_effect=False)
+    return code.asm(ir.FunctionType(INT64, [INT64]), "", "=r,0", [code.bits(flags)], side_effect=False)
 
 
-def finder(*ranges: bytes, size: int = CHUNK, ignoring: int = 0) -> Callable[[Bytes, int], int]:
-    """Make `find(text, at)`: a bit for each of `size` bytes that, with the `ignoring` set, is in one of the ranges.
+@dataclass(frozen=True)
+class Flags:
+    """One for each byte of a vector. Combining them costs less than making a mask of each."""
 
-    A range is one byte, or the first and the last. It may wrap around from 0xFF to 0.
+    code: Vectors
+    vector: Any
+
+    def __and__(self, other: "Flags") -> "Flags":
+        return Flags(self.code, self.code.and_(self.vector, other.vector))
+
+    def __or__(self, other: "Flags") -> "Flags":
+        return Flags(self.code, self.code.or_(self.vector, other.vector))
+
+    def __invert__(self) -> "Flags":
+        return Flags(self.code, self.code.not_(self.vector))
+
+
+def matcher(rule: Callable[[Callable[..., Flags]], Flags], size: int = CHUNK) -> Callable[[Bytes, int], int]:
+    """Make `match(text, at)`: a bit for each of `size` bytes that `rule(is_in)` flags.
+
+    `is_in(span, offset=0, ignoring=0)` flags a byte if the one at that offset from it, with the `ignoring` bits set, is
+    in the span. That is one byte, or the first and the last. It may wrap around from 0xFF to 0.
     """
     kind = ir.VectorType(_BYTE, size)
 
-    def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        text = code.or_(
-            _load(context, code, signature.args[0], arguments[0], arguments[1], size), kind([ignoring] * size)
-        )
-        found = (
-            code.icmp_unsigned("<=", code.sub(text, kind([each[0]] * size)), kind([(each[-1] - each[0]) % 256] * size))
-            for each in ranges
-        )
-        return _as_mask(code, reduce(code.or_, found))
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code, (array, at) = Vectors(builder.block), arguments
+
+        def is_in(span: bytes, offset: int = 0, ignoring: int = 0) -> Flags:
+            text = _load(context, code, signature.args[0], array, code.plus(at, offset), size)
+            beyond_first = code.sub(code.or_(text, kind([ignoring] * size)), kind([span[0]] * size))
+            return Flags(code, code.icmp_unsigned("<=", beyond_first, kind([(span[-1] - span[0]) % 256] * size)))
+
+        mask = _as_mask(code, rule(is_in).vector)
+        builder.position_at_end(code.block)
+        return mask
 
     def typer(_: Any, text: Any, at: Any) -> Any:
         return types.int64(text, types.int64), generate
@@ -58,10 +77,18 @@ def finder(*ranges: bytes, size: int = CHUNK, ignoring: int = 0) -> Callable[[By
     return cast("Callable[[Bytes, int], int]", intrinsic(typer))
 
 
+def finder(*spans: bytes, size: int = CHUNK, ignoring: int = 0) -> Callable[[Bytes, int], int]:
+    """A `matcher` of the bytes that are in one of the spans."""
+    return matcher(lambda is_in: reduce(or_, (is_in(span, 0, ignoring) for span in spans)), size)
+
+
 def _type_differences(_: Any, text: Any, at: Any, other: Any, other_at: Any) -> Any:
-    def generate(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code = Vectors(builder.block)
         left, right = (_load(context, code, signature.args[i], arguments[i], arguments[i + 1], WINDOW) for i in (0, 2))
-        return _as_mask(code, code.icmp_unsigned("!=", left, right))
+        mask = _as_mask(code, code.icmp_unsigned("!=", left, right))
+        builder.position_at_end(code.block)
+        return mask
 
     return types.int64(text, types.int64, other, types.int64), generate
 
@@ -80,7 +107,7 @@ def _type_gather_digits(_: Any, text: Any, end: Any, count: Any, after_point: An
             context.insert_const_bytes(code.module, bytes(WINDOW) + b"\xff" * WINDOW), _BYTE.as_pointer()
         )
         in_fraction, in_number = (
-            code.load(code.bitcast(code.gep(ramp, [many]), kind.as_pointer()), align=1) for many in (after_point, count)
+            code.read(code.gep(ramp, [many]), WINDOW, element=_BYTE) for many in (after_point, count)
         )
         fraction, whole = (
             _load(context, code, signature.args[0], array, code.plus(end, -WINDOW - point), WINDOW) for point in (0, 1)

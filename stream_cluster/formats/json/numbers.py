@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
@@ -16,7 +15,7 @@ from stream_cluster.formats.rows.vectors import Row
 from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.decorators import inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8
-from stream_cluster.kernels.vectors import DOUBLE, INT64, Array, Vectors, vector_code
+from stream_cluster.kernels.vectors import INT64, Array, Vectors, vector_code
 
 _LANES = 8
 _POINT = ord(".")
@@ -65,19 +64,19 @@ def _divide(code: Vectors, digits: Array, values: Array, first: Any) -> None:
     correction a little larger and a little smaller, so does the true quotient.
     """
 
-    def integers(value: int) -> Any:
-        return code.splat(INT64(value), _LANES)
-
     def floats(value: float) -> Any:
         return code.splat(value, _LANES)
 
     groups = code.read(digits.at(first), GROUPS * _LANES, element=INT64)
-    excess, high, middle, low = (code.pick(groups, groups, range(at, GROUPS * _LANES, GROUPS)) for at in range(GROUPS))
-    fits = code.and_(code.icmp_unsigned("==", excess, integers(0)), code.icmp_unsigned("<", high, integers(900)))
-    whole = code.add(code.mul(code.add(code.mul(high, integers(10**8)), middle), integers(10**8)), low)
-    whole = code.select(fits, whole, integers(0))
-    dividend = code.sitofp(whole, ir.VectorType(DOUBLE, _LANES))
-    lost = code.sitofp(code.sub(whole, code.fptosi(dividend, whole.type)), dividend.type)
+    excess, high, middle, low = (
+        code.small_floats(code.pick(groups, groups, range(at, GROUPS * _LANES, GROUPS))) for at in range(GROUPS)
+    )
+    # The digits are `dividend + lost`, with no rounding on the way, as long as they fit.
+    upper = code.fused(code.fused(excess, floats(1e8), high), floats(1e8), middle)
+    fits, product = code.fcmp_ordered("<", upper, floats(2.0**53)), code.fmul(upper, floats(1e8))
+    rest = code.fadd(code.fused(upper, floats(1e8), code.fneg(product)), low)
+    dividend = code.fadd(product, rest)
+    lost = code.fadd(code.fsub(product, dividend), rest)
     divisor = code.read(values.at(first), _LANES)
     quotient = code.fdiv(dividend, divisor)
     correction = code.fdiv(code.fadd(code.fused(code.fneg(quotient), divisor, dividend), lost), divisor)

@@ -5,12 +5,13 @@ Langdale and Lemire, "Parsing Gigabytes of JSON per Second", and Cameron et al.,
 Addition". A scalar is whatever else stands outside the strings.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cluster.formats.json.intrinsics import CHUNK, finder
+from stream_cluster.formats.json.intrinsics import CHUNK, Flags, finder, matcher
 from stream_cluster.formats.json.scalars import BACKSLASH, character_end, check_scalar
 from stream_cluster.kernels.bits import shift_right, trailing_zeros
 from stream_cluster.kernels.decorators import inlined
@@ -24,8 +25,8 @@ INVALID, UNFINISHED, VALID, VALID_BUT_FOR_NAN = range(4)
 
 _OPENS = 0x02  # The bit that only the opening brackets have.
 
-_quotes, _colons, _commas, _spaces, _minuses, _points, _zeros = (finder(bytes([byte])) for byte in b'":, -.0')
-_digits, _controls, _other_spaces = finder(b"09"), finder(b"\0\x1f"), finder(b"\t\n", b"\r")
+_quotes, _colons, _commas, _spaces, _points = (finder(bytes([byte])) for byte in b'":, .')
+_controls, _other_spaces = finder(b"\0\x1f"), finder(b"\t\n", b"\r")
 _unusual = finder(b"\\", b"\x80\xff")
 _openers, _closers = finder(b"{", ignoring=CURLY), finder(b"}", ignoring=CURLY)
 
@@ -76,15 +77,22 @@ def _odd_so_far(bits: int) -> int:
     return bits
 
 
+def _suits_neighbours(is_in: Callable[..., Flags]) -> Flags:
+    """Whether a byte could stand where it does in a plain number, to judge by the one before it and the one after."""
+    is_inner, is_before_digit = is_in(b".9", -1), is_in(b"09", 1)
+    is_leading_zero = is_in(b"0") & is_before_digit & ~is_inner
+    return is_in(b"09") & ~is_leading_zero | is_before_digit & (is_in(b"-") & ~is_inner | is_in(b".") & is_inner)
+
+
+_suited = matcher(_suits_neighbours)
+
+
 @inlined
-def not_plain(text: Bytes, at: int, scalars: int, starts: int, carry: int) -> tuple[int, int]:
-    """Some of the positions in each scalar that is no number such as `-12.5`, and a carry for the next chunk."""
-    digits, points, minuses = _digits(text, at), _points(text, at) & scalars, _minuses(text, at)
-    before_digits = _digits(text, at + 1)
-    after_fractions, carry = _following(points, digits, carry)
-    sound = digits & ~(_zeros(text, at) & before_digits & (starts | _minuses(text, at - 1)))
-    sound |= before_digits & (minuses & starts | points & _digits(text, at - 1) & ~after_fractions)
-    return scalars & ~sound, carry
+def not_plain(text: Bytes, at: int, carry: int) -> tuple[int, int]:
+    """The positions outside numbers, some in each that is not as plain as `-12.5`, and a carry for the next chunk."""
+    suited, points = _suited(text, at), _points(text, at)
+    after_fractions, carry = _following(points, suited & ~points, carry)
+    return ~suited | after_fractions, carry
 
 
 @inlined
@@ -122,7 +130,8 @@ def scan(page: Page, end: int, stack: Integers) -> int:
         store_i64_le(page.ends, at >> 3, closing_quotes | after_scalars & ~scalars)
 
         faults |= scalars == -1  # Python refuses integers of great length.
-        unusual, point_carry = not_plain(text, at, scalars, scalars & ~after_scalars, point_carry)
+        unusual, point_carry = not_plain(text, at, point_carry)
+        unusual &= scalars
         unusual &= ~(unusual << 1)
         while unusual:
             position = at + trailing_zeros(unusual)

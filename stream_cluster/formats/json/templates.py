@@ -35,7 +35,7 @@ from stream_cluster.formats.json.walker import (
     note,
 )
 from stream_cluster.formats.rows.plan import NO_NODE
-from stream_cluster.kernels.bits import shift_right, trailing_zeros
+from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8, store_i64_le, store_u8
 from stream_cluster.kernels.text import UNRECOGNISED
@@ -49,7 +49,7 @@ BARE, ENVELOPED, _FIRST_FREE = range(1, 4)  # The roots: for whole events, and f
 
 _COLON = ord(":")
 
-_in_numbers, _string_stops = finder(b"-9"), finder(b'"', b"\\", b"\x80\x1f")
+_string_stops = finder(b'"', b"\\", b"\x80\x1f")
 
 
 def new_templates() -> Integers:
@@ -76,13 +76,11 @@ def _is_same(text: Bytes, at: int, data: Bytes, literal: int, size: int) -> bool
 @inlined
 def _mark_stops(page: Page, end: int) -> None:
     """Mark each byte that no plain string could hold, and likewise for numbers. The one at `end` becomes such."""
-    text, number_carry, point_carry = page.text, 0, 0
+    text, point_carry = page.text, 0
     store_u8(text, end, 0)
     for at in range(START, end + 1, CHUNK):
-        numbers = _in_numbers(text, at)
-        unusual, point_carry = not_plain(text, at, numbers, numbers & ~(numbers << 1 | number_carry), point_carry)
-        number_carry = shift_right(numbers, 63)
-        store_i64_le(page.number_stops, at >> 3, ~numbers | unusual)
+        number_stops, point_carry = not_plain(text, at, point_carry)
+        store_i64_le(page.number_stops, at >> 3, number_stops)
         store_i64_le(page.string_stops, at >> 3, _string_stops(text, at))
 
 
