@@ -5,7 +5,8 @@ between those. An event that has the same literals, with a valid leaf in each ga
 the same gaps, so it needs no `scan` and no `walk`. See Bonetta and Brantner, "FAD.js: Fast JSON Data Access Using
 JIT-based Speculative Optimizations", 2017.
 
-Templates that begin alike share their steps, as in a trie. A step is a literal, and the leaf after it.
+Templates that begin alike share their steps, as in a trie. A step is a literal, and the leaf after it. Unwanted leaves
+often repeat too (a version, a table's name), so a run of their steps is passed in one comparison, for as long as they do.
 """
 
 import numpy as np
@@ -42,7 +43,9 @@ from stream_cluster.kernels.text import UNRECOGNISED
 from stream_cluster.limits import MAX_FEATURES
 
 # A literal is in the block's data. _NEXT is the first step to try after this one, and _OTHERWISE that to try instead.
-_LITERAL, _SIZE, _NODE, _COLUMN, _NEXT, _OTHERWISE, _STEP_SIZE = range(7)
+# _RUN counts the steps, from this one on, whose leaves have repeated so far. They lie side by side, as do their texts.
+_LITERAL, _SIZE, _NODE, _COLUMN, _NEXT, _OTHERWISE, _RUN, _STEP_SIZE = range(8)
+_LONGEST_RUN = 16  # It is shortened a step at a time.
 _LAST, _MET = -2, _COLUMN  # The node of a step without a leaf, and where that has the roles that the event met.
 _NO_STEP = 0
 BARE, ENVELOPED, _FIRST_FREE = range(1, 4)  # The roots: for whole events, and for what follows a known schema.
@@ -113,6 +116,13 @@ def follow(steps: Integers, root: int, data: Bytes, page: Page, end: int, found:
     at, count, next_step = START, 0, steps[np.uint64(root), _NEXT]
     while next_step != _NO_STEP:
         step = steps[np.uint64(next_step)]
+        if step[_RUN]:
+            size = steps[np.uint64(next_step + step[_RUN]), _LITERAL] - step[_LITERAL]
+            if at + size < end and _is_same(page.text, at, data, step[_LITERAL], size + 1):
+                at, next_step = at + size, next_step + step[_RUN]
+            else:
+                step[_RUN] -= 1
+            continue
         start, node, column, next_step = at + step[_SIZE], step[_NODE], step[_COLUMN], step[_OTHERWISE]
         if start > end or not _is_same(page.text, at, data, step[_LITERAL], step[_SIZE]):
             continue
@@ -146,7 +156,7 @@ def _next_leaf(page: Page, at: int, end: int) -> tuple[int, int]:
 def learn(
     steps: Integers, used: int, root: int, data: Bytes, offset: int, page: Page, end: int, found: Integers, met: int
 ) -> int:
-    """Add the template of a page in which `walk` found just these values, and return the number of steps in use.
+    """Add the template of a VALID page in which `walk` found just these values, and return the steps in use.
 
     The page's position 0 is at `offset` in `data`. There is no template if an array or an object is wanted whole.
     """
@@ -155,7 +165,7 @@ def learn(
             return used
     if offset + end + WINDOW > len(data):
         return used
-    at, index, step = START, 0, root
+    at, index, step, first_new = START, 0, root, used
     while used < len(steps):
         start, after = _next_leaf(page, at, end)
         node, column = (NO_NODE, NO_COLUMN) if start < end else (_LAST, met)
@@ -175,4 +185,7 @@ def learn(
         if node == _LAST:
             break
         at, step = after, other
+    for step in range(used - 1, first_new - 1, -1):
+        may_repeat = step + 1 < used and steps[step, _NODE] == NO_NODE and steps[step, _COLUMN] == NO_COLUMN
+        steps[step, _RUN] = min(steps[step + 1, _RUN] + 1, _LONGEST_RUN) if may_repeat else 0
     return used
