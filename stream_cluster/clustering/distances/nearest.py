@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from stream_cluster.clustering.arrays import Floats, Integers, Metric, Singles
 from stream_cluster.clustering.distances.rounding import HAS_BYTE_PRODUCTS
-from stream_cluster.clustering.distances.shortlist import SCAN, assign_tile, lay_out
+from stream_cluster.clustering.distances.shortlist import assign_tile, lay_out, whole_scans
 from stream_cluster.clustering.distances.simd import (
     BEST,
     OVERFLOW,
@@ -118,7 +118,7 @@ def targets_of(centres: Floats, manhattan: bool) -> Targets:
 def workspace(targets: Targets) -> Singles:
     """Room for `assign` to work in: rows of TILE numbers that start on a cache line."""
     count, dimensions = targets.centres.shape
-    rows = 4 + dimensions + CHUNK + (count + SCAN - 1) // SCAN * SCAN
+    rows = 4 + dimensions + CHUNK + whole_scans(count)
     return aligned_empty(rows * TILE, np.float32).reshape(rows, TILE)
 
 

@@ -16,13 +16,13 @@ from stream_cluster.clustering.arrays import Floats, Singles
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.vectors import INT32, INT64, SINGLE, Array, Vectors, cpu_has, vector_code
 
-_HAS_VNNI = cpu_has("avx512vnni")
+HAS_VNNI = cpu_has("avx512vnni")
 # The bytes of AVX2 would not beat the float32 of AVX-512.
-HAS_BYTE_PRODUCTS = _HAS_VNNI or (cpu_has("avx2") and not cpu_has("avx512f"))
+HAS_BYTE_PRODUCTS = HAS_VNNI or (cpu_has("avx2") and not cpu_has("avx512f"))
 
-LANES = 16 if _HAS_VNNI else 8  # Words in a register. A word is four features.
-WORDS_AT_ONCE = 1 if _HAS_VNNI else 4
-LEVELS = 127 if _HAS_VNNI else 45  # AVX2 adds eight products up in 16 bits, which hold 8 * 45 * (45 + BIAS).
+LANES = 16 if HAS_VNNI else 8  # Words in a register. A word is four features.
+WORDS_AT_ONCE = 1 if HAS_VNNI else 4
+LEVELS = 127 if HAS_VNNI else 45  # AVX2 adds eight products up in 16 bits, which hold 8 * 45 * (45 + BIAS).
 BIAS = LEVELS  # The instructions take one side unsigned, so this is added to a point's bytes.
 
 WHOLE = 7  # A head has a depth, from 1 to this: it is so many sevenths of the features.

@@ -16,6 +16,7 @@ from stream_cluster.clustering.distances.rounding import (
     BIAS,
     FIRST_WORD,
     HAS_BYTE_PRODUCTS,
+    HAS_VNNI,
     LANES,
     SQUARE,
     WHOLE,
@@ -34,8 +35,8 @@ from stream_cluster.kernels.jit import kernel
 from stream_cluster.kernels.vectors import INT32, INT64, SINGLE, Array, Vectors, vector_code
 
 SCAN = 64  # Floors that are compared at once.
-_GROUP = TILE  # Centres that are scored together.
-_ROWS_AT_ONCE = 8
+_GROUP = 32  # Centres that are scored together.
+_ROWS_AT_ONCE = 8 if HAS_VNNI else 1  # VNNI needs many sums under way. With AVX2, each row's broadcasts cost more.
 
 # Below these, rounding a row costs more than it saves. Above, a product could overflow.
 _FEWEST_FEATURES, _FEWEST_VALUES, _MOST_FEATURES = 64, 6000, 1 << 16
@@ -67,13 +68,19 @@ def lay_out(centres: Floats, origin: Floats, zoom: float, manhattan: bool) -> tu
     if HAS_BYTE_PRODUCTS:  # Numba compiles nothing under a constant that is false.
         narrow = np.empty(4 * width, np.float32)
         for centre in range(groups * _GROUP):
-            own = rounded[min(centre, count - 1)]
-            for index in range(width):
-                own[index] = 0
-            round_row(centres, min(centre, count - 1), origin, zoom, 0, 0, narrow, own)
+            own = rounded[min(centre, count - 1)]  # The last one pads its group.
+            if centre < count:
+                for index in range(width):
+                    own[index] = 0
+                round_row(centres, centre, origin, zoom, 0, 0, narrow, own)
             for index in range(width):
                 grouped[centre // _GROUP, index, centre % _GROUP] = own[index]
     return rounded, grouped, habits
+
+
+@inlined
+def whole_scans(count: int) -> int:
+    return (count + SCAN - 1) // SCAN * SCAN
 
 
 @entry
@@ -91,13 +98,13 @@ def assign_tile(
     """As `nearest.assign`, for at most TILE points. False, with the outputs spoilt, if bytes are too coarse for them.
 
     Overwrites `room`, which must hold TILE rounded rows and what `round_row` works in, and `floors`, which must hold
-    TILE numbers for each centre, in whole SCANs. A `nearest.workspace` has both.
+    TILE times the `whole_scans` of the centres. A `nearest.workspace` has both.
     """
     rounded, grouped, habits = layout
     if habits[_SKIP] > 0:
         habits[_SKIP] -= 1
         return False
-    depth, width, padded = habits[DEPTH], rounded.shape[1], (len(centres) + SCAN - 1) // SCAN * SCAN
+    depth, width, padded = habits[DEPTH], rounded.shape[1], whole_scans(len(centres))
     for row in range(len(points)):
         round_row(points, row, origin, zoom, BIAS, depth, room[TILE * width :], room[row * width :])
         if not room[row * width + SQUARE] < OVERFLOW:
@@ -124,7 +131,7 @@ def assign_tile(
                     if measured < gaps[row] or (measured == gaps[row] and centre < index[row]):
                         index[row], gaps[row] = centre, measured
         if allowance < 0:
-            habits[DEPTH], habits[_CALM] = min(depth + 1, WHOLE), 0
+            _adapt(habits, depth, 1.0)
             habits[_SKIP] = _TILES_TO_SKIP if depth == WHOLE else 0
             return False
     _adapt(habits, depth, survivors / pairs)
@@ -140,7 +147,9 @@ def _limit(gap: float, zoom: float) -> float:
 def _adapt(habits: Integers, depth: int, surviving: float) -> None:
     calm = habits[_CALM] + 1 if surviving * _FEW_SURVIVE < 1 else 0
     step = 1 if surviving * _MANY_SURVIVE > 1 else -1 if calm >= _CALM_TILES else 0
-    habits[DEPTH], habits[_CALM] = min(max(depth + step, 1), WHOLE), calm % _CALM_TILES
+    next_depth, calm = min(max(depth + step, 1), WHOLE), calm % _CALM_TILES * (depth > 1)
+    if (next_depth, calm) != (depth, habits[_CALM]):  # A write takes the cache line from the other threads.
+        habits[DEPTH], habits[_CALM] = next_depth, calm
 
 
 @inlined
@@ -174,32 +183,31 @@ def _write_floors(
 ) -> None:
     """Set `floors[row * padded + centre]` from the heads, which have so many `words`."""
     parts, (*terms, unbias) = range(0, _GROUP, LANES), terms_at(code, depth)
-    with code.loop(count, _ROWS_AT_ONCE) as first:
+    with code.loop(grouped.shape[0]) as group, code.loop(count, _ROWS_AT_ONCE) as first:
         rows = [code.within(code.plus(first, step), count) for step in range(_ROWS_AT_ONCE)]
         places = [room.at(code.mul(row, grouped.shape[1])) for row in rows]
-        with code.loop(grouped.shape[0]) as group:
 
-            def of_centres(part: int, index: Any, element: Any = SINGLE) -> Any:
-                return code.read(grouped.at(group, index, part), LANES, element=element)
+        def of_centres(part: int, index: Any, element: Any = SINGLE) -> Any:
+            return code.read(grouped.at(group, index, part), LANES, element=element)
 
-            def of_point(place: Any, index: Any, element: Any = SINGLE) -> Any:
-                return code.splat(code.bitcast(code.load(code.gep(place, [code.plus(index, 0)])), element), LANES)
+        def of_point(place: Any, index: Any, element: Any = SINGLE) -> Any:
+            return code.splat(code.bitcast(code.load(code.gep(place, [code.plus(index, 0)])), element), LANES)
 
-            products = [[code.variable(of_centres(part, unbias, INT32)) for part in parts] for _ in rows]
-            with code.loop(words, WORDS_AT_ONCE) as word:
-                indexes = [code.plus(word, FIRST_WORD + each) for each in range(WORDS_AT_ONCE)]
-                signed = [[of_centres(part, index, INT32) for index in indexes] for part in parts]
-                for place, totals in zip(places, products, strict=True):
-                    unsigned = [of_point(place, index, INT32) for index in indexes]
-                    for total, fours in zip(totals, signed, strict=True):
-                        code.store(code.add_byte_products(code.load(total), unsigned, fours), total)
+        products = [[code.variable(of_centres(part, unbias, INT32)) for part in parts] for _ in rows]
+        with code.loop(words, WORDS_AT_ONCE) as word:
+            indexes = [code.plus(word, FIRST_WORD + each) for each in range(WORDS_AT_ONCE)]
+            signed = [[of_centres(part, index, INT32) for index in indexes] for part in parts]
+            for place, totals in zip(places, products, strict=True):
+                unsigned = [of_point(place, index, INT32) for index in indexes]
+                for total, fours in zip(totals, signed, strict=True):
+                    code.store(code.add_byte_products(code.load(total), unsigned, fours), total)
 
-            theirs = [[of_centres(part, term) for term in terms] for part in parts]
-            for row, place, totals in zip(rows, places, products, strict=True):
-                own, start = [of_point(place, term) for term in terms], code.mul(group, INT64(_GROUP))
-                for part, total, its in zip(parts, totals, theirs, strict=True):
-                    at = code.add(code.mul(row, padded), code.plus(start, part))
-                    code.write(floor_of(code, code.load(total), own, its), floors.at(at))
+        theirs = [[of_centres(part, term) for term in terms] for part in parts]
+        for row, place, totals in zip(rows, places, products, strict=True):
+            own, start = [of_point(place, term) for term in terms], code.mul(group, INT64(_GROUP))
+            for part, total, its in zip(parts, totals, theirs, strict=True):
+                at = code.add(code.mul(row, padded), code.plus(start, part))
+                code.write(floor_of(code, code.load(total), own, its), floors.at(at))
 
 
 @vector_code(types.float32)
