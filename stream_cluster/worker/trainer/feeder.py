@@ -54,7 +54,8 @@ class Rows(NamedTuple):
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        filled = [part for part in parts if part.size]
+        return filled[0] if len(filled) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def size(self) -> int:
@@ -79,8 +80,9 @@ class Feeder:
         self._by_group = GroupSampler(config) if features.group else None
         self._stretch: Stretch = {}
         self._unread: Stretch = {}
-        self._held = Rows.none(features.dimensions)  # In order.
-        self._ready = 0  # No row that is still unread belongs before so many of them.
+        self._none = Rows.none(features.dimensions)
+        # Both are in order. No row that is still unread belongs before the ready ones, so they are not merged again.
+        self._ready, self._waiting = [self._none], self._none
 
     async def aclose(self) -> None:
         await self.sampler.aclose()
@@ -88,14 +90,20 @@ class Feeder:
 
     @property
     def is_done(self) -> bool:
-        return not (self._held.size or size_of(self._unread))
+        return not (self._ready_count or self._waiting.size or size_of(self._unread))
+
+    @property
+    def _ready_count(self) -> int:
+        return sum(rows.size for rows in self._ready)
 
     @property
     def positions(self) -> dict[int, int]:
         """Where each partition goes on from, after the rows that were taken."""
-        partitions, firsts = np.unique(self._held.partitions, return_index=True)
-        held = dict(zip(partitions.tolist(), self._held.offsets[firsts].tolist(), strict=True))
-        return {partition: span.start for partition, span in self._unread.items()} | held
+        positions = {partition: span.start for partition, span in self._unread.items()}
+        for rows in (self._waiting, *reversed(self._ready)):
+            partitions, firsts = np.unique(rows.partitions, return_index=True)
+            positions |= zip(partitions.tolist(), rows.offsets[firsts].tolist(), strict=True)
+        return positions
 
     async def begin(self, stretch: Stretch) -> None:
         self._stretch, self._unread = stretch, dict(stretch)
@@ -113,19 +121,18 @@ class Feeder:
 
         Fewer at the end, where events don't decode, or once the clock has moved on by `within_s`.
         """
-        while self._ready < count and size_of(self._unread) and await self._read(stride):
+        while self._ready_count < count and size_of(self._unread) and await self._read(stride):
             pass
+        ready = Rows.joined(self._ready)
         if within_s < math.inf:
             until = self.clock.now + within_s
-            count = min(count, max(int(np.searchsorted(self._held.times, until)) + 1, _FEWEST_ROWS))
-        count = min(count, self._ready)
-        rows, self._held = self._held.at(slice(count)), self._held.at(slice(count, None))
-        self._ready -= count
-        return rows._replace(times=self.clock.advance(rows.times, time.time())) if count else rows
+            count = min(count, max(int(np.searchsorted(ready.times, until)) + 1, _FEWEST_ROWS))
+        rows, self._ready = ready.at(slice(count)), [ready.at(slice(count, None))]
+        return rows._replace(times=self.clock.advance(rows.times, time.time())) if rows.size else rows
 
     async def _read(self, stride: float) -> bool:
         """Read on in the partitions that run short, and say whether that gave any row."""
-        waiting, total = Counter(self._held.partitions[self._ready :].tolist()), size_of(self._unread)
+        waiting, total = Counter(self._waiting.partitions.tolist()), size_of(self._unread)
         skim = self._by_group.skim(stride) if self._by_group else stride
         part, reach = {}, min(stride, READ_PER_ROW * skim)
         for partition, span in self._unread.items():
@@ -142,7 +149,7 @@ class Feeder:
 
     async def _draw(self, part: Stretch, count: int, stride: float) -> Rows:
         """Read about `count` events. With groups, only some of those become rows."""
-        blocks, weight = [self._held.at(slice(0))], size_of(part) / count
+        blocks, weight = [self._none], size_of(part) / count
         async for values, times, partitions, offsets in self.sampler.draw(part, count):
             await self._client.retry(lambda: self._codec.prepare(*values, for_labels=False))  # noqa: B023
             events = self._codec.decode(*values)
@@ -164,11 +171,13 @@ class Feeder:
         return Rows.joined(blocks)
 
     def _merge(self, new: Rows) -> None:
-        rows = Rows.joined([self._held, new])
+        rows = Rows.joined([self._waiting, new])
         shares = np.empty(rows.size)  # Among equal times, the partitions advance evenly.
         for partition in np.unique(rows.partitions).tolist():
             own, span = rows.partitions == partition, self._stretch[partition]
             shares[own] = (rows.offsets[own] - span.start) / len(span)
-        self._held = rows.at(np.lexsort((shares, rows.times)))
-        ends = dict(zip(self._held.partitions.tolist(), range(1, rows.size + 1), strict=True))
-        self._ready = min((ends.get(each, 0) for each, span in self._unread.items() if span), default=rows.size)
+        order = np.lexsort((shares, rows.times))
+        ends = dict(zip(rows.partitions[order].tolist(), range(1, rows.size + 1), strict=True))
+        ready = min((ends.get(each, 0) for each, span in self._unread.items() if span), default=rows.size)
+        self._ready.append(rows.at(order[:ready]))
+        self._waiting = rows.at(order[ready:])
