@@ -61,10 +61,8 @@ class Modes:
         ranges[:, : len(unit)] = middle, reach, 1 / unit
         return replace(self, ranges=ranges)
 
-    def standardised(self, points: Floats, is_ordinary: Flags) -> Self:
-        """With the misfits of the ordinary points alike in every mode."""
-        mode, misfits = self._misfits(points)
-        mode, misfits = mode[is_ordinary], misfits[is_ordinary]
+    def standardised(self, mode: Integers, misfits: Floats) -> Self:
+        """With the `misfits` of these ordinary points alike in every mode."""
         marks = np.tile(np.quantile(misfits, [0.5, 0.9], axis=0), (len(self.means), 1, 1))
         if len(self.means) > 1:
             for position, own in zip(np.unique(mode), split(misfits, mode), strict=True):
@@ -73,9 +71,14 @@ class Modes:
         units = marks[:, 1] - marks[:, 0]
         return replace(self, usual=marks[:, 0].copy(), units=np.where(units > 1e-6, units, 1))
 
-    def strangeness(self, points: Floats) -> Floats:
-        """0 for the median ordinary point, and 1 where their top tenth begins."""
-        mode, misfits = self._misfits(points)
+    def misfits(self, points: Floats) -> tuple[Integers, Floats]:
+        """Each point's mode, and its misfits from that mode's mean and from the nearest prototype."""
+        mode, misfits = np.empty(len(points), np.int64), np.empty((len(points), 2))
+        _measure(points, self._targets, self.owners, self.means, self.gains, mode, misfits)
+        return mode, misfits
+
+    def strangeness(self, points: Floats, mode: Integers, misfits: Floats) -> Floats:
+        """0 for the median ordinary point, and 1 where their top tenth begins. It takes what `misfits` gives."""
         strangeness = np.empty(len(points))
         combine(
             points,
@@ -117,11 +120,6 @@ class Modes:
     @cached_property
     def _targets(self) -> tuple[Any, ...]:
         return tuple(targets_of(self.prototypes, False))
-
-    def _misfits(self, points: Floats) -> tuple[Integers, Floats]:
-        mode, misfits = np.empty(len(points), np.int64), np.empty((len(points), 2))
-        _measure(points, self._targets, self.owners, self.means, self.gains, mode, misfits)
-        return mode, misfits
 
 
 def extents_of(values: Floats) -> Floats:
@@ -202,7 +200,7 @@ def _measure(
     mode: Integers,
     misfits: Floats,
 ) -> None:
-    """Overwrite each point's `mode` (n,) and its `misfits` (n, 2): from the mode's mean, and from the prototype."""
+    """Overwrite each point's `mode` (n,) and its `misfits` (n, 2)."""
     targets = Targets(*target_fields)
     assign(points, targets, workspace(targets), mode, np.empty(len(points)))
     prototypes = targets.centres

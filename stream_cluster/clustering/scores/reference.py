@@ -57,9 +57,10 @@ class Reference:
             spreads = np.maximum(modes.spreads, least_spreads)
             own = np.unique(mode[describes], return_inverse=True)[1]
             modes = replace(modes, spreads=spreads * _wander((points[describes] - modes.means[own]) / spreads[own]))
-            modes = modes.bounded(extents).standardised(points, judges & is_typical)
-            strangeness = modes.strangeness(points)
-            is_anomaly = strangeness > _fence(strangeness[judges & is_typical])
+            (nearest, misfits), is_ordinary = modes.misfits(points), judges & is_typical
+            modes = modes.bounded(extents).standardised(nearest[is_ordinary], misfits[is_ordinary])
+            strangeness = modes.strangeness(points, nearest, misfits)
+            is_anomaly = strangeness > _fence(strangeness[is_ordinary])
             judges &= ~is_anomaly
             if not (describes & is_anomaly).any() or not (describes := describes & ~is_anomaly).any():
                 break
@@ -83,7 +84,8 @@ class Reference:
         self.calibration.check()
 
     def _of_points(self, points: Floats) -> Floats:
-        return self.calibration(self.modes.strangeness(np.ascontiguousarray(points)))
+        points = np.ascontiguousarray(points)
+        return self.calibration(self.modes.strangeness(points, *self.modes.misfits(points)))
 
 
 def _established(points: Floats, cluster: Integers, has_lasted: Flags, is_accepted: Flags) -> tuple[Flags, Integers]:
