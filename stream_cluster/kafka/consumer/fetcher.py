@@ -24,7 +24,8 @@ from stream_cluster.limits import MIB
 from stream_cluster.runtime.tasks import cancel
 
 PARTITION_BYTES = MIB
-_RESPONSE_BYTES = 3 * MIB
+_MOST_PARTITION_BYTES, _PARTITION_RECORDS = 4 * MIB, 2048
+_PARTITIONS_IN_A_ROUND = 3  # The responses in flight together hold as much as so many partitions may.
 _REMOTE_READ_MS = (REQUEST_TIMEOUT_S - 5) * 1000
 
 # Version 11. Packed by hand: aiokafka's decoder copies the records, and both ways cost microseconds a partition.
@@ -104,6 +105,10 @@ class Fetcher:
                 return fetched
             self._spare.append(buffer)
 
+    def expect(self, record_bytes: int) -> None:
+        """Fetch more bytes of large records, or the Python around a fetch would be shared by few."""
+        self.partition_bytes = min(max(_PARTITION_RECORDS * record_bytes, PARTITION_BYTES), _MOST_PARTITION_BYTES)
+
     def idle_partitions(self) -> set[int]:
         """Those that no fetch in flight asks for."""
         return self.positions.keys() - {each for _, partitions, _ in self._in_flight.values() for each in partitions}
@@ -142,7 +147,8 @@ class Fetcher:
         # waiting for new records allows much time, and asks for no bytes at least: a local read then returns at once.
         is_at_end = all(each in self.ends and self.positions[each] >= self.ends[each] for each in epochs)
         wait_ms, min_bytes = (self._wait_ms, 1) if self._wait_ms and is_at_end else (_REMOTE_READ_MS, 0)
-        name, max_bytes = self._topic.encode(), max(_RESPONSE_BYTES // len(self._in_flight), MIB)
+        round_bytes = _PARTITIONS_IN_A_ROUND * max(self.partition_bytes, PARTITION_BYTES)
+        name, max_bytes = self._topic.encode(), max(round_bytes // len(self._in_flight), MIB)
         return [
             _REQUEST.pack(-1, wait_ms, min_bytes, max_bytes, self._isolation, 0, -1, 1, len(name)),
             name + struct.pack(">i", len(epochs)),
