@@ -84,11 +84,12 @@ class Codec:
         await self._source.close()
         await self._serializer.close()
 
-    def warm_up(self) -> None:
-        """Compile the kernels, or load them from the cache."""
+    def warm_up(self, *, has_probability: bool = False) -> None:
+        """Compile the kernels that its labels need, or load them from the cache."""
         events = self.decode(np.zeros(1, np.uint8), np.empty((0, 2), np.int64))
         integers, floats = np.empty(0, np.int64), np.empty(0)
-        labels = SimpleNamespace(cluster=integers, distance=floats, outlier=np.empty(0, bool), probability=floats)
+        labels = SimpleNamespace(cluster=integers, distance=floats, outlier=np.empty(0, bool))
+        labels.probability = floats if has_probability else None
         labels.score, labels.names, labels.reasons = floats, {}, Reasons.empty(0)
         self.encode(events, labels, 0, integers, integers)
 

@@ -24,7 +24,7 @@ from stream_cluster.worker.table.mode import with_mode
 from stream_cluster.worker.table.session import TableSession
 from stream_cluster.worker.table.trainer import TableTrainer
 from stream_cluster.worker.trainer.trainer import Trainer
-from stream_cluster.worker.warm_up import warm_up_codec, warm_up_embedder, warm_up_table, warm_up_transport
+from stream_cluster.worker.warm_up import warm_up_embedder, warm_up_table, warm_up_worker
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +81,7 @@ class _Run:
         await self._choose_mode()
         config, models = self._config, self._models
         # Before the group is joined, so that a first compilation holds up no other member.
-        await in_daemon_thread(warm_up_transport)
-        await in_daemon_thread(lambda: warm_up_codec(config))
+        await warm_up_worker(config)
         await models.provide()
         await models.catch_up()
         self._is_replaying = False

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import numpy as np
+from numba.core.event import install_recorder
 
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
@@ -15,12 +16,25 @@ from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
 from stream_cluster.kafka.records.columns import Column, Records, pack_headers
 from stream_cluster.kernels.key_index import hash_keys
+from stream_cluster.runtime.cpus import available_cpus
+from stream_cluster.runtime.tasks import in_daemon_thread, task_group
 from stream_cluster.text.embedder import Embedder, embedder_of, load_embedder
 from stream_cluster.worker.event_values import event_values
 from stream_cluster.worker.labeller.headers import HeaderFilter
 from stream_cluster.worker.labeller.pipeline import stream_features
 from stream_cluster.worker.table.changelog import output_codec
 from stream_cluster.worker.table.states import KeyStates
+from stream_cluster.worker.trainer.fit_process import cache_kernels
+
+
+async def warm_up_worker(config: Config) -> None:
+    """What any worker needs. If that has to be compiled, so has a fit, which a second core can do meanwhile."""
+    with install_recorder("numba:compile") as compilations:
+        await in_daemon_thread(warm_up_transport)
+    async with task_group() as tasks:
+        if compilations.buffer and available_cpus() > 1:
+            tasks.create_task(cache_kernels(config.model))
+        await in_daemon_thread(lambda: warm_up_codec(config))
 
 
 def warm_up_transport() -> None:
@@ -42,7 +56,7 @@ def warm_up_codec(config: Config) -> None:
         return
     features = FeatureSpec.of_input(config.input, vector_length=1)
     assert features
-    Codec(config, features).warm_up()
+    Codec(config, features).warm_up(has_probability=config.model.traits.has_probability)
 
 
 def warm_up_table(config: Config) -> None:
@@ -71,7 +85,7 @@ def _warm_up_everything() -> None:
 
     warm_up_transport()
     for events, labels in (("msgpack", "msgpack"), ("json", "json"), ("avro", "avro"), ("protobuf", "json")):
-        settings = ["input.topic=warm-up", f"input.format={events}", f"output.format={labels}"]
+        settings = ["input.topic=warm-up", f"input.format={events}", f"output.format={labels}", "model.algorithm=gmm"]
         registry = ["input.schema_registry.url=http://never-asked.invalid"] * (events in ("avro", "protobuf"))
         config = Config.load(overrides=settings + registry)
         with suppress(UsageError):  # Its extra is not installed.

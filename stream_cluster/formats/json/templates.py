@@ -6,7 +6,7 @@ the same gaps, so it needs no `scan` and no `walk`. See Bonetta and Brantner, "F
 JIT-based Speculative Optimizations", 2017.
 
 Templates that begin alike share their steps, as in a trie. A step is a literal, and the leaf after it. Unwanted leaves
-often repeat too (a version, a table's name), so a run of their steps is passed in one comparison, for as long as they do.
+often repeat too (a version, a table's name), so a run of their steps is passed in one comparison, while they do.
 """
 
 import numpy as np

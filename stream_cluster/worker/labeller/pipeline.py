@@ -85,7 +85,7 @@ class Pipeline:
         self._client, self._config = client, config
         self._headers = HeaderFilter()
         self._codec: Codec | None = None
-        self._features: FeatureSpec | None = None
+        self._codec_is_for: tuple[FeatureSpec, bool] | None = None
         self._predictor: Model | None = None
 
     async def aclose(self) -> None:
@@ -94,11 +94,12 @@ class Pipeline:
 
     async def adopt(self, model: Model) -> None:
         features, predictor = stream_features(self._config, model), await warmed_up(self._config, model)
-        if features != self._features:
+        has_probability = model.options.traits.has_probability
+        if (features, has_probability) != self._codec_is_for:
             codec = Codec(self._config, features)
-            await in_daemon_thread(codec.warm_up)
+            await in_daemon_thread(partial(codec.warm_up, has_probability=has_probability))
             await self.aclose()
-            self._codec, self._features = codec, features
+            self._codec, self._codec_is_for = codec, (features, has_probability)
         self.model, self._predictor = model, predictor
 
     async def label(self, records: Records, builder: BatchBuilder) -> LabelledBlock:

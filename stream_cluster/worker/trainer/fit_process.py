@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import StreamClusterError
@@ -75,6 +75,15 @@ class FitProcess:
         if isinstance(result, StreamClusterError):
             raise result
         return result
+
+
+async def cache_kernels(options: ModelConfig) -> None:
+    """Have a process compile what a fit needs, and end for lack of a job."""
+    with closing(FitProcess()) as fits:
+        process = fits.start(options)
+        assert process.stdin
+        process.stdin.close()
+        await asyncio.to_thread(process.wait)
 
 
 def _send(process: subprocess.Popen[bytes], job: Job) -> None:
