@@ -46,7 +46,7 @@ _TILES_TO_SKIP = 16  # If no deeper head could help, so many then go straight to
 
 # The `habits` of a layout, which suit it to the points that come. No result depends on them, so threads may share them.
 DEPTH, _CALM, _SKIP = range(3)
-_MANY_SURVIVE = 1.5 * LANES  # If one centre in so many is on the shortlist, a deeper head costs less than they do.
+_MANY_SURVIVE = 24 if HAS_VNNI else 8  # With one centre in so many on the shortlist, a deeper head costs less.
 _FEW_SURVIVE = 4 * _MANY_SURVIVE
 _CALM_TILES = 32  # A shallower head may rule out nothing, so it is tried only after so many tiles on which few survive.
 
