@@ -1,10 +1,12 @@
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from scipy.cluster.hierarchy import linkage
 from sklearn.cluster import KMeans
 
+from stream_cluster.clustering.algorithms.kmeans import activity, lloyd
 from stream_cluster.clustering.algorithms.kmeans.ward import merged
 from stream_cluster.clustering.distances.neighbours import neighbours
 from tests.support.blobs import all_distances, blobs, fitted, same_partition
@@ -23,6 +25,23 @@ def test_neighbours_are_float64_brute_force(metric, seed):
     exact = all_distances(points[rows], centres, metric)
     np.testing.assert_allclose(np.take_along_axis(exact, found, 1), np.sort(exact)[:, :5], rtol=1e-12)
     assert all(len(set(each)) == min(k, 5) for each in found)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("seed", range(3))
+def test_steps_that_look_only_at_the_centres_that_moved_end_where_whole_steps_do(metric, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    points, weights = rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 70)), rng.uniform(0.1, 3, 3000)
+    points /= np.linalg.norm(points, axis=1, keepdims=True) if metric == "cosine" else 1
+    start = points[rng.integers(3000, size=300)]  # Some come twice, and so are left empty at first.
+    monkeypatch.setattr(activity, "nearest_gaps", Mock(wraps=activity.nearest_gaps))
+    quick = lloyd.refine(points, weights, start, metric, max_iter=12, tol=1e-9)
+    assert activity.nearest_gaps.call_count >= 4
+    monkeypatch.setattr(activity.Activity, "reassign", lambda *_: False)
+    whole = lloyd.refine(points, weights, start, metric, max_iter=12, tol=1e-9)
+    assert (quick.index.tolist(), quick.iterations) == (whole.index.tolist(), whole.iterations)
+    for name in ("centres", "gaps", "mass", "costs"):
+        np.testing.assert_allclose(getattr(quick, name), getattr(whole, name), atol=1e-9)
 
 
 def test_merging_a_few_clusters_is_scipys_ward():

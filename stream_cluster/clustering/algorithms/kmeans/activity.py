@@ -1,42 +1,57 @@
-"""Lloyd's later steps move few of many centres, and a point need then be compared only with those.
+"""Lloyd's later steps move few of many centres, and most points need then be compared only with those.
 
 See Kaukoranta, Fränti and Nevalainen, "A Fast Exact GLA Based on Code Vector Activity Detection", 2000.
 """
 
+from collections import deque
+
 import numpy as np
 
-from stream_cluster.clustering.arrays import Flags, Floats, Integers
+from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.distances.nearest import nearest_gaps
 from stream_cluster.runtime.threads import is_small, row_work
 
 _MOST_WORK = 0.8  # Of a whole step's. The rest pays for the bookkeeping.
 
 
-def could_pay(points: Floats, k: int) -> bool:
-    """Whether it would if no centre moved."""
-    return _pays(points, k, 0, 0) and not is_small(len(points), row_work(points.shape[1], k))
+class Activity:
+    """A centre is active if it gained or lost a point between the last two assignments."""
 
+    def __init__(self, points: Floats, k: int, manhattan: bool) -> None:
+        self._points, self._k, self._manhattan = points, k, manhattan
+        self._may_pay = self._pays(0, 0) and not is_small(len(points), row_work(points.shape[1], k))
+        self._assignments = deque[Integers](maxlen=2)
 
-def active_centres(points: Floats, k: int, before: Integers, after: Integers) -> Flags | None:
-    """Which centres have gained or lost a point between two assignments. None if so many that a whole step is due."""
-    has_changed, is_active = before != after, np.zeros(k, np.bool_)
-    is_active[before[has_changed]] = is_active[after[has_changed]] = True
-    return is_active if _pays(points, k, np.count_nonzero(is_active), is_active[after].mean()) else None
+    def note(self, centres: Floats, index: Integers) -> None:
+        """The points have been assigned to these centres, which have yet to move."""
+        if self._may_pay:
+            self._centres = centres.copy()
+            self._assignments.append(index.copy())
 
+    def forget(self) -> None:
+        """A centre has moved otherwise than to the middle of its points."""
+        self._assignments.clear()
 
-def _pays(points: Floats, k: int, active: int, their_share: float) -> bool:
-    """The points are read twice, and about half of those of the active centres are compared with all."""
-    width = points.shape[1]
-    return row_work(width, active) + row_work(width) < (_MOST_WORK - their_share / 2) * row_work(width, k)
+    def reassign(self, centres: Floats, index: Integers, gaps: Floats) -> bool:
+        """Bring `index` and `gaps` up to date with the moved centres, or say that a whole assignment costs less."""
+        if len(self._assignments) < 2:
+            return False
+        before, after = self._assignments
+        is_active = np.zeros(self._k, np.bool_)
+        is_active[before[before != after]] = is_active[after[before != after]] = True
+        active, must_look = np.flatnonzero(is_active), is_active[index]
+        if not self._pays(len(active), must_look.mean()):
+            return False
+        centres[~is_active] = self._centres[~is_active]  # With the same points, they moved only by rounding.
+        if len(active):
+            nearest, its_gaps = nearest_gaps(self._points, centres[active], manhattan=self._manhattan)
+            is_taken = its_gaps < gaps  # No centre that stayed is nearer than a point's own was.
+            index[is_taken], gaps[is_taken] = active[nearest[is_taken]], its_gaps[is_taken]
+            left = np.flatnonzero(must_look & ~is_taken)
+            index[left], gaps[left] = nearest_gaps(self._points.take(left, axis=0), centres, manhattan=self._manhattan)
+        return True
 
-
-def reassign(points: Floats, centres: Floats, is_active: Flags, index: Integers, gaps: Floats, manhattan: bool) -> None:
-    """Bring `index` and `gaps` up to date, after only the active centres have moved."""
-    active = np.flatnonzero(is_active)
-    if not len(active):
-        return
-    nearest_active, its_gaps = nearest_gaps(points, centres[active], manhattan=manhattan)
-    is_taken = its_gaps < gaps  # No centre that stayed is nearer than a point's own was.
-    left = np.flatnonzero(is_active[index] & ~is_taken)
-    index[is_taken], gaps[is_taken] = active[nearest_active[is_taken]], its_gaps[is_taken]
-    index[left], gaps[left] = nearest_gaps(points.take(left, axis=0), centres, manhattan=manhattan)
+    def _pays(self, active: int, their_share: float) -> bool:
+        """The points are read twice, and about half of those of the active centres are compared with all."""
+        width = self._points.shape[1]
+        return row_work(width, active) + row_work(width) < (_MOST_WORK - their_share / 2) * row_work(width, self._k)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_cluster.clustering.algorithms.kmeans.activity import active_centres, could_pay, reassign
+from stream_cluster.clustering.algorithms.kmeans.activity import Activity
 from stream_cluster.clustering.algorithms.kmeans.medians import Medians
 from stream_cluster.clustering.arrays import Floats, Integers, Metric
 from stream_cluster.clustering.distances.nearest import (
@@ -56,41 +56,36 @@ def refine(
     manhattan, unit = metric == "manhattan", metric == "cosine"
     medians = Medians(points, weights) if manhattan else None
     index, gaps = np.empty(len(points), np.int64), np.empty(len(points))
-    work = row_work(points.shape[1], len(centres))
+    work, activity = row_work(points.shape[1], len(centres)), Activity(points, len(centres), manhattan)
 
     def tally_range(start: int, stop: int) -> Floats:
         part = _blank_tally(centres)
-        if is_active is None:
-            _assign_and_add(points[start:stop], weights[start:stop], targets, index[start:], gaps[start:], part)
-        else:
+        if targets is None:
             _add(points[start:stop], weights[start:stop], centres, index[start:], gaps[start:], part)
+        else:
+            _assign_and_add(points[start:stop], weights[start:stop], targets, index[start:], gaps[start:], part)
         return part
 
     if unit:
         _to_directions(centres, points)
-    cost, iterations, converged, reseeded = math.inf, 0, False, False
-    is_active, may_rest = None, could_pay(points, len(centres))
+    cost, iterations, converged = math.inf, 0, False
     while iterations < max_iter and not converged:
-        earlier = (index.copy(), centres.copy()) if may_rest and iterations and not reseeded else None
-        if is_active is None:
-            targets = targets_of(centres, manhattan)
-        else:
-            reassign(points, centres, is_active, index, gaps, manhattan)
+        targets = None if activity.reassign(centres, index, gaps) else targets_of(centres, manhattan)
         tally, *others = in_chunks(tally_range, len(points), work, fewest_rows=256 + 8 * len(centres))
         for other in others:
             tally += other
         if report:
             report(centres, squared_error(to_distances(gaps.copy(), metric), weights))
+        activity.note(centres, index)
         before = cost
         cost, gain, has_empty = _move_to_means(centres, tally)
         if medians:
             medians.move(centres, index, tally[:, MASS].copy())
         reseeded = has_empty and _reseed(points, weights, gaps.copy(), centres, tally, manhattan)
+        if reseeded:
+            activity.forget()
         if unit:
             _to_directions(centres, points)
-        is_active = active_centres(points, len(centres), earlier[0], index) if earlier and not reseeded else None
-        if earlier and is_active is not None:
-            centres[~is_active] = earlier[1][~is_active]  # With the same points, they moved only by rounding.
         iterations += 1
         # What a move to the means gains is known at once. If that is next to nothing, another pass is saved.
         has_stalled = metric == "euclidean" and 8 * gain <= tol * cost
