@@ -84,6 +84,26 @@ def test_a_template_takes_just_the_leaves_that_the_library_takes(pieces, spaces)
     assert read_by_kernel(events) == [index for index, value in enumerate(values) if is_json(value)]
 
 
+def test_leaves_that_repeated_so_far_may_change_or_go_wrong_in_any_event():
+    codec, leaves = codec_of(format="json", features=["a"]), [b"12", b'"v"', b"null", b"true"] * 5
+    others = [b"", b"1", b"123", b"12.", b"12.5", b"012", b'"v', b'"v""', b'"vv"', b"nul", b"nulll", b"[12]", b"{}"]
+
+    def event(a, leaves):
+        return b'{"b":[%b],"a":%d,"c":%b}' % (b",".join(leaves[:-1]), a, leaves[-1])
+
+    for place, other in product(range(len(leaves)), others):
+        changed = event(2, [*leaves[:place], other, *leaves[place + 1 :]])
+        events = decode_by_kernel(codec, event(0, leaves), event(1, leaves), changed, event(3, leaves))
+        valid = [0, 1, 2, 3] if is_json(changed) else [0, 1, 3]
+        assert read_by_kernel(events) == valid == events.rows[valid, 0].tolist(), changed
+
+
+def test_a_nan_that_repeats_is_never_copied_into_a_label():
+    codec = codec_of(output={"include_event": True}, format="json", features=["a"])
+    labels = encode(codec, decode(codec, *[b'{"b":NaN,"c":0,"a":1}'] * 9))
+    assert [json.loads(each)["event"] for each in labels] == [{"b": None, "c": 0, "a": 1}] * 9
+
+
 def test_events_whose_templates_begin_alike_keep_their_own_fields():
     texts = ['{"a":%d,"b":0}', '{"a":%d,"c":7,"b":0}', '{"c":{"a":7},"a":%d,"b":0}', '{"c":null,"a":%d,"b":0}']
     texts += ['{"a":7,"b":0,"a":%d}', '{"a":"%d","b":false}', '{"b":0,"a":%d}']
@@ -103,15 +123,15 @@ def test_numbers_are_rounded_as_the_library_rounds_them():
     texts = [*map(repr, floats), *(f"{value:.25f}" for value in floats if abs(value) < 1e30)]
     texts += [f"{2**53 + step}{tail}" for step in range(8) for tail in ("", ".0", ".01", ".99")]
     texts += ["-0", "-0.0", "0", "-0e0", "9" * 19, "1" + "0" * 19, str(2**64 + 1), "0." + "0" * 29 + "1", "1E+5"]
-    random = Random(4)
-    for power in range(43, 63):  # Half way between two floats, and next to that, in up to 19 digits.
+    random, long = Random(4), []
+    # Half way between two floats, and next to that. The vectors round up to 24 digits.
+    for power, digits in [*product(range(43, 63), [19]), *product(range(43, 82), [23, 24, 25])]:
         ties = (Decimal(2**power) + random.randrange(1, 2**20, 2) * Decimal(2) ** (power - 53) for _ in range(20))
-        texts += [
-            f"{near:f}" for tie in ties for near in (tie, tie.next_plus(Context(19)), tie.next_minus(Context(19)))
-        ]
-    events = decode(codec_of(1, format="json"), *(f"[{text}]".encode() for text in texts))
-    assert repr(events.rows[:, 0].tolist()) == repr([float(msgspec.json.decode(text)) for text in texts])
-    assert len(events.parsed) < len(texts) / 50
+        steps = Context(digits).next_plus, Context(digits).next_minus, Decimal
+        (texts if digits == 19 else long).extend(f"{step(tie):f}" for tie in ties for step in steps)
+    events = decode(codec_of(1, format="json"), *(f"[{text}]".encode() for text in texts + long))
+    assert repr(events.rows[:, 0].tolist()) == repr([float(msgspec.json.decode(text)) for text in texts + long])
+    assert sum(index < len(texts) for index in events.parsed) < len(texts) / 50
 
 
 @lesser_cpus

@@ -80,6 +80,21 @@ async def test_short_waits_for_a_read_quota_are_kept_and_add_up_to_a_warning(cli
     assert min(np.diff(times)) >= 0.3
 
 
+@pytest.mark.parametrize(("record_bytes", "mib"), [(100, 1), (1024, 2), (10**6, 4)])
+async def test_large_records_are_fetched_in_larger_rounds_up_to_a_bound(client, topic, monkeypatch, record_bytes, mib):
+    asked = []
+
+    async def exchange(pool, address, kind, body, into):
+        asked.append((struct.unpack_from(">i", body[0], 12)[0], int.from_bytes(body[2][-4:])))
+        return await EXCHANGE(pool, address, kind, body, into)
+
+    monkeypatch.setattr(ConnectionPool, "exchange", exchange)
+    async with Fetcher(client, topic, {0: 0}) as fetcher:
+        fetcher.expect(record_bytes)
+        assert (await fetcher.next(ahead=False)).next_offsets == {0: 1}
+    assert asked[-1] == (3 * mib << 20, mib << 20)
+
+
 async def test_a_commit_keeps_its_epoch_unless_it_is_from_another_cluster(client, topic):
     for topic_id, epoch in ((client.topic_ids.get(topic), 7), ("elsewhere/0", NO_EPOCH)):
         assignment = Assignment(topic, topic, [0], Member(-1, "", None), topic_id)

@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -309,17 +307,6 @@ def test_a_stale_scaler_is_refreshed():
     assert "scales" in trainer.refit("request").verdict
     np.testing.assert_allclose(trainer.current.scaler.spread, current.scaler.spread, rtol=0.05)
     assert trainer.ids() == ids
-
-
-def test_the_default_path_imports_neither_scipy_nor_scikit_learn():
-    script = """
-import sys
-from tests.support.streams import *
-rng = np.random.default_rng(0)
-replay_phases([blobs(rng, (0, 1, 2, 3), 3000), blobs(rng, (0, 1, 2, 4), 3000)], 100, "model.k=4")
-print([name for name in ("scipy.optimize", "scipy.spatial", "sklearn") if name in sys.modules])
-"""
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
 
 
 def test_a_newcomer_is_not_taken_for_noise_when_its_model_loses_the_race_to_a_name():

@@ -141,6 +141,9 @@ def fuzz(count: int, seed: int = 0) -> int:
         for first in range(0, len(values), 500):  # Most blocks start with the events whose templates nearly fit.
             models = random.choice([originals, originals, []])
             accepted += maker.check(models + values[first : first + 500], codec, decode_by_kernel) - len(models)
+        for original in originals:  # Right after its template, when all of its leaves have repeated so far.
+            for value in maker.mutations([original], len(values) // 100):
+                maker.check([original, value, original], codec, decode_by_kernel)
         # A fresh page is no longer than it need be, and a read past a lone event is one past the array's end.
         longest = np.frombuffer(bytearray(max(values, key=len)), np.uint8)
         Codec(config_of(format="json", **maker.shape), maker.features).decode(longest, np.array([[0, len(longest)]]))
