@@ -36,6 +36,8 @@ class Address(NamedTuple):
 class _Connection(asyncio.BufferedProtocol):
     """Carries one request at a time, as a broker serves them."""
 
+    _timer: asyncio.TimerHandle
+
     def __init__(self, handshake: Handshake, transport: asyncio.Transport, address: Address) -> None:
         self.versions = handshake.versions
         self._handshake, self._transport, self._address = handshake, transport, address
@@ -59,9 +61,9 @@ class _Connection(asyncio.BufferedProtocol):
             raise StreamClusterError(f"{self._address} lacks {type(kind).__name__}: Kafka 2.5 or later is needed")
         self._correlation = (self._correlation + 1) % 2**31
         header = kind.build_request_header(self._correlation, CLIENT_ID).encode()
-        loop = asyncio.get_running_loop()
-        self._buffer, self._filled, self._answer = into or self._own_buffer, 0, loop.create_future()
-        timer = loop.call_later(timeout_s, self._fail, f"gave no answer in {timeout_s:.0f} s")
+        self._buffer, self._filled = into or self._own_buffer, 0
+        self._answer = asyncio.get_running_loop().create_future()
+        self._watch(timeout_s)
         try:
             self._write([struct.pack(">i", len(header) + sum(map(len, body))), header, *body])
             end = await self._answer
@@ -70,8 +72,15 @@ class _Connection(asyncio.BufferedProtocol):
             self.close()  # A late answer would be taken for that of the next request.
             raise
         finally:
-            timer.cancel()
+            self._timer.cancel()
             self._buffer, self._filled = self._own_buffer, 0
+
+    def _watch(self, timeout_s: float, filled_before: int | None = None) -> None:
+        """Only silence is a fault: over a slow link, a large response would time out at every attempt."""
+        if self._filled == filled_before:
+            self._fail(f"gave no answer in {timeout_s:.0f} s")
+        else:
+            self._timer = asyncio.get_running_loop().call_later(timeout_s, self._watch, timeout_s, self._filled)
 
     def _write(self, parts: list[Part]) -> None:
         small: list[Part] = []
