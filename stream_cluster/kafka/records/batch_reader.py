@@ -62,6 +62,13 @@ class Fetched:
             self.next_offsets[partition] = max(wanted, self._after(table.item(-1, layout.LAST), table, -1))
             self._tables[partition] = _without_aborted(table, aborted) if aborted else table
 
+    @property
+    def record_bytes(self) -> int:
+        """The size of a record as it is stored, to judge by the first batch. 0 if there is none."""
+        for table in filter(len, self._tables.values()):
+            return int(table[0, layout.BODY_END] - table[0, layout.BODY]) // max(int(table[0, layout.COUNT]), 1)
+        return 0
+
     def _after(self, offset: int, table: Integers, row: int) -> Offset:
         """The offset after one in the batch `table[row]`, with that batch's leader epoch."""
         header = table.item(row, layout.BODY) - layout.HEADER_BYTES

@@ -109,7 +109,7 @@ class Session:
         embeds = self._config.input.embeds
         gate = Gate(self._models, self._fetcher.positions, embeds=embeds)
         while True:
-            fetched, count = await self._fetcher.next(), 0
+            fetched = await self._fetcher.next()
             if not embeds:
                 await gate.admit(fetched.next_offsets, self._fetcher.ends)
             for records in reader.blocks(fetched):
@@ -121,9 +121,7 @@ class Session:
                     is_asked = time.monotonic() - self._telemetry.asked_at < _ASKED_LATELY_S
                     await (self._label_in_slices(run) if is_asked else self._label(run))
                 await self._after_block(fetched, records)
-                count += len(records)
-            if count:
-                self._fetcher.expect(len(fetched.data) // count)
+            self._fetcher.expect(fetched.record_bytes)
             await self._hand_over(fetched.next_offsets)
 
     async def _label_in_slices(self, records: Records) -> None:
