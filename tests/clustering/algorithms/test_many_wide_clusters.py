@@ -27,12 +27,15 @@ def test_neighbours_are_float64_brute_force(metric, seed):
     assert all(len(set(each)) == min(k, 5) for each in found)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize(
+    ("metric", "has_ties"), [("euclidean", False), ("cosine", False), ("manhattan", False), ("manhattan", True)]
+)
 @pytest.mark.parametrize("seed", range(3))
-def test_steps_that_look_only_at_the_centres_that_moved_end_where_whole_steps_do(metric, seed, monkeypatch):
+def test_steps_that_look_only_at_the_centres_that_moved_end_where_whole_steps_do(metric, has_ties, seed, monkeypatch):
     rng = np.random.default_rng(seed)
     points, weights = rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 70)), rng.uniform(0.1, 3, 3000)
     points /= np.linalg.norm(points, axis=1, keepdims=True) if metric == "cosine" else 1
+    points = np.sign(points) if has_ties else points
     start = points[rng.integers(3000, size=300)]  # Some come twice, and so are left empty at first.
     monkeypatch.setattr(activity, "nearest_gaps", Mock(wraps=activity.nearest_gaps))
     quick = lloyd.refine(points, weights, start, metric, max_iter=12, tol=1e-9)

@@ -20,7 +20,7 @@ class Activity:
     def __init__(self, points: Floats, k: int, manhattan: bool) -> None:
         self._points, self._k, self._manhattan = points, k, manhattan
         self._may_pay = self._pays(0, 0) and not is_small(len(points), row_work(points.shape[1], k))
-        self._assignments = deque[Integers](maxlen=2)
+        self._assignments, self._centres = deque[Integers](maxlen=2), np.empty(0)
 
     def note(self, centres: Floats, index: Integers) -> None:
         """The points have been assigned to these centres, which have yet to move."""
@@ -45,7 +45,8 @@ class Activity:
         centres[~is_active] = self._centres[~is_active]  # With the same points, they moved only by rounding.
         if len(active):
             nearest, its_gaps = nearest_gaps(self._points, centres[active], manhattan=self._manhattan)
-            is_taken = its_gaps < gaps  # No centre that stayed is nearer than a point's own was.
+            # No centre that stayed is nearer than a point's own was. A tie goes to the first, as in a whole step.
+            is_taken = (its_gaps < gaps) | (its_gaps == gaps) & (active[nearest] < index)
             index[is_taken], gaps[is_taken] = active[nearest[is_taken]], its_gaps[is_taken]
             left = np.flatnonzero(must_look & ~is_taken)
             index[left], gaps[left] = nearest_gaps(self._points.take(left, axis=0), centres, manhattan=self._manhattan)
