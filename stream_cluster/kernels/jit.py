@@ -49,6 +49,11 @@ class _CacheImpl(CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (*CompileResultCacheImpl._locator_classes, _ReadOnlyLocator)
 
 
+def has_saved_kernels() -> bool:
+    """Whether this process found a kernel missing from the cache, and could put it there."""
+    return _KernelCache.has_saved
+
+
 @cache
 def _warn_once(cause: str) -> None:
     log.warning("can't keep compiled code (%s), so each start is slow: set NUMBA_CACHE_DIR to a writable folder", cause)
@@ -58,6 +63,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     """Only saves time: a kernel that can't be loaded is compiled, and one that can't be saved still runs."""
 
     _impl_class = _CacheImpl
+    has_saved = False
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         # Numba watches only the kernel's own file, so after an upgrade it would run the old code of what that calls.
@@ -75,6 +81,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, sig: Any, data: Any) -> None:
         try:
             self._save_overload(sig, data)
+            _KernelCache.has_saved = True
         except Exception as error:
             self._drop_index()  # It is written first, and could now point at an older kernel's file.
             _warn_once(getattr(error, "strerror", None) or type(error).__name__)

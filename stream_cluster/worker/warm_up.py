@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 import numpy as np
-from numba.core.event import install_recorder
 
 from stream_cluster.clustering.model.model import Model
 from stream_cluster.config import Config
@@ -15,6 +14,7 @@ from stream_cluster.kafka.admin.topics import Topic
 from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.batch_reader import BatchReader, Fetched
 from stream_cluster.kafka.records.columns import Column, Records, pack_headers
+from stream_cluster.kernels.jit import has_saved_kernels
 from stream_cluster.kernels.key_index import hash_keys
 from stream_cluster.runtime.cpus import available_cpus
 from stream_cluster.runtime.tasks import in_daemon_thread, task_group
@@ -29,10 +29,9 @@ from stream_cluster.worker.trainer.fit_process import cache_kernels
 
 async def warm_up_worker(config: Config) -> None:
     """What any worker needs. If that has to be compiled, so has a fit, which a second core can do meanwhile."""
-    with install_recorder("numba:compile") as compilations:
-        await in_daemon_thread(warm_up_transport)
+    await in_daemon_thread(warm_up_transport)
     async with task_group() as tasks:
-        if compilations.buffer and available_cpus() > 1:
+        if has_saved_kernels() and available_cpus() > 1:
             tasks.create_task(cache_kernels(config.model))
         await in_daemon_thread(lambda: warm_up_codec(config))
 
@@ -85,6 +84,7 @@ def _warm_up_everything() -> None:
 
     warm_up_transport()
     for events, labels in (("msgpack", "msgpack"), ("json", "json"), ("avro", "avro"), ("protobuf", "json")):
+        # Labels with a probability need every kernel that plain ones do, and more.
         settings = ["input.topic=warm-up", f"input.format={events}", f"output.format={labels}", "model.algorithm=gmm"]
         registry = ["input.schema_registry.url=http://never-asked.invalid"] * (events in ("avro", "protobuf"))
         config = Config.load(overrides=settings + registry)

@@ -18,6 +18,7 @@ from stream_cluster.training.groups.batch import Job, run_job
 from stream_cluster.training.refit.jobs import RefitOutcome
 
 FIT_TIMEOUT_S = 600
+_CACHING_TIMEOUT_S = 60
 _NICENESS = 10
 
 
@@ -78,12 +79,12 @@ class FitProcess:
 
 
 async def cache_kernels(options: ModelConfig) -> None:
-    """Have a process compile what a fit needs, and end for lack of a job."""
-    with closing(FitProcess()) as fits:
+    """Have a process compile what a fit needs, and end for lack of a job. It only saves time, so it may fail."""
+    with closing(FitProcess()) as fits, suppress(OSError, subprocess.TimeoutExpired):
         process = fits.start(options)
         assert process.stdin
         process.stdin.close()
-        await asyncio.to_thread(process.wait)
+        await asyncio.to_thread(process.wait, _CACHING_TIMEOUT_S)
 
 
 def _send(process: subprocess.Popen[bytes], job: Job) -> None:
