@@ -131,7 +131,7 @@ def assign_tile(
                     if measured < gaps[row] or (measured == gaps[row] and centre < index[row]):
                         index[row], gaps[row] = centre, measured
         if allowance < 0:
-            _adapt(habits, depth, 1.0)
+            _adapt(habits, depth, 1.0)  # As if every centre had survived.
             habits[_SKIP] = _TILES_TO_SKIP if depth == WHOLE else 0
             return False
     _adapt(habits, depth, survivors / pairs)
@@ -147,7 +147,8 @@ def _limit(gap: float, zoom: float) -> float:
 def _adapt(habits: Integers, depth: int, surviving: float) -> None:
     calm = habits[_CALM] + 1 if surviving * _FEW_SURVIVE < 1 else 0
     step = 1 if surviving * _MANY_SURVIVE > 1 else -1 if calm >= _CALM_TILES else 0
-    next_depth, calm = min(max(depth + step, 1), WHOLE), calm % _CALM_TILES * (depth > 1)
+    next_depth = min(max(depth + step, 1), WHOLE)
+    calm = calm % _CALM_TILES if depth > 1 else 0  # There is no shallower head to wait for.
     if (next_depth, calm) != (depth, habits[_CALM]):  # A write takes the cache line from the other threads.
         habits[DEPTH], habits[_CALM] = next_depth, calm
 

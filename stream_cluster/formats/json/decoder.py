@@ -230,6 +230,7 @@ def decode_block(
                     store_u8(text, end, COMMA)
                     count, met = walk(plan, page, end, event, schema != UNKNOWN, found)
                     misses += count != NOT_FOUND
+                    # A run would pass a NaN unseen, so none is learnt.
                     if count != NOT_FOUND and grammar == VALID and misses <= _MOST_TEMPLATES:
                         steps = learn(templates, steps, root, data, start - START, page, end, found[:count], met)
 

@@ -79,7 +79,8 @@ def _odd_so_far(bits: int) -> int:
 
 def _suits_neighbours(is_in: Callable[..., Flags]) -> Flags:
     """Whether a byte could stand where it does in a plain number, to judge by the one before it and the one after."""
-    is_inner, is_before_digit = is_in(b".9", -1), is_in(b"09", 1)
+    is_inner = is_in(b".9", -1)  # The range from the point to 9. Its slash does not suit, wherever it stands.
+    is_before_digit = is_in(b"09", 1)
     is_leading_zero = is_in(b"0") & is_before_digit & ~is_inner
     return is_in(b"09") & ~is_leading_zero | is_before_digit & (is_in(b"-") & ~is_inner | is_in(b".") & is_inner)
 

@@ -118,6 +118,7 @@ def follow(steps: Integers, root: int, data: Bytes, page: Page, end: int, found:
         step = steps[np.uint64(next_step)]
         if step[_RUN]:
             size = steps[np.uint64(next_step + step[_RUN]), _LITERAL] - step[_LITERAL]
+            # With the byte after it, or a leaf of 12 would match one of 123.
             if at + size < end and _is_same(page.text, at, data, step[_LITERAL], size + 1):
                 at, next_step = at + size, next_step + step[_RUN]
             else:
