@@ -2,7 +2,9 @@
 
 import asyncio
 import io
+import socket
 import struct
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,6 +23,8 @@ REQUEST_TIMEOUT_S = 20
 
 _PREFIX = struct.Struct(">ii")  # A response's size and its correlation id.
 _JOIN_BELOW_BYTES = 32 * 1024  # Copying a smaller part costs less than a system call for it.
+_MOST_LOW_WATER_BYTES = 512 * 1024  # With more, the broker would be kept waiting for room.
+_HELD_BY_TLS_BYTES = 32 * 1024  # A record that has come in part is neither in the socket nor in the buffer.
 
 Part = bytes | memoryview
 
@@ -43,6 +47,7 @@ class _Connection(asyncio.BufferedProtocol):
         self._handshake, self._transport, self._address = handshake, transport, address
         self._own_buffer = self._buffer = Buffer()
         self._filled = self._correlation = 0
+        self._socket, self._low_water = transport.get_extra_info("socket"), 1
         self._answer: asyncio.Future[int] | None = None
         transport.set_protocol(self)
 
@@ -109,10 +114,21 @@ class _Connection(asyncio.BufferedProtocol):
         size, correlation = _PREFIX.unpack_from(self._buffer.array.data)
         if correlation != self._correlation or not self._answer or self._answer.done():
             self._fail("answered out of turn")
-        elif self._filled >= size + 4:
-            self._answer.set_result(size + 4)
-        else:
+            return
+        missing = size + 4 - self._filled
+        self._wake_for(missing)
+        if missing > 0:
             self._buffer.grow(size + 5, keep=self._filled)  # asyncio refuses an empty buffer, so one byte is spare.
+        else:
+            self._answer.set_result(size + 4)
+
+    def _wake_for(self, missing: int) -> None:
+        """Sleep through most of what is missing, as a turn of the event loop costs as much as a packet's records."""
+        low_water = min(max(missing - _HELD_BY_TLS_BYTES, 1), _MOST_LOW_WATER_BYTES)
+        # Linux grows the socket's buffer to fit, and wakes the reader anyway if it is full.
+        if low_water != self._low_water and self.is_open and sys.platform == "linux":
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, low_water)
+            self._low_water = low_water
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._handshake.close()
