@@ -44,8 +44,8 @@ _RECORDS_AHEAD = 12
 def find_batches(data: Bytes, start: int, end: int, partition: int, wanted: int, table: Integers) -> int:
     """Write a row of `table` for each whole batch in `data[start:end]`, and return how many, or a fault below zero.
 
-    The caller checks `start` and `end`, and gives `table` a row for every HEADER_BYTES. A batch that the fetch size
-    cut short is left for the next fetch.
+    Those that `table` has no room for are only counted. The caller checks `start` and `end`. A batch that the fetch
+    size cut short is left for the next fetch.
     """
     found = 0
     while end - start > AT_MAGIC:
@@ -56,18 +56,19 @@ def find_batches(data: Bytes, start: int, end: int, partition: int, wanted: int,
             return MALFORMED
         if size > end - start:
             break
-        attributes = load_u16_be(data, start + AT_ATTRIBUTES)
-        table[found, BODY] = start + HEADER_BYTES
-        table[found, BODY_END] = start + size
-        table[found, COUNT] = load_u32_be(data, start + AT_COUNT)
-        table[found, PARTITION] = partition
-        table[found, WANTED] = wanted
-        table[found, BASE] = load_i64_be(data, start)
-        table[found, LAST] = load_i64_be(data, start) + load_u32_be(data, start + AT_LAST_DELTA)
-        table[found, TIME] = load_i64_be(data, start + (AT_MAX_TIME if attributes & APPEND_TIME_BIT else AT_FIRST_TIME))
-        table[found, ATTRIBUTES] = attributes
-        table[found, PRODUCER] = load_i64_be(data, start + AT_PRODUCER)
-        table[found, CHECKSUM] = load_u32_be(data, start + AT_CHECKSUM)
+        if found < len(table):
+            row, attributes = table[found], load_u16_be(data, start + AT_ATTRIBUTES)
+            row[BODY] = start + HEADER_BYTES
+            row[BODY_END] = start + size
+            row[COUNT] = load_u32_be(data, start + AT_COUNT)
+            row[PARTITION] = partition
+            row[WANTED] = wanted
+            row[BASE] = load_i64_be(data, start)
+            row[LAST] = load_i64_be(data, start) + load_u32_be(data, start + AT_LAST_DELTA)
+            row[TIME] = load_i64_be(data, start + (AT_MAX_TIME if attributes & APPEND_TIME_BIT else AT_FIRST_TIME))
+            row[ATTRIBUTES] = attributes
+            row[PRODUCER] = load_i64_be(data, start + AT_PRODUCER)
+            row[CHECKSUM] = load_u32_be(data, start + AT_CHECKSUM)
         found += 1
         start += size
     return found

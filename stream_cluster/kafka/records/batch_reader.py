@@ -50,15 +50,16 @@ class Fetched:
         """Take in `data[start:end]`, fetched from offset `wanted`. `aborted` holds (producer, first offset) pairs."""
         if not 0 <= start <= end <= len(self.data):
             raise CorruptBatch(self.topic, partition, wanted, "the response is cut short")
-        table = np.empty(((end - start) // layout.HEADER_BYTES, layout.FETCHED_COLUMNS), np.int64)
-        found = layout.find_batches(self.data, start, end, partition, wanted, table)
+        part = self.data, start, end, partition, int(wanted)  # Numba is slow to find the type of an `Offset`.
+        found = layout.find_batches(*part, _NO_BATCHES)
         if found == layout.OLD_FORMAT:
             raise OldFormat(self.topic, partition, wanted)
         if found < 0:
             raise CorruptBatch(self.topic, partition, wanted, "a batch is malformed")
         self.has_cut_first_batch |= not found
         if found:
-            table = table[:found].copy()  # It had room for the smallest batches, which is more than the data.
+            table = np.empty((found, layout.FETCHED_COLUMNS), np.int64)
+            layout.find_batches(*part, table)
             self.next_offsets[partition] = max(wanted, self._after(table.item(-1, layout.LAST), table, -1))
             self._tables[partition] = _without_aborted(table, aborted) if aborted else table
 
