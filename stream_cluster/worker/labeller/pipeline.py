@@ -35,9 +35,9 @@ def block_records(config: Config, features: FeatureSpec) -> int:
 
 
 def labelled_at_once(config: Config, features: FeatureSpec) -> int:
-    """Plain labels take so little time that the Python around a block costs more than outgrowing the nearest cache."""
+    """Plain labels of narrow rows take so little time that the Python around a block counts, so they get more."""
     is_plain = not (config.input.embeds or config.output.include_event)
-    return block_records(config, features) * (2 if is_plain else 1)
+    return min(block_records(config, features) * (2 if is_plain else 1), _BLOCK_NUMBERS // features.widest)
 
 
 def stream_features(config: Config, model: Model) -> FeatureSpec:
