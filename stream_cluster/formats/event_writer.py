@@ -1,6 +1,6 @@
 """Rows as the events that a config describes, for `send` and the demo."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stream_cluster.config import InputConfig
 from stream_cluster.errors import UsageError
 
-_Columns = dict[str, Sequence[Any]]
+_Columns = dict[str, Iterable[Any]]
 
 
 def encode_events(
@@ -54,8 +54,11 @@ def _lists(matrix: NDArray[np.float64]) -> list[list[float | None]]:
     return lists
 
 
-def _records(columns: _Columns) -> Sequence[Any]:
-    """A map for each row. Dots make nested maps, unless what is before the dot is a field of its own."""
+def _records(columns: _Columns) -> Iterator[dict[str, Any]]:
+    """Each row as a map, which the next overwrites: new maps would cost more than encoding them.
+
+    Dots make nested maps, unless what is before the dot is a field of its own.
+    """
     groups: dict[str, _Columns] = {}
     level: _Columns = {}
     for path, column in columns.items():
@@ -65,5 +68,7 @@ def _records(columns: _Columns) -> Sequence[Any]:
         else:
             level[path] = column
     level.update({head: _records(group) for head, group in groups.items()})
-    keys = list(level)
-    return [dict(zip(keys, values, strict=True)) for values in zip(*level.values(), strict=True)]
+    keys, record = list(level), dict.fromkeys(level)
+    for values in zip(*level.values(), strict=True):
+        record.update(zip(keys, values, strict=True))
+        yield record
