@@ -40,9 +40,10 @@ async def ask(connection, timeout_s):
     return (await connection.exchange(FETCH, [b""], None, timeout_s))[4:].tobytes()
 
 
-async def test_a_response_may_take_any_time_while_it_keeps_coming():
-    async with answering(b"twenty bytes of body", pause_s=0.04) as connection:
-        assert await ask(connection, 0.4) == b"twenty bytes of body"
+@pytest.mark.parametrize("piece", [1, 10_000])
+async def test_a_response_may_take_any_time_while_it_keeps_coming(piece):
+    async with answering(bytes(50 * piece), piece=piece, pause_s=0.04) as connection:
+        assert await ask(connection, 0.5) == bytes(50 * piece)
 
 
 @pytest.mark.parametrize("sent", [0, 10])

@@ -24,7 +24,7 @@ REQUEST_TIMEOUT_S = 20
 _PREFIX = struct.Struct(">ii")  # A response's size and its correlation id.
 _JOIN_BELOW_BYTES = 32 * 1024  # Copying a smaller part costs less than a system call for it.
 _MOST_LOW_WATER_BYTES = 512 * 1024  # With more, the broker would be kept waiting for room.
-_HELD_BY_TLS_BYTES = 32 * 1024  # A record that has come in part is neither in the socket nor in the buffer.
+_HELD_BY_TLS_BYTES = 32 * 1024  # TLS keeps a record that has come in part. Whole ones it hands on without a wake-up.
 
 Part = bytes | memoryview
 
@@ -80,11 +80,12 @@ class _Connection(asyncio.BufferedProtocol):
             self._timer.cancel()
             self._buffer, self._filled = self._own_buffer, 0
 
-    def _watch(self, timeout_s: float, filled_before: int | None = None) -> None:
-        """Only silence is a fault: over a slow link, a large response would time out at every attempt."""
+    def _watch(self, timeout_s: float, filled_before: int = -1) -> None:
+        """Only a whole span of silence is a fault: over a slow link, a large response would never come in time."""
         if self._filled == filled_before:
             self._fail(f"gave no answer in {timeout_s:.0f} s")
         else:
+            self._wake_for(0)  # Or the bytes that the socket holds back would look like silence.
             self._timer = asyncio.get_running_loop().call_later(timeout_s, self._watch, timeout_s, self._filled)
 
     def _write(self, parts: list[Part]) -> None:
@@ -132,7 +133,8 @@ class _Connection(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._handshake.close()
-        self._fail("closed the connection" + (" at once: does it need SASL?" if self._correlation == 1 else ""))
+        is_at_once = self._correlation == 1 and not self._filled
+        self._fail("closed the connection" + (" at once: does it need SASL?" if is_at_once else ""))
 
 
 class ConnectionPool:
