@@ -55,7 +55,7 @@ def test_a_block_says_whether_any_of_its_records_has_headers():
 
 
 def test_a_fetch_knows_how_large_its_records_are():
-    assert 500 < fetch_of(build_batch(plain(*[bytes(500)] * 3), 0)).record_bytes < 520
+    assert 500 < fetch_of(build_batch(plain(b""), 0) + build_batch(plain(bytes(1000)), 1)).record_bytes < 520
     assert fetch_of(b"").record_bytes == 0
 
 

@@ -65,10 +65,9 @@ class Fetched:
 
     @property
     def record_bytes(self) -> int:
-        """The size of a record as it is stored, to judge by the first batch. 0 if there is none."""
-        for table in filter(len, self._tables.values()):
-            return int(table[0, layout.BODY_END] - table[0, layout.BODY]) // max(int(table[0, layout.COUNT]), 1)
-        return 0
+        """The mean size of a record as it is stored, in the partition with the most batches. 0 if there is none."""
+        totals = max(self._tables.values(), key=len, default=_NO_BATCHES).sum(axis=0).tolist()
+        return int(totals[layout.BODY_END] - totals[layout.BODY]) // max(int(totals[layout.COUNT]), 1)
 
     def _after(self, offset: int, table: Integers, row: int) -> Offset:
         """The offset after one in the batch `table[row]`, with that batch's leader epoch."""

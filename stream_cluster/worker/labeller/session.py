@@ -121,7 +121,8 @@ class Session:
                     is_asked = time.monotonic() - self._telemetry.asked_at < _ASKED_LATELY_S
                     await (self._label_in_slices(run) if is_asked else self._label(run))
                 await self._after_block(fetched, records)
-            self._fetcher.expect(fetched.record_bytes)
+            if record_bytes := fetched.record_bytes:
+                self._fetcher.expect(record_bytes)
             await self._hand_over(fetched.next_offsets)
 
     async def _label_in_slices(self, records: Records) -> None:
