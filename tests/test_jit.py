@@ -43,6 +43,19 @@ def test_a_cached_kernel_loads_without_the_compiler_and_follows_a_change_in_what
     assert [run_with(package, number) for number in (1, 1, 2)] == [["2", "True"], ["2", "False"], ["4", "True"]]
 
 
+def test_a_cached_kernel_allocates_without_the_compiler_and_can_be_called_by_a_new_one(package):
+    (package / "arrays.py").write_text(
+        "import numpy as np\nfrom stream_cluster.kernels.jit import kernel\ncounted = kernel(lambda n: np.arange(n))"
+    )
+    script = """
+from numba.core.runtime import rtsys
+from stream_cluster.arrays import counted, kernel
+print(counted(5).sum(), rtsys._init, kernel(cache=False)(lambda n: counted(n)[-1])(7), counted(3).sum())
+"""
+    printed = [run_with(package, 1, first=script)[:4] for _ in range(2)]
+    assert printed == [["10", "True", "6", "3"], ["10", "False", "6", "3"]]
+
+
 @pytest.mark.parametrize("trouble", ["no folder", "full", "damaged"])
 def test_a_kernel_runs_whatever_is_wrong_with_the_cache(trouble, package):
     if trouble == "no folder":

@@ -6,13 +6,14 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
+from llvmlite.binding import add_symbol, parse_bitcode
 from numba import config, njit
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator, UserProvidedCacheLocator
-from numba.core.runtime import rtsys
+from numba.core.runtime._nrt_python import c_helpers
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,20 @@ class _ReadOnlyLocator:
 class _CacheImpl(CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (*CompileResultCacheImpl._locator_classes, _ReadOnlyLocator)
 
+    def rebuild(self, target_context: Any, payload: Any) -> Any:
+        """Only the compiler needs a kernel's parsed code, to inline it. That is many times as large as its bitcode."""
+        result, (_, _, (_, bitcode)) = super().rebuild(target_context, payload), payload[0]
+        result.library._shared_module = None
+        result.library._get_module_for_linking = cache(partial(parse_bitcode, bitcode))
+        return result
+
+
+@cache
+def _link_runtime() -> None:
+    """Name the part of Numba's runtime that is in C. A cached kernel has its own copy of the rest."""
+    for name, address in c_helpers.items():
+        add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+
 
 def has_saved_kernels() -> bool:
     """Whether this process found a kernel missing from the cache, and could put it there."""
@@ -70,8 +85,8 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         return super()._index_key(sig, codegen), _fingerprint(self._py_func.__module__)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Numba would first import its whole compiler, and SciPy: 0.3 s and 50 MB that a cached kernel does not need.
-        rtsys.initialize(target_context)
+        # Numba would first import its whole compiler and SciPy, and compile its runtime: 0.3 s and 70 MB.
+        _link_runtime()
         try:
             return self._load_overload(sig, target_context)
         except Exception:  # Unpickling a damaged file raises whatever it runs into.
