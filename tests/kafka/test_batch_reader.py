@@ -109,6 +109,21 @@ def test_names_the_place_of_a_wrong_checksum():
         read_with_ours(data)
 
 
+@pytest.mark.parametrize("block_records", [1, 2, 5, 100])
+@pytest.mark.parametrize("wanted", [0, 7])
+@pytest.mark.parametrize("damage", [(-2, 0x01), (22, CONTROL), (22, 0x01), (60, 0x01)])
+def test_hands_out_nothing_from_a_damaged_batch_on(block_records, wanted, damage):
+    sizes = [8, 1, 1, 4, 2, 9, 1]
+    for damaged in range(len(sizes)):
+        batches = [bytearray(build_batch(plain(*[b"v"] * size), sum(sizes[:at]))) for at, size in enumerate(sizes)]
+        batches[damaged][damage[0]] ^= damage[1]
+        first, offsets = sum(sizes[:damaged]), []
+        with pytest.raises(CorruptBatch, match=f"at offset {first}: its checksum is wrong"):
+            for block in BatchReader(block_records).blocks(fetch_of(b"".join(batches), wanted)):
+                offsets += block.offsets.tolist()
+        assert offsets == list(range(wanted, first))[: len(offsets)]
+
+
 @pytest.mark.parametrize("codec", [1, 2, 3, 4])
 def test_refuses_each_record_of_a_batch_that_expands_too_far_and_goes_on(codec):
     bomb = build_batch(plain(b"x", bytes(MAX_EXPANDED_BATCH_BYTES)), 1, codec=codec)

@@ -1,7 +1,7 @@
 """From the bytes of a fetch to blocks of committed records."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -74,18 +74,22 @@ class Fetched:
         header = table.item(row, layout.BODY) - layout.HEADER_BYTES
         return Offset(offset + 1, _EPOCH.unpack_from(self.data.data, header + layout.LENGTH_END)[0])
 
-    def verified_batches(self) -> Integers:
-        """The batches that hold data, once every checksum is seen to be right."""
-        if not self._tables:
-            return _NO_BATCHES
-        batches, view, checksum = np.concatenate([*self._tables.values()]), self.data.data, crc32.iscsi
-        covered = layout.HEADER_BYTES - layout.AT_ATTRIBUTES
+    def data_batches(self) -> Integers:
+        """Their checksums are for the caller to `verify`."""
+        batches = np.concatenate([_NO_BATCHES, *self._tables.values()])
+        is_control = batches[:, layout.ATTRIBUTES] & layout.CONTROL_BIT != 0
+        if not is_control.any():
+            return batches
+        self.verify(batches[is_control])  # Or a flipped bit could make events pass for a marker.
+        data_batches: Integers = batches[~is_control]
+        return data_batches
+
+    def verify(self, batches: Integers) -> None:
+        view, checksum, covered = self.data.data, crc32.iscsi, layout.HEADER_BYTES - layout.AT_ATTRIBUTES
         bounds = zip(batches[:, layout.BODY].tolist(), batches[:, layout.BODY_END].tolist(), strict=True)
         actual = [checksum(view[body - covered : end]) for body, end in bounds]
         if actual != batches[:, layout.CHECKSUM].tolist():
             raise _corrupt(self.topic, batches[batches[:, layout.CHECKSUM] != actual][0], "its checksum is wrong")
-        data_batches: Integers = batches[batches[:, layout.ATTRIBUTES] & layout.CONTROL_BIT == 0]
-        return data_batches
 
     def progress_through(self, records: Records) -> dict[int, int]:
         """Where each partition goes on from, if the fetch is handled only up to and including this block."""
@@ -120,16 +124,25 @@ class BatchReader:
         self._expanded: Bytes | None = None
 
     def blocks(self, fetched: Fetched) -> Iterator[Records]:
-        batches = fetched.verified_batches()
+        """No block has a record whose checksum is wrong, but those before it may be handed out before it is found."""
+        batches = fetched.data_batches()
         if (batches[:, layout.ATTRIBUTES] & layout.COMPRESSION_BITS).any():
+            fetched.verify(batches)
             return self._expand(fetched, batches)
-        return self._split(fetched.topic, fetched.data, batches)
+        return self._split(fetched.topic, fetched.data, batches, fetched.verify)
 
-    def _split(self, topic: str, data: Bytes, batches: Integers) -> Iterator[Records]:
-        (keys, values, headers), (partitions, offsets, timestamps), batch = self._spans, self._numbers, 0
+    def _split(
+        self, topic: str, data: Bytes, batches: Integers, verify: Callable[[Integers], None] | None = None
+    ) -> Iterator[Records]:
+        """Each block's batches are verified just before it, which leaves them in the cache for their parser."""
+        (keys, values, headers), (partitions, offsets, timestamps) = self._spans, self._numbers
+        totals, batch, end = batches[:, layout.COUNT].cumsum(), 0, 0
         while batch < len(batches):
+            verified, end = end, int(totals.searchsorted(totals.item(batch) + len(offsets))) + 1
+            if verify:
+                verify(batches[verified:end])
             n, batch, has_headers = layout.split_records(
-                data, batches, batch, keys, values, headers, partitions, offsets, timestamps
+                data, batches[:end], batch, keys, values, headers, partitions, offsets, timestamps
             )
             if n == layout.MALFORMED:
                 raise _corrupt(topic, batches[batch], "a record is malformed")

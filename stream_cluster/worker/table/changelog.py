@@ -145,7 +145,8 @@ class Changelog:
             if self._unshared and not self._is_overtaken:
                 async with aclosing(self.later_writes(self._unshared)) as writes:
                     async for fetched in writes:
-                        if (fetched.verified_batches()[:, PRODUCER] != producer_id).any():
+                        fetched.verify(batches := fetched.data_batches())
+                        if (batches[:, PRODUCER] != producer_id).any():
                             self._is_overtaken = True
                             break
             if self._is_overtaken:
