@@ -54,11 +54,6 @@ def test_a_block_says_whether_any_of_its_records_has_headers():
     assert [block.may_have_headers for block in BatchReader(2).blocks(fetch_of(batch))] == [False, True, False]
 
 
-def test_a_fetch_knows_how_large_its_records_are():
-    assert 500 < fetch_of(build_batch(plain(b""), 0) + build_batch(plain(bytes(1000)), 1)).record_bytes < 520
-    assert fetch_of(b"").record_bytes == 0
-
-
 def test_skips_what_comes_before_the_offset_asked_for():
     assert values_of(read_with_ours(build_batch(plain(b"a", b"b", b"c"), 10), wanted=11)) == [b"b", b"c"]
 

@@ -80,8 +80,15 @@ async def test_short_waits_for_a_read_quota_are_kept_and_add_up_to_a_warning(cli
     assert min(np.diff(times)) >= 0.3
 
 
-@pytest.mark.parametrize(("record_bytes", "mib"), [(100, 1), (1024, 2), (10**6, 4)])
-async def test_large_records_are_fetched_in_larger_rounds_up_to_a_bound(client, topic, monkeypatch, record_bytes, mib):
+@pytest.mark.parametrize(
+    ("mib_per_s", "partitions", "round_mib", "partition_mib"),
+    [(0, 3, 3, 1), (60, 3, 6, 2), (10**6, 3, 12, 4), (10**6, 20, 12, 1)],
+)
+async def test_a_quick_reader_gets_larger_rounds_up_to_a_bound_and_spread_over_its_partitions(
+    client, kafka, topic, monkeypatch, mib_per_s, partitions, round_mib, partition_mib
+):
+    kafka.create(topic := f"{topic}-wide", partitions)
+    await client.partitions(topic)
     asked = []
 
     async def exchange(pool, address, kind, body, into):
@@ -89,10 +96,10 @@ async def test_large_records_are_fetched_in_larger_rounds_up_to_a_bound(client, 
         return await EXCHANGE(pool, address, kind, body, into)
 
     monkeypatch.setattr(ConnectionPool, "exchange", exchange)
-    async with Fetcher(client, topic, {0: 0}) as fetcher:
-        fetcher.expect(record_bytes)
-        assert (await fetcher.next(ahead=False)).next_offsets == {0: 1}
-    assert asked[-1] == (3 * mib << 20, mib << 20)
+    async with Fetcher(client, topic, dict.fromkeys(range(partitions), 0)) as fetcher:
+        fetcher.expect(mib_per_s << 20)
+        await fetcher.next(ahead=False)
+    assert asked[-1] == (round_mib << 20, partition_mib << 20)
 
 
 async def test_a_commit_keeps_its_epoch_unless_it_is_from_another_cluster(client, topic):

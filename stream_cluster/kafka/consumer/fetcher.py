@@ -24,8 +24,8 @@ from stream_cluster.limits import MIB
 from stream_cluster.runtime.tasks import cancel
 
 PARTITION_BYTES = MIB
-_MOST_PARTITION_BYTES, _PARTITION_RECORDS = 4 * MIB, 2048
-_PARTITIONS_IN_A_ROUND = 3  # The responses in flight together hold as much as so many partitions may.
+# A round is what the responses in flight hold together. Within these sizes, it is what the caller reads in this time.
+_LEAST_ROUND_BYTES, _MOST_ROUND_BYTES, _ROUND_S = 3 * MIB, 12 * MIB, 0.1
 _REMOTE_READ_MS = (REQUEST_TIMEOUT_S - 5) * 1000
 
 # Version 11. Packed by hand: aiokafka's decoder copies the records, and both ways cost microseconds a partition.
@@ -61,7 +61,7 @@ class Fetcher:
     ) -> None:
         self.positions = dict(positions)
         self.ends: dict[int, int] = {}
-        self.partition_bytes = PARTITION_BYTES
+        self.partition_bytes, self._round_bytes = PARTITION_BYTES, _LEAST_ROUND_BYTES
         self._client, self._topic, self._on_reset, self._wait_ms = client, topic, on_reset, wait_ms
         self._isolation = topics.READ_UNCOMMITTED if uncommitted else topics.READ_COMMITTED
         self._pool = client.new_pool()
@@ -105,9 +105,11 @@ class Fetcher:
                 return fetched
             self._spare.append(buffer)
 
-    def expect(self, record_bytes: int) -> None:
-        """Fetch more bytes of large records, or the Python around a fetch would be shared by few."""
-        self.partition_bytes = min(max(_PARTITION_RECORDS * record_bytes, PARTITION_BYTES), _MOST_PARTITION_BYTES)
+    def expect(self, bytes_per_s: float) -> None:
+        """A quick reader gets larger rounds, as the waits and the Python around each would be much of its time."""
+        self._round_bytes = int(min(max(bytes_per_s * _ROUND_S, _LEAST_ROUND_BYTES), _MOST_ROUND_BYTES))
+        # From as many partitions as may be, since each can have only one batch of labels on its way.
+        self.partition_bytes = max(self._round_bytes // len(self.positions), PARTITION_BYTES)
 
     def idle_partitions(self) -> set[int]:
         """Those that no fetch in flight asks for."""
@@ -147,8 +149,7 @@ class Fetcher:
         # waiting for new records allows much time, and asks for no bytes at least: a local read then returns at once.
         is_at_end = all(each in self.ends and self.positions[each] >= self.ends[each] for each in epochs)
         wait_ms, min_bytes = (self._wait_ms, 1) if self._wait_ms and is_at_end else (_REMOTE_READ_MS, 0)
-        round_bytes = _PARTITIONS_IN_A_ROUND * max(self.partition_bytes, PARTITION_BYTES)
-        name, max_bytes = self._topic.encode(), max(round_bytes // len(self._in_flight), MIB)
+        name, max_bytes = self._topic.encode(), max(self._round_bytes // len(self._in_flight), MIB)
         return [
             _REQUEST.pack(-1, wait_ms, min_bytes, max_bytes, self._isolation, 0, -1, 1, len(name)),
             name + struct.pack(">i", len(epochs)),

@@ -63,12 +63,6 @@ class Fetched:
             self.next_offsets[partition] = max(wanted, self._after(table.item(-1, layout.LAST), table, -1))
             self._tables[partition] = _without_aborted(table, aborted) if aborted else table
 
-    @property
-    def record_bytes(self) -> int:
-        """The mean size of a record as it is stored, in the partition with the most batches. 0 if there is none."""
-        totals = max(self._tables.values(), key=len, default=_NO_BATCHES).sum(axis=0).tolist()
-        return int(totals[layout.BODY_END] - totals[layout.BODY]) // max(int(totals[layout.COUNT]), 1)
-
     def _after(self, offset: int, table: Integers, row: int) -> Offset:
         """The offset after one in the batch `table[row]`, with that batch's leader epoch."""
         header = table.item(row, layout.BODY) - layout.HEADER_BYTES

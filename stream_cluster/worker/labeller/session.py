@@ -37,7 +37,7 @@ _DRAIN_TIMEOUT_S = 10
 _ASKED_LATELY_S = 1
 _SLICE_RECORDS = 1024
 _TURNS_FOR_A_REQUEST = 4  # Of the event loop: to find it, read it, start its handler and answer.
-_ROUND_BYTES = 8 * MIB  # A compressed fetch can hold far more than its size suggests.
+_ROUND_BYTES = 8 * MIB  # Labels can be larger than their events, above all than compressed ones.
 _BEHIND_EVENTS = 10_000
 
 
@@ -109,7 +109,7 @@ class Session:
         embeds = self._config.input.embeds
         gate = Gate(self._models, self._fetcher.positions, embeds=embeds)
         while True:
-            fetched = await self._fetcher.next()
+            began, fetched = time.perf_counter(), await self._fetcher.next()
             if not embeds:
                 await gate.admit(fetched.next_offsets, self._fetcher.ends)
             for records in reader.blocks(fetched):
@@ -121,9 +121,8 @@ class Session:
                     is_asked = time.monotonic() - self._telemetry.asked_at < _ASKED_LATELY_S
                     await (self._label_in_slices(run) if is_asked else self._label(run))
                 await self._after_block(fetched, records)
-            if record_bytes := fetched.record_bytes:
-                self._fetcher.expect(record_bytes)
             await self._hand_over(fetched.next_offsets)
+            self._fetcher.expect(len(fetched.data) / (time.perf_counter() - began))
 
     async def _label_in_slices(self, records: Records) -> None:
         """So that a request to `/api/predict` waits for no whole block."""
