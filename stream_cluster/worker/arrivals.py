@@ -9,7 +9,7 @@ _RESOLUTION_S = 0.1
 
 
 class Arrivals:
-    """Follows the sum of some partitions' end offsets."""
+    """Follows a count that grows, such as the sum of some partitions' end offsets."""
 
     def __init__(self) -> None:
         self.rate = 0.0  # The events that each of the last few seconds brought, at least.

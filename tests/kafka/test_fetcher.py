@@ -82,7 +82,7 @@ async def test_short_waits_for_a_read_quota_are_kept_and_add_up_to_a_warning(cli
 
 @pytest.mark.parametrize(
     ("mib_per_s", "partitions", "round_mib", "partition_mib"),
-    [(0, 3, 3, 1), (60, 3, 6, 2), (10**6, 3, 12, 4), (10**6, 20, 12, 1)],
+    [(0, 3, 3, 1), (24, 3, 6, 2), (10**6, 3, 12, 4), (10**6, 20, 12, 1)],
 )
 async def test_a_quick_reader_gets_larger_rounds_up_to_a_bound_and_spread_over_its_partitions(
     client, kafka, topic, monkeypatch, mib_per_s, partitions, round_mib, partition_mib

@@ -25,7 +25,7 @@ from stream_cluster.runtime.tasks import cancel
 
 PARTITION_BYTES = MIB
 # A round is what the responses in flight hold together. Within these sizes, it is what the caller reads in this time.
-_LEAST_ROUND_BYTES, _MOST_ROUND_BYTES, _ROUND_S = 3 * MIB, 12 * MIB, 0.1
+_LEAST_ROUND_BYTES, _MOST_ROUND_BYTES, _ROUND_S = 3 * MIB, 12 * MIB, 0.25
 _REMOTE_READ_MS = (REQUEST_TIMEOUT_S - 5) * 1000
 
 # Version 11. Packed by hand: aiokafka's decoder copies the records, and both ways cost microseconds a partition.

@@ -23,6 +23,7 @@ from stream_cluster.limits import MIB
 from stream_cluster.runtime.logs import Throttle
 from stream_cluster.runtime.tasks import cancel, outlast, task_group
 from stream_cluster.telemetry import Telemetry
+from stream_cluster.worker.arrivals import SPAN_S, Arrivals
 from stream_cluster.worker.labeller.checkpoints import Checkpoints
 from stream_cluster.worker.labeller.dead_letters import add_dead_letters
 from stream_cluster.worker.labeller.delivery import AtLeastOnce
@@ -108,8 +109,9 @@ class Session:
         reader = BatchReader(labelled_at_once(self._config, self._models.current.features))
         embeds = self._config.input.embeds
         gate = Gate(self._models, self._fetcher.positions, embeds=embeds)
+        reading, read_bytes = Arrivals(), 0
         while True:
-            began, fetched = time.perf_counter(), await self._fetcher.next()
+            fetched = await self._fetcher.next()
             if not embeds:
                 await gate.admit(fetched.next_offsets, self._fetcher.ends)
             for records in reader.blocks(fetched):
@@ -122,7 +124,9 @@ class Session:
                     await (self._label_in_slices(run) if is_asked else self._label(run))
                 await self._after_block(fetched, records)
             await self._hand_over(fetched.next_offsets)
-            self._fetcher.expect(len(fetched.data) / (time.perf_counter() - began))
+            read_bytes += len(fetched.data)
+            reading.note(read_bytes, time.monotonic())
+            self._fetcher.expect(reading.recent / SPAN_S)  # Over seconds, as a buffer that a burst has grown stays.
 
     async def _label_in_slices(self, records: Records) -> None:
         """So that a request to `/api/predict` waits for no whole block."""
