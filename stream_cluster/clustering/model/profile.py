@@ -131,13 +131,12 @@ def _take_first(cluster: Integers, order: Integers, rows: Integers, found: Integ
 def overall_moments(points: Floats, weights: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """The mean and deviation that clusters are compared with. A sample is enough for that."""
     size = max(_PROFILE_VALUES // points.shape[1], 4096)
-    if len(points) > size:
-        sample = rng.integers(len(points), size=size)
-        points, weights = points.take(sample, axis=0), weights[sample]
-    offsets, shares = points - points[0], weights / weights.sum()
+    sample = rng.integers(len(points), size=size) if len(points) > size else np.arange(len(points))
+    offsets, shares, first = points.take(sample, axis=0), weights[sample] / weights[sample].sum(), points[sample[0]]
+    offsets -= first
     shift = np.einsum("i,ij->j", shares, offsets)
     offsets -= shift
-    return points[0] + shift, np.sqrt(np.einsum("i,ij,ij->j", shares, offsets, offsets))
+    return first + shift, np.sqrt(np.einsum("i,ij,ij->j", shares, offsets, offsets))
 
 
 def _example(event_id: object) -> Example:
