@@ -81,11 +81,10 @@ async def test_short_waits_for_a_read_quota_are_kept_and_add_up_to_a_warning(cli
 
 
 @pytest.mark.parametrize(
-    ("mib_per_s", "partitions", "round_mib", "partition_mib"),
-    [(0, 3, 3, 1), (24, 3, 6, 2), (10**6, 3, 12, 4), (10**6, 20, 12, 1)],
+    ("wanted_mib", "partitions", "round_mib", "partition_mib"), [(0, 3, 3, 1), (12, 3, 12, 4), (12, 20, 12, 1)]
 )
-async def test_a_quick_reader_gets_larger_rounds_up_to_a_bound_and_spread_over_its_partitions(
-    client, kafka, topic, monkeypatch, mib_per_s, partitions, round_mib, partition_mib
+async def test_a_round_is_spread_over_the_partitions(
+    client, kafka, topic, monkeypatch, wanted_mib, partitions, round_mib, partition_mib
 ):
     kafka.create(topic := f"{topic}-wide", partitions)
     await client.partitions(topic)
@@ -97,7 +96,7 @@ async def test_a_quick_reader_gets_larger_rounds_up_to_a_bound_and_spread_over_i
 
     monkeypatch.setattr(ConnectionPool, "exchange", exchange)
     async with Fetcher(client, topic, dict.fromkeys(range(partitions), 0)) as fetcher:
-        fetcher.expect(mib_per_s << 20)
+        fetcher.resize(wanted_mib << 20)
         await fetcher.next(ahead=False)
     assert asked[-1] == (round_mib << 20, partition_mib << 20)
 

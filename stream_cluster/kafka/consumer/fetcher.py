@@ -24,8 +24,7 @@ from stream_cluster.limits import MIB
 from stream_cluster.runtime.tasks import cancel
 
 PARTITION_BYTES = MIB
-# A round is what the responses in flight hold together. Within these sizes, it is what the caller reads in this time.
-_LEAST_ROUND_BYTES, _MOST_ROUND_BYTES, _ROUND_S = 3 * MIB, 12 * MIB, 0.25
+_LEAST_ROUND_BYTES = 3 * MIB
 _REMOTE_READ_MS = (REQUEST_TIMEOUT_S - 5) * 1000
 
 # Version 11. Packed by hand: aiokafka's decoder copies the records, and both ways cost microseconds a partition.
@@ -105,9 +104,9 @@ class Fetcher:
                 return fetched
             self._spare.append(buffer)
 
-    def expect(self, bytes_per_s: float) -> None:
-        """A quick reader gets larger rounds, as the waits and the Python around each would be much of its time."""
-        self._round_bytes = int(min(max(bytes_per_s * _ROUND_S, _LEAST_ROUND_BYTES), _MOST_ROUND_BYTES))
+    def resize(self, round_bytes: int) -> None:
+        """Set how much the responses in flight may hold together."""
+        self._round_bytes = max(round_bytes, _LEAST_ROUND_BYTES)
         # From as many partitions as may be, since each can have only one batch of labels on its way.
         self.partition_bytes = max(self._round_bytes // len(self.positions), PARTITION_BYTES)
 

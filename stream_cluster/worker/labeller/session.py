@@ -23,12 +23,12 @@ from stream_cluster.limits import MIB
 from stream_cluster.runtime.logs import Throttle
 from stream_cluster.runtime.tasks import cancel, outlast, task_group
 from stream_cluster.telemetry import Telemetry
-from stream_cluster.worker.arrivals import SPAN_S, Arrivals
 from stream_cluster.worker.labeller.checkpoints import Checkpoints
 from stream_cluster.worker.labeller.dead_letters import add_dead_letters
 from stream_cluster.worker.labeller.delivery import AtLeastOnce
 from stream_cluster.worker.labeller.gate import Gate
 from stream_cluster.worker.labeller.pipeline import LabelledBlock, Pipeline, labelled_at_once
+from stream_cluster.worker.labeller.rounds import Rounds
 from stream_cluster.worker.models.log import Stamp
 from stream_cluster.worker.models.topic import ModelsTopic
 
@@ -108,10 +108,9 @@ class Session:
         assert self._models.current
         reader = BatchReader(labelled_at_once(self._config, self._models.current.features))
         embeds = self._config.input.embeds
-        gate = Gate(self._models, self._fetcher.positions, embeds=embeds)
-        reading, read_bytes = Arrivals(), 0
+        gate, rounds = Gate(self._models, self._fetcher.positions, embeds=embeds), Rounds()
         while True:
-            fetched = await self._fetcher.next()
+            fetched, count = await self._fetcher.next(), 0
             if not embeds:
                 await gate.admit(fetched.next_offsets, self._fetcher.ends)
             for records in reader.blocks(fetched):
@@ -123,10 +122,9 @@ class Session:
                     is_asked = time.monotonic() - self._telemetry.asked_at < _ASKED_LATELY_S
                     await (self._label_in_slices(run) if is_asked else self._label(run))
                 await self._after_block(fetched, records)
+                count += len(records)
             await self._hand_over(fetched.next_offsets)
-            read_bytes += len(fetched.data)
-            reading.note(read_bytes, time.monotonic())
-            self._fetcher.expect(reading.recent / SPAN_S)  # Over seconds, as a buffer that a burst has grown stays.
+            self._fetcher.resize(rounds.next_bytes(len(fetched.data), count, time.monotonic()))
 
     async def _label_in_slices(self, records: Records) -> None:
         """So that a request to `/api/predict` waits for no whole block."""
