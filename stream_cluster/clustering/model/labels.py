@@ -9,7 +9,10 @@ from stream_cluster.clustering.arrays import Floats, Integers
 from stream_cluster.clustering.model.parts import ModelParts
 from stream_cluster.clustering.predictors.predictor import Labels
 from stream_cluster.clustering.rows import as_rows, refuse_non_finite
+from stream_cluster.runtime.cpus import available_cpus
 from stream_cluster.runtime.threads import in_chunks, is_small, row_work
+
+_CACHED_VALUES = 1 << 18  # So many stay in the cache as they are, and chunks could only serve other cores.
 
 
 class RowLabels:
@@ -31,7 +34,7 @@ class RowLabels:
         count = len(table)
         probability = np.empty(count) if self._has_probability else None
         labels = Labels(np.empty(count, np.int64), np.empty(count), np.empty(count, np.bool_), probability)
-        if is_small(count, self._row_work):
+        if is_small(count, self._row_work) or (table.size <= _CACHED_VALUES and available_cpus() == 1):
             all_finite = self._fill(table, labels)
         else:
 
