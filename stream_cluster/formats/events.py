@@ -16,6 +16,8 @@ __all__ = ["OK", "REJECTED", "TOMBSTONE", "TOO_DEEP", "Events", "Parsed", "Rejec
 
 OK, TOMBSTONE, REJECTED = range(3)
 
+_parse_json = json.JSONDecoder().raw_decode
+
 
 class Parsed(NamedTuple):
     """An event that a library read in the kernel's place."""
@@ -61,9 +63,10 @@ class Events:
         elif start == end:
             return None
         else:
-            value = (unpack if self.ids.syntax == "msgpack" else json.loads)(self.ids.data[start:end].tobytes())
+            encoded = self.ids.data.data[start:end]
+            value = unpack(encoded) if self.ids.syntax == "msgpack" else _parse_json(str(encoded, "utf-8"))[0]
         try:
-            return unpack(pack(value))
+            return value if type(value) is str else unpack(pack(value))
         except OverflowError:
             return str(value)
 

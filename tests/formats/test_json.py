@@ -200,3 +200,10 @@ def test_a_known_schema_gives_way_to_a_second_one():
     codec = codec_of(format="json", root="payload.after", features=["price"])
     events = decode(codec, envelope(2, '"1234"'), envelope(2, '"1234"', ', "schema": null'))
     assert events.rows[:, 0].tolist() == [-26588.24, 1234]
+
+
+@pytest.mark.parametrize("spelling", ['"a"', '"\\u00e9\\n é😀"', '"\\ud83d\\ude00"', "7", "-1.5e3", '""'])
+def test_an_id_is_read_back_whatever_space_is_around_it(spelling):
+    event = f'{{\n  "id" :\t {spelling} \r\n, "features": [1, 2]\n}}'.encode()
+    events = decode(codec_of(2, format="json"), event)
+    assert (events.id(0), events.parsed) == (json.loads(spelling), {})
