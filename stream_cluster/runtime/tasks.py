@@ -88,6 +88,20 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
     raise asyncio.CancelledError if caller.cancelling() > cancellations else first
 
 
+class Turns:
+    """A lock that a failure keeps, so that no other task goes on from half-done work before it is cancelled."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+
+    async def __aenter__(self) -> None:
+        await self._lock.acquire()
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if not failure:
+            self._lock.release()
+
+
 async def in_slices(steps: Iterable[object]) -> None:
     """Run through many short steps, and let the other tasks have a turn every so often."""
     began = time.monotonic()

@@ -18,7 +18,7 @@ from stream_cluster.kafka.producer.batch_builder import BatchBuilder
 from stream_cluster.kafka.records.batch_reader import BatchReader
 from stream_cluster.kafka.records.columns import NULL, Column, Records
 from stream_cluster.kernels.key_index import hash_keys
-from stream_cluster.runtime.tasks import first_of
+from stream_cluster.runtime.tasks import Turns, first_of
 from stream_cluster.training.policy import SAME_CLUSTERS
 from stream_cluster.worker.blueprints import expiry_of
 from stream_cluster.worker.labeller.dead_letters import add_dead_letters
@@ -44,7 +44,7 @@ class TableSession(Session):
         self._reached = dict(self._starts)  # By the live rows.
         self._writer = TableWriter(parts.client, parts.config, parts.pipeline)
         self._changelog = Changelog(parts.client, parts.config, parts.outputs[0], self._starts)
-        self._turn = asyncio.Lock()
+        self._turn = Turns()  # After a failed round, a sweep would write its labels without their offsets.
         # The first version that had the present clusters, and what that was when the labels were read back.
         self._since = self._restored_for = self._model.version - (self._model.reason in SAME_CLUSTERS)
         self._moved: dict[int, Counter[tuple[int, int]]] = {}  # By version, and not yet reported.
