@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +6,7 @@ import polars as pl
 import pytest
 from scipy.sparse import csr_array
 
+from stream_cluster import fit
 from stream_cluster.clustering.distances.nearest import nearest
 from stream_cluster.clustering.model.identity import Identity
 from stream_cluster.clustering.predictors.prototypes import Prototypes
@@ -172,6 +174,21 @@ def test_a_small_job_starts_no_thread(monkeypatch):
     assert not asked
     model.predict(np.tile(rows, (10, 1)))
     assert asked
+
+
+def test_categories_are_spread_into_columns_a_chunk_at_a_time_on_one_core(monkeypatch):
+    monkeypatch.setattr("stream_cluster.clustering.model.labels.available_cpus", lambda: 1)
+    monkeypatch.setattr(threads, "available_cpus", lambda: 1)
+    rng = np.random.default_rng(0)
+    names = {column: [f"v{each}" for each in rng.integers(60, size=60_000)] for column in "abc"}
+    table = pl.DataFrame({"x": rng.normal(size=60_000), **names}).cast(dict.fromkeys("abc", pl.Categorical))
+    model = fit(table[:3000], k=4)
+    model.predict(table)
+    tracemalloc.start()
+    model.predict(table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(table) * model.centroids.shape[1] * 8 / 4
 
 
 @lesser_cpus

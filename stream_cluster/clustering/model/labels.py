@@ -12,7 +12,7 @@ from stream_cluster.clustering.rows import as_rows, refuse_non_finite
 from stream_cluster.runtime.cpus import available_cpus
 from stream_cluster.runtime.threads import in_chunks, is_small, row_work
 
-_CACHED_VALUES = 1 << 18  # So many stay in the cache as they are, and chunks could only serve other cores.
+_CACHED_VALUES = 1 << 18  # This many fit the CPU's cache, so chunks help only if there are other cores.
 
 
 class RowLabels:
@@ -26,6 +26,7 @@ class RowLabels:
         self._has_probability = model.options.traits.has_probability
         self._shapes = [(self._featurizer.inputs.dimensions,), (self._featurizer.dimensions,)]
         self._row_work = row_work(self._featurizer.dimensions, len(model.predictor.targets))
+        self._cached_rows = _CACHED_VALUES // self._featurizer.dimensions
 
     def __call__(self, rows: ArrayLike) -> Labels:
         # An array of another type is converted a chunk at a time, which keeps it in the cache.
@@ -34,7 +35,7 @@ class RowLabels:
         count = len(table)
         probability = np.empty(count) if self._has_probability else None
         labels = Labels(np.empty(count, np.int64), np.empty(count), np.empty(count, np.bool_), probability)
-        if is_small(count, self._row_work) or (table.size <= _CACHED_VALUES and available_cpus() == 1):
+        if is_small(count, self._row_work) or (count <= self._cached_rows and available_cpus() == 1):
             all_finite = self._fill(table, labels)
         else:
 
