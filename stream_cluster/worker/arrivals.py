@@ -12,8 +12,8 @@ class Arrivals:
     """Follows a count that grows, such as the sum of some partitions' end offsets."""
 
     def __init__(self) -> None:
-        self.rate = 0.0  # The events that each of the last few seconds brought, at least.
-        self.recent = 0.0  # The events of those seconds together.
+        self.rate = 0.0  # What each of the last few seconds added to it, at least.
+        self.recent = 0.0  # What those seconds added together.
         self._seen: deque[tuple[float, int]] = deque(maxlen=round(SPAN_S / _RESOLUTION_S) + 2)
 
     def note(self, total: int, now: float) -> None:

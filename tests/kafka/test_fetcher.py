@@ -81,10 +81,11 @@ async def test_short_waits_for_a_read_quota_are_kept_and_add_up_to_a_warning(cli
 
 
 @pytest.mark.parametrize(
-    ("wanted_mib", "partitions", "round_mib", "partition_mib"), [(0, 3, 3, 1), (12, 3, 12, 4), (12, 20, 12, 1)]
+    ("wanted_mib", "partitions", "behind", "round_mib", "partition_mib"),
+    [(0, 3, 3, 3, 1), (12, 3, 0, 12, 4), (12, 20, 20, 12, 1), (12, 20, 2, 12, 6)],
 )
-async def test_a_round_is_spread_over_the_partitions(
-    client, kafka, topic, monkeypatch, wanted_mib, partitions, round_mib, partition_mib
+async def test_a_round_is_spread_over_the_partitions_that_are_behind(
+    client, kafka, topic, monkeypatch, wanted_mib, partitions, behind, round_mib, partition_mib
 ):
     kafka.create(topic := f"{topic}-wide", partitions)
     await client.partitions(topic)
@@ -96,6 +97,7 @@ async def test_a_round_is_spread_over_the_partitions(
 
     monkeypatch.setattr(ConnectionPool, "exchange", exchange)
     async with Fetcher(client, topic, dict.fromkeys(range(partitions), 0)) as fetcher:
+        fetcher.ends = {each: int(each < behind) for each in range(partitions)}
         fetcher.resize(wanted_mib << 20)
         await fetcher.next(ahead=False)
     assert asked[-1] == (round_mib << 20, partition_mib << 20)

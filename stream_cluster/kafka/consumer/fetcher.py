@@ -108,7 +108,8 @@ class Fetcher:
         """Set how much the responses in flight may hold together."""
         self._round_bytes = max(round_bytes, _LEAST_ROUND_BYTES)
         # From as many partitions as may be, since each can have only one batch of labels on its way.
-        self.partition_bytes = max(self._round_bytes // len(self.positions), PARTITION_BYTES)
+        behind = sum(self.positions[each] < end for each, end in self.ends.items())
+        self.partition_bytes = max(self._round_bytes // (behind or len(self.positions)), PARTITION_BYTES)
 
     def idle_partitions(self) -> set[int]:
         """Those that no fetch in flight asks for."""

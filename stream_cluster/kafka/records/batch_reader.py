@@ -118,7 +118,7 @@ class BatchReader:
         self._expanded: Bytes | None = None
 
     def blocks(self, fetched: Fetched) -> Iterator[Records]:
-        """No block has a record whose checksum is wrong, but those before it may be handed out before it is found."""
+        """A corrupt batch raises before any of its records is handed out, though earlier blocks may have been."""
         batches = fetched.data_batches()
         if (batches[:, layout.ATTRIBUTES] & layout.COMPRESSION_BITS).any():
             fetched.verify(batches)
@@ -132,6 +132,7 @@ class BatchReader:
         (keys, values, headers), (partitions, offsets, timestamps) = self._spans, self._numbers
         totals, batch, end = batches[:, layout.COUNT].cumsum(), 0, 0
         while batch < len(batches):
+            # From the end of this batch, as a block may start anywhere in it.
             verified, end = end, int(totals.searchsorted(totals.item(batch) + len(offsets))) + 1
             if verify:
                 verify(batches[verified:end])

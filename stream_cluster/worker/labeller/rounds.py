@@ -4,8 +4,8 @@ from stream_cluster.limits import MIB
 from stream_cluster.worker.arrivals import SPAN_S, Arrivals
 
 _ROUND_S = 0.25
-_MOST_BYTES = 12 * MIB  # Two rounds are in memory at once. Where so much holds few records ...
-_ENOUGH_RECORDS, _MOST_BYTES_OF_FEW = 1 << 14, 24 * MIB  # ... a round may be larger still.
+_MOST_BYTES = 12 * MIB  # It takes twice this in memory: one fetch is labelled while the next arrives.
+_ENOUGH_RECORDS, _MOST_BYTES_OF_FEW = 1 << 14, 24 * MIB  # Large records need more bytes to be worth a round.
 
 
 class Rounds:

@@ -38,7 +38,7 @@ _DRAIN_TIMEOUT_S = 10
 _ASKED_LATELY_S = 1
 _SLICE_RECORDS = 1024
 _TURNS_FOR_A_REQUEST = 4  # Of the event loop: to find it, read it, start its handler and answer.
-_ROUND_BYTES = 8 * MIB  # Labels can be larger than their events, above all than compressed ones.
+_MOST_LABEL_BYTES = 8 * MIB  # Labels can be larger than their events, above all than compressed ones.
 _BEHIND_EVENTS = 10_000
 
 
@@ -134,7 +134,7 @@ class Session:
                 await asyncio.sleep(0)
 
     async def _after_block(self, fetched: Fetched, records: Records) -> None:
-        is_full = sum(builder.size for builder in self._filling) > _ROUND_BYTES
+        is_full = sum(builder.size for builder in self._filling) > _MOST_LABEL_BYTES
         if is_full or self._config.input.embeds:  # A round of texts would keep its labels back for minutes.
             await self._hand_over(fetched.progress_through(records))
         await asyncio.sleep(0)  # Heartbeats, the write in flight and the next fetch get their turn.
