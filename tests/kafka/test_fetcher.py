@@ -88,6 +88,9 @@ async def test_a_round_is_spread_over_the_partitions_that_are_behind(
     client, kafka, topic, monkeypatch, wanted_mib, partitions, behind, round_mib, partition_mib
 ):
     kafka.create(topic := f"{topic}-wide", partitions)
+    producer = kafka.producer()
+    producer.produce(topic, b"event", partition=0)
+    assert producer.flush(60) == 0
     await client.partitions(topic)
     asked = []
 
@@ -99,7 +102,7 @@ async def test_a_round_is_spread_over_the_partitions_that_are_behind(
     async with Fetcher(client, topic, dict.fromkeys(range(partitions), 0)) as fetcher:
         fetcher.ends = {each: int(each < behind) for each in range(partitions)}
         fetcher.resize(wanted_mib << 20)
-        await fetcher.next(ahead=False)
+        assert (await fetcher.next(ahead=False)).next_offsets == {0: 1}
     assert asked[-1] == (round_mib << 20, partition_mib << 20)
 
 
