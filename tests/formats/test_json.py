@@ -84,6 +84,36 @@ def test_a_template_takes_just_the_leaves_that_the_library_takes(pieces, spaces)
     assert read_by_kernel(events) == [index for index, value in enumerate(values) if is_json(value)]
 
 
+@pytest.mark.parametrize("first", [b"[0, 0]", b"[]"], ids=["by a template", "by a scan"])
+def test_a_vector_takes_just_the_items_that_the_library_takes(first):
+    pieces = [b"1", b"-0.5e1", b"0", b"null", b",", b" ", b"\f", b"[", b"]"]
+    texts = [b"".join(parts) for count in range(6) for parts in product(pieces, repeat=count)]
+    values = [first, *(b"[%b]" % text for text in texts)]
+    events = decode_by_kernel(codec_of(2, format="json", missing="mean"), *values)
+    parsed = {index: json.loads(value) for index, value in enumerate(values) if is_json(value)}
+    pairs = {index: items for index, items in parsed.items() if len(items) == 2 and list not in map(type, items)}
+    usable = {index: items for index, items in pairs.items() if items != [None, None]}
+    assert read_by_kernel(events) == list(usable)
+    np.testing.assert_array_equal(events.rows[list(usable)], np.array(list(usable.values()), float))
+
+
+def test_the_space_between_items_may_change_anywhere():
+    commas = [b",", b", ", b",  ", b" ,", b",\r\n\t", b"," + b" " * 70, b",,", b", \f", b" "]
+    values = [b"[1%b2%b3%b4]" % between for between in product(commas, repeat=3)]
+    events = decode_by_kernel(codec_of(4, format="json"), *values)
+    valid = [index for index, value in enumerate(values) if is_json(value)]
+    assert read_by_kernel(events) == valid
+    assert events.rows[valid].tolist() == [[1, 2, 3, 4]] * 6**3
+
+
+def test_a_nan_among_items_is_missing_and_never_copied_into_a_label():
+    values = b'{"features":[1,2]}', b'{"features":[1,NaN]}'
+    events = decode_by_kernel(codec_of(2, format="json", missing="mean"), *values)
+    np.testing.assert_array_equal(events.rows, [[1, 2], [1, math.nan]])
+    codec = codec_of(2, {"include_event": True}, format="json", missing="mean")
+    assert json.loads(encode(codec, decode(codec, *values))[1])["event"] == {"features": [1, None]}
+
+
 def test_leaves_that_repeated_so_far_may_change_or_go_wrong_in_any_event():
     codec, leaves = codec_of(format="json", features=["a"]), [b"12", b'"v"', b"null", b"true"] * 5
     others = [b"", b"1", b"123", b"12.", b"12.5", b"012", b'"v', b'"v""', b'"vv"', b"nul", b"nulll", b"[12]", b"{}"]

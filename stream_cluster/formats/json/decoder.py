@@ -49,6 +49,7 @@ from stream_cluster.formats.json.walker import (
     FOUND_NODE,
     FOUND_SIZE,
     FOUND_START,
+    ITEMS,
     NO_COLUMN,
     NOT_FOUND,
     after_separator,
@@ -71,7 +72,6 @@ from stream_cluster.formats.rows.plan import (
     CATEGORY,
     FOUND_VECTOR,
     ID,
-    NO_NODE,
     NUMBER,
     Plan,
     start_block,
@@ -99,8 +99,8 @@ class Scratch(NamedTuple):
 
 
 def scratch_for(plan: Plan) -> Scratch:
-    most = len(plan.nodes) + plan.numeric
-    return Scratch(np.empty((most, FOUND_SIZE), np.int64), room_for_numbers(most), new_templates())
+    found = np.empty((len(plan.nodes) + 1, FOUND_SIZE), np.int64)
+    return Scratch(found, room_for_numbers(plan.numeric), new_templates())
 
 
 @helper
@@ -158,15 +158,15 @@ def _store(
     for index in range(count):
         value = scratch.found[np.uint64(index)]
         node, column, at, end = value[FOUND_NODE], value[FOUND_COLUMN], value[FOUND_START], value[FOUND_END]
-        first, roles = load_u8(text, at), 0 if node == NO_NODE else roles_of(plan, node)
+        if column == ITEMS:  # A plan with a vector wants no other number.
+            tally, numbers = tally + FOUND_VECTOR, plan.numeric
+            continue
+        first, roles = load_u8(text, at), roles_of(plan, node)
         if roles & ID:
             id_start, id_end = at, end
         if column != NO_COLUMN and MINUS <= first <= NINE:
-            gather_number(text, at, end, index, scratch.numbers, numbers)
-            tally, numbers = tally + (1 if roles else FOUND_VECTOR * (column == 0)), numbers + 1
-        elif node == NO_NODE:
-            is_gap = plan.may_lack and (word_of(text, at, end) == NULL or word_of(text, at, end) == NAN)
-            tally, row[np.uint64(column)] = tally + (FOUND_VECTOR * (column == 0) if is_gap else REFUSED), math.nan
+            gather_number(text, at, end, column, scratch.numbers, numbers)
+            tally, numbers = tally + 1, numbers + 1
         elif roles == ID:
             pass
         elif first == QUOTE:
@@ -179,7 +179,7 @@ def _store(
             tally += _store_scalar(plan, node, text, at, end, row)
         elif roles & (NUMBER | CATEGORY):
             tally += _store_scaled(plan, node, page, at, row)
-    return tally if round_numbers(text, scratch.found, scratch.numbers, numbers, row) else REFUSED, id_start, id_end
+    return tally if round_numbers(text, scratch.numbers, numbers, plan.may_lack, row) else REFUSED, id_start, id_end
 
 
 @entry
@@ -200,7 +200,7 @@ def decode_block(
     Overwrites `rows` (n, dimensions), `id_spans` (n, 2) and `status` (n,), whose shapes the caller checks, and takes
     a byte order mark out of its span. A span that lies outside `data`, or does not fit the page, is passed on.
     """
-    text, found, templates = page.text, scratch.found, scratch.templates
+    text, (found, numbers, templates) = page.text, scratch
     passed_on, steps, hits, misses = 0, forget(templates), 0, 0
     start_block(plan)
     for event in range(len(spans)):
@@ -218,7 +218,7 @@ def decode_block(
             for at in range(0, min(size, _READ_AHEAD), CHUNK):  # The next event, as a rule.
                 prefetch(data, spans[event, 1] + CHUNK + at)
             if misses <= _MOST_TEMPLATES + _MISSES_PER_HIT * hits:
-                count, met = follow(templates, root, data, page, end, found)
+                count, met = follow(templates, root, data, page, end, plan.numeric, found, numbers)
                 hits += count != NOT_FOUND
             if count == NOT_FOUND:
                 for at in range(0, CHUNK, 8):
@@ -228,7 +228,7 @@ def decode_block(
                 grammar = scan(page, end, plan.stack)
                 if grammar >= VALID:
                     store_u8(text, end, COMMA)
-                    count, met = walk(plan, page, end, event, schema != UNKNOWN, found)
+                    count, met = walk(plan, page, end, event, schema != UNKNOWN, found, numbers)
                     misses += count != NOT_FOUND
                     # A run would pass a NaN unseen, so none is learnt.
                     if count != NOT_FOUND and grammar == VALID and misses <= _MOST_TEMPLATES:

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from stream_cluster.kernels.memory import Bytes, Integers, address_of
+from stream_cluster.kernels.memory import Bytes, address_of
 from stream_cluster.kernels.vectors import INT64, Vectors
 
 CHUNK, WINDOW = 64, 32  # How many bytes are looked at together, of a whole text and of one value.
@@ -97,10 +97,10 @@ def _type_differences(_: Any, text: Any, at: Any, other: Any, other_at: Any) -> 
 differences = cast("Callable[[Bytes, int, Bytes, int], int]", intrinsic(_type_differences))
 
 
-def _type_gather_digits(_: Any, text: Any, end: Any, count: Any, after_point: Any, out: Any) -> Any:
+def _type_gather_digits(_: Any, text: Any, end: Any, count: Any, after_point: Any, out: Any, to: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         code, kind = Vectors(builder.block), ir.VectorType(_BYTE, WINDOW)
-        array, end, count, after_point, out = arguments
+        array, end, count, after_point, out, to = arguments
 
         # Read from `many` bytes on, this has ones in its last `many` bytes.
         ramp = code.bitcast(
@@ -114,19 +114,25 @@ def _type_gather_digits(_: Any, text: Any, end: Any, count: Any, after_point: An
         )
         digits = code.or_(code.and_(fraction, in_fraction), code.and_(whole, code.not_(in_fraction)))
         digits = code.and_(code.and_(digits, in_number), kind([0x0F] * WINDOW))
-        if sys.byteorder == "big":
-            digits = code.pick(digits, digits, [lane ^ 7 for lane in range(WINDOW)])
-        for half in (8, 16, 32):  # Neighbours are joined into numbers of two digits, then four, then eight.
-            lanes = 4 * WINDOW // half
-            kind = ir.VectorType(ir.IntType(2 * half), lanes)
-            product = code.mul(code.bitcast(digits, kind), kind([10 ** (half // 8) << half | 1] * lanes))
-            digits = code.lshr(product, kind([half] * lanes))
-        code.write(digits, address_of(context, code, signature.args[-1], out, INT64(0), INT64(lanes)))
+        code.write(digits, address_of(context, code, signature.args[-2], out, to, INT64(WINDOW)))
         builder.position_at_end(code.block)
 
-    return types.void(text, types.int64, types.int64, types.int64, out), generate
+    return types.void(text, types.int64, types.int64, types.int64, out, types.int64), generate
 
 
-# gather_digits(text, end, count, after_point, out): the `count` digits before `end` go to `out`, in GROUPS groups of
-# eight. A point before the last `after_point` of them is stepped over. It reads WINDOW + 1 bytes before `end`.
-gather_digits = cast("Callable[[Bytes, int, int, int, Integers], None]", intrinsic(_type_gather_digits))
+# gather_digits(text, end, count, after_point, out, to): the values of the `count` digits before `end` go to `out`, as
+# WINDOW bytes. A point before the last `after_point` of them is stepped over. It reads WINDOW + 1 bytes before `end`.
+gather_digits = cast("Callable[[Bytes, int, int, int, Bytes, int], None]", intrinsic(_type_gather_digits))
+
+
+def joined_digits(code: Vectors, address: Any, groups: int) -> Any:
+    """The numbers that so many groups of eight gathered digits make."""
+    digits = code.read(address, 8 * groups, element=_BYTE)
+    if sys.byteorder == "big":
+        digits = code.pick(digits, digits, [lane ^ 7 for lane in range(8 * groups)])
+    for half in (8, 16, 32):  # Neighbours are joined into numbers of two digits, then four, then eight.
+        lanes = 32 * groups // half
+        kind = ir.VectorType(ir.IntType(2 * half), lanes)
+        product = code.mul(code.bitcast(digits, kind), kind([10 ** (half // 8) << half | 1] * lanes))
+        digits = code.lshr(product, kind([half] * lanes))
+    return digits

@@ -8,10 +8,9 @@ from numba import types
 from numpy.typing import NDArray
 
 from stream_cluster.features.parsers import parse_decimal
-from stream_cluster.formats.json.intrinsics import GROUPS, WINDOW, finder, gather_digits
-from stream_cluster.formats.json.scalars import MINUS
-from stream_cluster.formats.json.walker import FOUND_COLUMN, FOUND_END, FOUND_START
-from stream_cluster.formats.rows.vectors import Row
+from stream_cluster.formats.json.intrinsics import GROUPS, WINDOW, finder, gather_digits, joined_digits
+from stream_cluster.formats.json.scalars import MINUS, NINE, number_end
+from stream_cluster.formats.rows.vectors import Row, is_usable
 from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.decorators import inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8
@@ -31,19 +30,20 @@ _digits = finder(b"09", size=WINDOW)
 class Numbers(NamedTuple):
     """Each is its digits over a signed power of ten, which is NaN if the number is not that plain."""
 
-    digits: Integers  # (n, GROUPS)
+    digits: Bytes  # WINDOW for each.
     values: NDArray[np.float64]  # The divisors, and then the quotients.
-    indexes: Integers  # Among the found values.
+    columns: Integers
+    starts: Integers  # In the text.
 
 
 def room_for_numbers(count: int) -> Numbers:
     room = count + _LANES
-    return Numbers(np.zeros((room, GROUPS), np.int64), np.zeros(room), np.zeros(room, np.int64))
+    return Numbers(np.zeros(room * WINDOW, np.uint8), np.zeros(room), *np.zeros((2, room), np.int64))
 
 
 @inlined
-def gather_number(text: Bytes, at: int, end: int, index: int, numbers: Numbers, place: int) -> None:
-    """Overwrite a place in `numbers` with the found value of this index, which is a valid number."""
+def gather_number(text: Bytes, at: int, end: int, column: int, numbers: Numbers, place: int) -> None:
+    """Overwrite a place in `numbers` with a valid number, null or NaN that is meant for this column."""
     sign = int(load_u8(text, at) == MINUS)
     others, size = ~_digits(text, at + sign), end - at - sign
     whole, divisor = trailing_zeros(others), math.nan
@@ -51,9 +51,10 @@ def gather_number(text: Bytes, at: int, end: int, index: int, numbers: Numbers, 
         whole == size or (load_u8(text, at + sign + whole) == _POINT and trailing_zeros(others & others - 1) == size)
     ):
         after_point = max(size - whole - 1, 0)
-        gather_digits(text, end, whole + after_point, after_point or whole, numbers.digits[np.uint64(place)])
+        gather_digits(text, end, whole + after_point, after_point or whole, numbers.digits, WINDOW * place)
         divisor = _DIVISORS[np.uint64(after_point), np.uint64(sign)]
-    numbers.values[np.uint64(place)], numbers.indexes[np.uint64(place)] = divisor, index
+    index = np.uint64(place)
+    numbers.values[index], numbers.columns[index], numbers.starts[index] = divisor, column, at
 
 
 @vector_code(types.void)
@@ -67,7 +68,7 @@ def _divide(code: Vectors, digits: Array, values: Array, first: Any) -> None:
     def floats(value: float) -> Any:
         return code.splat(value, _LANES)
 
-    groups = code.read(digits.at(first), GROUPS * _LANES, element=INT64)
+    groups = joined_digits(code, digits.at(code.mul(first, INT64(WINDOW))), GROUPS * _LANES)
     excess, high, middle, low = (
         code.small_floats(code.pick(groups, groups, range(at, GROUPS * _LANES, GROUPS))) for at in range(GROUPS)
     )
@@ -87,15 +88,17 @@ def _divide(code: Vectors, digits: Array, values: Array, first: Any) -> None:
 
 
 @inlined
-def round_numbers(text: Bytes, found: Integers, numbers: Numbers, count: int, row: Row) -> bool:
-    """Put the first `count` gathered numbers into the row, and say whether all could be read, and are finite."""
+def round_numbers(text: Bytes, numbers: Numbers, count: int, may_lack: bool, row: Row) -> bool:
+    """Put the first `count` gathered numbers into the row, and say whether all could be read, and are usable."""
     for first in range(0, count, _LANES):
         _divide(numbers.digits, numbers.values, first)
     for place in range(count):
-        value, source = numbers.values[np.uint64(place)], found[np.uint64(numbers.indexes[np.uint64(place)])]
+        value = numbers.values[np.uint64(place)]
         if math.isnan(value):
-            value = parse_decimal(text, source[FOUND_START], source[FOUND_END])
-            if not abs(value) < math.inf:
+            start = numbers.starts[place]
+            if load_u8(text, start) <= NINE:  # Else it is null or NaN.
+                value = parse_decimal(text, start, number_end(text, start))
+            if not is_usable(value, may_lack):
                 return False
-        row[np.uint64(source[FOUND_COLUMN])] = value
+        row[np.uint64(numbers.columns[np.uint64(place)])] = value
     return True

@@ -4,7 +4,7 @@ from string import hexdigits
 
 import numpy as np
 
-from stream_cluster.formats.json.intrinsics import WINDOW, finder
+from stream_cluster.formats.json.intrinsics import WINDOW, differences, finder
 from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.memory import Bytes, load_i64_le, load_u8, load_u16_le, store_u8
@@ -15,6 +15,7 @@ QUOTE, SPACE, BACKSLASH, MINUS, NINE = b'" \\-9'
 _PLUS, _POINT, _ZERO, _LOWER_E, _LOWER_U = b"+.0eu"
 _UNICODE_ESCAPE = int.from_bytes(b"\\u", "little")
 _IN_SCALAR = np.array([byte > 0x20 and byte not in b'"{}[],:' for byte in range(256)])
+_IS_SPACE = np.array([byte in b" \t\n\r" for byte in range(256)])
 _ESCAPED, _HEX = np.full((2, 256), -1)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX[list(hexdigits.encode())] = [int(digit, 16) for digit in hexdigits]
@@ -37,7 +38,25 @@ def word_of(text: Bytes, at: int, end: int) -> int:
 
 
 @inlined
+def is_same(text: Bytes, at: int, other: Bytes, other_at: int, size: int) -> bool:
+    while size > WINDOW:
+        if differences(text, at, other, other_at):
+            return False
+        at, other_at, size = at + WINDOW, other_at + WINDOW, size - WINDOW
+    same: bool = trailing_zeros(differences(text, at, other, other_at)) >= size
+    return same
+
+
+@inlined
+def spaces_end(text: Bytes, at: int) -> int:
+    while _IS_SPACE[np.uint64(load_u8(text, at))]:
+        at += 1
+    return at
+
+
+@inlined
 def skip_spaces(text: Bytes, at: int) -> int:
+    """As `spaces_end`, in a text that is known to be valid."""
     while load_u8(text, at) <= SPACE:
         at += 1
     return at

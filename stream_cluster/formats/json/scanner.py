@@ -37,8 +37,8 @@ class Page(NamedTuple):
     text: Bytes
     ends: Bytes  # Bitmap: each closing quote, and the byte after each scalar.
     closers: NDArray[np.int32]  # At an opening bracket's position, that of its closing one.
-    string_stops: Bytes  # These two bitmaps are for `templates`.
-    number_stops: Bytes
+    string_stops: Bytes  # Bitmap, for `templates`.
+    number_stops: Bytes  # Bitmap: as `not_plain` gives it.
 
 
 def page_for(size: int) -> Page:
@@ -132,6 +132,7 @@ def scan(page: Page, end: int, stack: Integers) -> int:
 
         faults |= scalars == -1  # Python refuses integers of great length.
         unusual, point_carry = not_plain(text, at, point_carry)
+        store_i64_le(page.number_stops, at >> 3, unusual)
         unusual &= scalars
         unusual &= ~(unusual << 1)
         while unusual:

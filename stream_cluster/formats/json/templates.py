@@ -1,9 +1,9 @@
 """Kernels that read an event by the template of an earlier one in its block.
 
-A producer's events differ in little but their leaves: strings, numbers and words. A template is the literal text
-between those. An event that has the same literals, with a valid leaf in each gap, is valid JSON and has its fields in
-the same gaps, so it needs no `scan` and no `walk`. See Bonetta and Brantner, "FAD.js: Fast JSON Data Access Using
-JIT-based Speculative Optimizations", 2017.
+A producer's events differ in little but their leaves: strings, numbers, words and a vector's items. A template is the
+literal text between those. An event that has the same literals, with a valid leaf in each gap, is valid JSON and has
+its fields in the same gaps, so it needs no `scan` and no `walk`. See Bonetta and Brantner, "FAD.js: Fast JSON Data
+Access Using JIT-based Speculative Optimizations", 2017.
 
 Templates that begin alike share their steps, as in a trie. A step is a literal, and the leaf after it. Unwanted leaves
 often repeat too (a version, a table's name), so a run of their steps is passed in one comparison, while they do.
@@ -11,7 +11,8 @@ often repeat too (a version, a table's name), so a run of their steps is passed 
 
 import numpy as np
 
-from stream_cluster.formats.json.intrinsics import CHUNK, WINDOW, differences, finder
+from stream_cluster.formats.json.intrinsics import CHUNK, WINDOW, finder
+from stream_cluster.formats.json.numbers import Numbers
 from stream_cluster.formats.json.scalars import (
     FALSE,
     NINE,
@@ -21,22 +22,24 @@ from stream_cluster.formats.json.scalars import (
     TRUE,
     character_end,
     is_in_scalar,
-    number_end,
+    is_same,
     skip_spaces,
     word_of,
 )
 from stream_cluster.formats.json.scanner import START, Page, next_bit, not_plain
+from stream_cluster.formats.json.vectors import gather_items, marked_number_end
 from stream_cluster.formats.json.walker import (
     FOUND_COLUMN,
+    FOUND_END,
     FOUND_NODE,
     FOUND_START,
+    ITEMS,
     NO_COLUMN,
     NOT_FOUND,
     is_container,
     note,
 )
 from stream_cluster.formats.rows.plan import NO_NODE
-from stream_cluster.kernels.bits import trailing_zeros
 from stream_cluster.kernels.decorators import helper, inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8, store_i64_le, store_u8
 from stream_cluster.kernels.text import UNRECOGNISED
@@ -67,16 +70,6 @@ def forget(steps: Integers) -> int:
 
 
 @inlined
-def _is_same(text: Bytes, at: int, data: Bytes, literal: int, size: int) -> bool:
-    while size > WINDOW:
-        if differences(text, at, data, literal):
-            return False
-        at, literal, size = at + WINDOW, literal + WINDOW, size - WINDOW
-    is_same: bool = trailing_zeros(differences(text, at, data, literal)) >= size
-    return is_same
-
-
-@inlined
 def _mark_stops(page: Page, end: int) -> None:
     """Mark each byte that no plain string could hold, and likewise for numbers. The one at `end` becomes such."""
     text, point_carry = page.text, 0
@@ -103,15 +96,14 @@ def _leaf_end(page: Page, at: int) -> int:
         if (word_of(text, at, at + 4) == NULL) | (word_of(text, at, at + 4) == TRUE):
             return at + 4
         return at + 5 if word_of(text, at, at + 5) == FALSE else UNRECOGNISED
-    end = next_bit(page.number_stops, at)
-    if is_in_scalar(load_u8(text, end)):
-        end = number_end(text, at)
-    return end if 0 < end - at < CHUNK else UNRECOGNISED  # Python refuses integers of great length.
+    return marked_number_end(page, at)
 
 
 @inlined
-def follow(steps: Integers, root: int, data: Bytes, page: Page, end: int, found: Integers) -> tuple[int, int]:
-    """As `walk`, if a template fits the page, which need not have been scanned."""
+def follow(
+    steps: Integers, root: int, data: Bytes, page: Page, end: int, length: int, found: Integers, numbers: Numbers
+) -> tuple[int, int]:
+    """As `walk`, if a template fits the page, which need not have been scanned. `length` is a vector's."""
     _mark_stops(page, end)
     at, count, next_step = START, 0, steps[np.uint64(root), _NEXT]
     while next_step != _NO_STEP:
@@ -119,19 +111,19 @@ def follow(steps: Integers, root: int, data: Bytes, page: Page, end: int, found:
         if step[_RUN]:
             size = steps[np.uint64(next_step + step[_RUN]), _LITERAL] - step[_LITERAL]
             # With the byte after it, or a leaf of 12 would match one of 123.
-            if at + size < end and _is_same(page.text, at, data, step[_LITERAL], size + 1):
+            if at + size < end and is_same(page.text, at, data, step[_LITERAL], size + 1):
                 at, next_step = at + size, next_step + step[_RUN]
             else:
                 step[_RUN] -= 1
             continue
         start, node, column, next_step = at + step[_SIZE], step[_NODE], step[_COLUMN], step[_OTHERWISE]
-        if start > end or not _is_same(page.text, at, data, step[_LITERAL], step[_SIZE]):
+        if start > end or not is_same(page.text, at, data, step[_LITERAL], step[_SIZE]):
             continue
         if node == _LAST:
             if start == end:
                 return count, step[_MET]
             continue
-        after = _leaf_end(page, start)
+        after = gather_items(page, start, length, False, numbers) if column == ITEMS else _leaf_end(page, start)
         if after >= 0:
             at, next_step = after, step[_NEXT]
             if (node != NO_NODE) | (column != NO_COLUMN):
@@ -171,11 +163,12 @@ def learn(
         start, after = _next_leaf(page, at, end)
         node, column = (NO_NODE, NO_COLUMN) if start < end else (_LAST, met)
         if index < len(found) and found[index, FOUND_START] == start:
-            node, column, index = found[index, FOUND_NODE], found[index, FOUND_COLUMN], index + 1
+            node, column, after = found[index, FOUND_NODE], found[index, FOUND_COLUMN], found[index, FOUND_END]
+            index += 1
         literal, size, link = offset + at, start - at, _NEXT
         other = steps[step, link]
         while other != _NO_STEP:
-            if steps[other, _SIZE] == size and _is_same(data, literal, data, steps[other, _LITERAL], size):
+            if steps[other, _SIZE] == size and is_same(data, literal, data, steps[other, _LITERAL], size):
                 break
             step, link, other = other, _OTHERWISE, steps[other, _OTHERWISE]
         if other == _NO_STEP:

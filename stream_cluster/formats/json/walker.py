@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from stream_cluster.formats.json.numbers import Numbers
 from stream_cluster.formats.json.scalars import QUOTE, open_string, skip_spaces, word_for, word_of
 from stream_cluster.formats.json.scanner import CURLY, OPEN_OBJECT, START, Page, next_bit
+from stream_cluster.formats.json.vectors import gather_items
 from stream_cluster.formats.rows.cells import roles_of
 from stream_cluster.formats.rows.plan import (
     CATEGORY,
@@ -24,9 +26,11 @@ from stream_cluster.kernels.decorators import inlined
 from stream_cluster.kernels.memory import Bytes, Integers, load_u8
 from stream_cluster.limits import MAX_NESTING
 
-# A found value has its node, unless it is a vector's item, and its column, if a number can go straight there.
+# A found value has its node, and its column if a number can go straight there. A vector's items are one value, with
+# no node and the column ITEMS, and are gathered as they are found.
 FOUND_NODE, FOUND_COLUMN, FOUND_START, FOUND_END, FOUND_SIZE = range(5)
 NO_COLUMN = NOT_FOUND = -1
+ITEMS = -2
 
 _IN_OBJECT = -1
 _CLOSE_OBJECT = ord("}")
@@ -52,25 +56,12 @@ def after_separator(text: Bytes, at: int) -> int:
 
 
 @inlined
-def _note_items(page: Page, at: int, length: int, found: Integers, count: int) -> int:
-    """The new count, or NOT_FOUND unless the array has `length` items and all are scalars."""
-    text, closer = page.text, page.closers[np.uint64(at)]
-    for column in range(length):
-        at = skip_spaces(text, at + 1)
-        if at >= closer or is_container(text, at) or load_u8(text, at) == QUOTE:
-            return NOT_FOUND
-        end = next_bit(page.ends, at)
-        count, at = note(found, count, NO_NODE, column, at, end), skip_spaces(text, end)
-        if at == closer:
-            return count if column + 1 == length else NOT_FOUND
-    return NOT_FOUND
-
-
-@inlined
-def walk(plan: Plan, page: Page, end: int, event: int, has_schema: bool, found: Integers) -> tuple[int, int]:
+def walk(
+    plan: Plan, page: Page, end: int, event: int, has_schema: bool, found: Integers, numbers: Numbers
+) -> tuple[int, int]:
     """Overwrite `found` with the wanted values. Returns their number, or NOT_FOUND, and the roles that were met.
 
-    `found` has a row for each node and each item of the vector. A comma stands at `end`, so that spaces end.
+    `found` has a row for each node, and one for the items. A comma stands at `end`, so that spaces end.
     """
     text, nodes, stack = page.text, plan.nodes, plan.stack
     at, count, met, depth = skip_spaces(text, START), 0, 0, 0
@@ -78,7 +69,7 @@ def walk(plan: Plan, page: Page, end: int, event: int, has_schema: bool, found: 
     index = _IN_OBJECT
 
     # Each turn passes the value of `node`, and then finds the next in `parent`. `index` counts an array's items.
-    while count != NOT_FOUND:
+    while True:
         first, roles = load_u8(text, at), 0
         if node != NO_NODE:
             if see(plan, node, event):
@@ -99,7 +90,11 @@ def walk(plan: Plan, page: Page, end: int, event: int, has_schema: bool, found: 
             depth, parent, index = depth + 1, node, _IN_OBJECT if first & CURLY else 0
             after, is_entered = at + 1, True
         elif not first & CURLY and roles & (INDEXED | VECTOR) == VECTOR:
-            count = _note_items(page, at, plan.numeric, found, count)
+            start = skip_spaces(text, at + 1)
+            stop = gather_items(page, start, plan.numeric, True, numbers)
+            if stop < 0 or skip_spaces(text, stop) + 1 != after:
+                break
+            count = note(found, count, NO_NODE, ITEMS, start, stop)
         else:
             break
 
