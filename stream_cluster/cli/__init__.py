@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from stream_cluster.errors import StreamClusterError
+from stream_cluster.runtime.collector import collect_seldom
 
 # Each command's module and attribute, in the order that a newcomer needs them.
 _COMMANDS = {
@@ -48,6 +49,7 @@ def cli() -> None:
 def main() -> None:
     # Idle BLAS threads spin at start-up; the work is threaded by this package, within the container's CPU limit.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_seldom()
     try:
         cli(prog_name="stream-cluster")
     except StreamClusterError as error:

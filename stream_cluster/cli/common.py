@@ -52,6 +52,7 @@ def until_signalled(job: Callable[[], Awaitable[None]]) -> None:
     import asyncio
     import signal
 
+    from stream_cluster.runtime.collector import collect_as_usual
     from stream_cluster.runtime.tasks import first_of
 
     async def run() -> None:
@@ -60,6 +61,7 @@ def until_signalled(job: Callable[[], Awaitable[None]]) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await first_of(job(), stop.wait())
 
+    collect_as_usual()
     asyncio.run(run())
 
 

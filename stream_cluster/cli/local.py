@@ -10,6 +10,7 @@ import click
 
 from stream_cluster.cli.common import json_option, print_json, with_config
 from stream_cluster.errors import StreamClusterError, UsageError
+from stream_cluster.runtime.collector import collect_as_usual
 
 if TYPE_CHECKING:
     from stream_cluster.config import Config
@@ -35,6 +36,7 @@ def _on_stop_signals(handler: Callable[[int, Any], object]) -> None:
 @contextmanager
 def _until_stopped() -> Iterator[None]:
     """Make Ctrl-C and SIGTERM an ordinary way out."""
+    collect_as_usual()
     _on_stop_signals(signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         yield

@@ -25,11 +25,9 @@ if TYPE_CHECKING:
 def send(config: "Config", file: Path, options: "ReadOptions", rate: float | None, spread: bool, as_json: bool) -> None:
     """Send a file's rows to the input topic as events."""
     import asyncio
-    import gc
 
     from stream_cluster.files.writers.events import send_rows
 
-    gc.set_threshold(100_000)  # Each row is a list and a map for a moment, and collecting those doubles the time.
     topic = config.input.require_topic()
     options = replace(options, keeps_cells=True, makes_vector=True)
     with reading(file, options, config, "Sending") as reader:
