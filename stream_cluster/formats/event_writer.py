@@ -1,6 +1,8 @@
 """Rows as the events that a config describes, for `send` and the demo."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -18,14 +20,19 @@ def encode_events(
     ids: Sequence[Any],
     rows: NDArray[np.float64],
     texts: Mapping[str, Sequence[Any]] | None = None,
+    titles: Mapping[str, int] | None = None,
 ) -> list[bytes]:
-    """One event for each row. Columns are in the order of `input.features`, and NaN becomes null."""
+    """One event for each row. Columns are in the order of `input.features`, and NaN becomes null.
+
+    `titles` are further fields, each of which repeats a column.
+    """
     if source.format not in ("msgpack", "json"):
         raise UsageError(
             f"events can be written as msgpack or JSON, but input.format is {source.format}: "
             "send those with a producer that owns their schema"
         )
     columns: _Columns = {source.id: ids.tolist() if isinstance(ids, np.ndarray) else ids}
+    numbers = _lists(rows.T) if titles else []  # The vector shares them, as making floats is most of the work.
     if not isinstance(source.features, str):
         if rows.shape[1] != len(source.features):
             raise UsageError(f"the rows have {rows.shape[1]} features, but input.features names {len(source.features)}")
@@ -35,7 +42,8 @@ def encode_events(
             narrowed = rows.astype(np.dtype(source.dtype).newbyteorder("<"))
         columns[source.features] = [row.tobytes() for row in narrowed]
     else:
-        columns[source.features] = _lists(rows)
+        columns[source.features] = zip(*numbers, strict=True) if titles else _lists(rows)
+    columns.update({title: numbers[column] for title, column in (titles or {}).items()})
     columns.update(texts or {})
     events = _records(columns)
     for step in reversed(source.root.split(".") if source.root else []):
@@ -54,11 +62,8 @@ def _lists(matrix: NDArray[np.float64]) -> list[list[float | None]]:
     return lists
 
 
-def _records(columns: _Columns) -> Iterator[dict[str, Any]]:
-    """Each row as a map, which the next overwrites: new maps would cost more than encoding them.
-
-    Dots make nested maps, unless what is before the dot is a field of its own.
-    """
+def _records(columns: _Columns) -> Iterator[object]:
+    """Each row as a map. Dots make nested maps, unless what is before the dot is a field of its own."""
     groups: dict[str, _Columns] = {}
     level: _Columns = {}
     for path, column in columns.items():
@@ -68,7 +73,14 @@ def _records(columns: _Columns) -> Iterator[dict[str, Any]]:
         else:
             level[path] = column
     level.update({head: _records(group) for head, group in groups.items()})
-    keys, record = list(level), dict.fromkeys(level)
-    for values in zip(*level.values(), strict=True):
-        record.update(zip(keys, values, strict=True))
-        yield record
+    return starmap(_record_type(tuple(level)), zip(*level.values(), strict=True))
+
+
+@lru_cache(maxsize=64)
+def _record_type(keys: tuple[str, ...]) -> Callable[..., object]:
+    """A struct is made and encoded in half the time of a dict."""
+    fields = {f"field{index}": key for index, key in enumerate(keys)}
+    try:
+        return msgspec.defstruct("Record", list(fields), rename=fields, gc=False)
+    except ValueError:  # It takes no key that JSON would have to escape.
+        return lambda *values: dict(zip(keys, values, strict=True))

@@ -39,6 +39,16 @@ def test_events_have_the_documented_shape():
     assert json.loads(named[0]) == {"r": {"id": 0, "u": {"a": 1.5}, "b": -2}}
 
 
+@pytest.mark.parametrize("title", ["b", 'size (")', "two\nlines", "a\\b", "", "field0", "é"])
+@pytest.mark.parametrize(("format", "parse"), [("msgpack", msgpack.unpackb), ("json", json.loads)])
+def test_a_column_is_repeated_under_any_title(title, format, parse):
+    values = encode_events(config_of(format=format).input, [1, 2], ROWS, titles={title: 0})
+    assert list(map(parse, values)) == [
+        {"id": 1, "features": [1.5, -2], title: 1.5},
+        {"id": 2, "features": [None, 1024], title: None},
+    ]
+
+
 def test_formats_with_a_schema_are_refused():
     source = config_of(format="avro", schema_registry={"url": "http://127.0.0.1:1"}).input
     with pytest.raises(UsageError, match="msgpack or JSON"):

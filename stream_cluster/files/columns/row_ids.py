@@ -20,8 +20,10 @@ def event_ids(rows: Rows, selection: Selection, rows_before: int) -> NDArray[Any
         cells = cells.str.strip_chars()
         numbers = cells.cast(pl.Int64, strict=False)
         # 17 was a number before the file was saved, and 0017 was text.
-        was_number = (numbers.cast(pl.String) == cells).fill_null(False)
-        return np.where(was_number.to_numpy(), numbers.fill_null(0).to_numpy().astype(object), cells.to_numpy())
+        was_text = (numbers.cast(pl.String) != cells).fill_null(True)
+        ids = numbers.fill_null(0).to_numpy().astype(object)
+        ids[was_text.to_numpy()] = cells.filter(was_text).to_numpy()
+        return ids
     is_plain = cells.dtype.is_integer() or cells.dtype.is_float()
     return np.array((cells if is_plain else as_text(cells)).to_list(), dtype=object)
 

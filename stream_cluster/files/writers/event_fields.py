@@ -27,6 +27,7 @@ class EventFields:
         vector = source.features if isinstance(source.features, str) else None
         self._taken = {source.id, *([vector] if vector else source.features), *source.coded}
         self._vector_names = chosen.numeric if vector and reader.has_header else ()
+        self.titles = {name: column for column, name in enumerate(self._vector_names) if name not in self._taken}
         others = [name for name, why in chosen.left_out.items() if why not in _NOT_SENT and name not in self._taken]
         self._others = others if reader.has_header else []
         self._numeric = {name for name in self._others if kinds.why_not_numeric(reader.sample[name]) is None}
@@ -41,7 +42,7 @@ class EventFields:
         self._decimal = marks.pop() if len(marks) == 1 else None
 
     def of(self, rows: Rows) -> dict[str, Sequence[Any]]:
-        """Each field's values, for the usable rows."""
+        """Each field's values, for the usable rows. Those in `titles` are the vector's own."""
         fields: dict[str, Sequence[Any]] = {}
         values = rows.usable_values()
         for field, name, days in zip(self._named, self._chosen.numeric, values.T, strict=False):
@@ -51,9 +52,6 @@ class EventFields:
         if self._text and self._chosen.text and self._text not in self._taken:
             fields[self._text] = as_text(rows.block.cells[self._chosen.text]).filter(rows.usable).to_list()
         if self._vector_names:
-            for name, column in zip(self._vector_names, values.T, strict=False):
-                if name not in self._taken:
-                    fields[name] = pl.Series(column, nan_to_null=True).to_list()
             fields[NAMES_FIELD] = [self._vector_names] * len(values)
         return {name: self._values(rows.block.cells[name].filter(rows.usable)) for name in self._others} | fields
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from stream_cluster.config import Config
 from stream_cluster.files.columns.extraction import Rows
@@ -17,6 +18,11 @@ _BURST_SECONDS = 0.02
 _BURST_EVENTS = 8192
 
 
+class _Events(NamedTuple):
+    ids: list[object]
+    values: list[bytes]
+
+
 async def send_rows(reader: Reader, config: Config, *, rate: float | None, spread: bool) -> None:
     """Send the usable rows, `rate` a second at most: to partition 0, in order, unless `spread` over them all.
 
@@ -25,13 +31,13 @@ async def send_rows(reader: Reader, config: Config, *, rate: float | None, sprea
 
     fields, selection = EventFields(reader, config.input), reader.selection
 
-    def encode(rows: Rows) -> list[tuple[object, bytes]]:
+    def encode(rows: Rows) -> _Events:
         texts = {field: cells.filter(rows.usable).to_list() for field, cells in rows.categories.items()}
         ids = event_ids(rows, selection, reader.tally.rows).tolist()
         vectors = rows.usable_values()[:, : selection.features.numeric]
-        return list(zip(ids, encode_events(config.input, ids, vectors, fields.of(rows) | texts), strict=True))
+        return _Events(ids, encode_events(config.input, ids, vectors, fields.of(rows) | texts, fields.titles))
 
-    def encode_next() -> list[tuple[object, bytes]] | None:
+    def encode_next() -> _Events | None:
         if (rows := next(blocks, None)) is None:
             return None
         if sender.needs_keys and selection.id:
@@ -43,7 +49,7 @@ async def send_rows(reader: Reader, config: Config, *, rate: float | None, sprea
     blocks: Iterator[Rows] = (rows for rows, _ in reader.read(lambda rows: None))
     # A trial before connecting, so that a file or a format that can't be sent creates no topic.
     for first in blocks:
-        if encode(first):
+        if encode(first).values:
             blocks = chain([first], blocks)
             break
     else:
@@ -54,12 +60,12 @@ async def send_rows(reader: Reader, config: Config, *, rate: float | None, sprea
         began, sent, events = time.monotonic(), 0, encode_next()
         while events is not None:
             # Spread over enough bursts that a small file, too, reaches many partitions.
-            step = min(burst, max(len(events) // 64, 1)) if spread else burst
+            step = min(burst, max(len(events.values) // 64, 1)) if spread else burst
             upcoming = asyncio.get_running_loop().run_in_executor(None, encode_next)
-            for start in range(0, len(events), step):
+            for start in range(0, len(events.values), step):
                 if rate:
                     await asyncio.sleep(began + sent / rate - time.monotonic())
-                ids, values = zip(*events[start : start + step], strict=True)
+                ids, values = events.ids[start : start + step], events.values[start : start + step]
                 keys = [str(each).encode() for each in ids] if sender.needs_keys else []
                 await sender.send(values, None if spread else 0, keys)
                 sent += len(values)
