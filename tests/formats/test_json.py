@@ -106,6 +106,12 @@ def test_the_space_between_items_may_change_anywhere():
     assert events.rows[valid].tolist() == [[1, 2, 3, 4]] * 6**3
 
 
+def test_the_kernel_reads_items_that_are_spelt_out_in_full():
+    items = [1e-7, -0.0003]
+    value = f"[{','.join(f'{Decimal(item):f}' for item in items)}]".encode()
+    assert decode_by_kernel(codec_of(2, format="json"), value, value).rows.tolist() == [items] * 2
+
+
 def test_a_nan_among_items_is_missing_and_never_copied_into_a_label():
     values = b'{"features":[1,2]}', b'{"features":[1,NaN]}'
     events = decode_by_kernel(codec_of(2, format="json", missing="mean"), *values)

@@ -28,8 +28,11 @@ def marked_number_end(page: Page, at: int) -> int:
 
 
 @helper
-def gather_items(page: Page, at: int, length: int, takes_nan: bool, numbers: Numbers) -> int:
-    """Gather `length` numbers or nulls with commas between. Returns where the last ends, or a negative number."""
+def gather_items(page: Page, at: int, length: int, is_scanned: bool, numbers: Numbers) -> int:
+    """Gather `length` numbers or nulls with commas between. Returns where the last ends, or a negative number.
+
+    Only a page that `is_scanned` may have NaN, or very long numbers.
+    """
     text = page.text
     separator = size = 0  # The last one, which the next is most likely to be like.
     for column in range(length):
@@ -37,9 +40,9 @@ def gather_items(page: Page, at: int, length: int, takes_nan: bool, numbers: Num
         if end < 0:
             if word_of(text, at, at + 4) == NULL:
                 end = at + 4
-            elif takes_nan and word_of(text, at, at + 3) == NAN:
-                end = at + 3
-            else:
+            elif is_scanned:
+                end = at + 3 if word_of(text, at, at + 3) == NAN else number_end(text, at)
+            if end < 0:
                 return UNRECOGNISED
         gather_number(text, at, end, column, numbers, column)
         if column + 1 == length:

@@ -61,7 +61,8 @@ def walk(
 ) -> tuple[int, int]:
     """Overwrite `found` with the wanted values. Returns their number, or NOT_FOUND, and the roles that were met.
 
-    `found` has a row for each node, and one for the items. A comma stands at `end`, so that spaces end.
+    `found` has a row for each node and one for a vector's items, which overwrite `numbers`. A comma stands at `end`, so
+    that spaces end.
     """
     text, nodes, stack = page.text, plan.nodes, plan.stack
     at, count, met, depth = skip_spaces(text, START), 0, 0, 0
