@@ -1,7 +1,7 @@
 """Rows as the events that a config describes, for `send` and the demo."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cache
 from itertools import starmap
 from typing import Any
 
@@ -76,7 +76,7 @@ def _records(columns: _Columns) -> Iterator[object]:
     return starmap(_record_type(tuple(level)), zip(*level.values(), strict=True))
 
 
-@lru_cache(maxsize=64)
+@cache
 def _record_type(keys: tuple[str, ...]) -> Callable[..., object]:
     """A struct is made and encoded in half the time of a dict."""
     fields = {f"field{index}": key for index, key in enumerate(keys)}
