@@ -18,6 +18,9 @@ from typing import Any, NamedTuple
 import psutil
 from aiokafka import AIOKafkaProducer
 
+from stream_cluster.config import KafkaConfig
+from stream_cluster.kafka.client.client import KafkaClient
+from stream_cluster.kafka.consumer.fetcher import Fetcher
 from stream_cluster.local.brokers import local_brokers
 from tests.support.kafka.broker import Judge, fresh_name
 
@@ -52,6 +55,7 @@ class Backlog:
     def in_topic(self, kafka: Judge, suffix: str = "") -> Iterator[str]:
         kafka.create(topic := fresh_name("events") + suffix, self.partitions)
         asyncio.run(self.write(kafka.bootstrap, topic))
+        asyncio.run(self._read_through(kafka.bootstrap, topic))
         yield topic
         kafka.delete(topic)
 
@@ -69,6 +73,13 @@ class Backlog:
                 batch = batches[turn % len(batches)]
                 await producer.send_batch(batch, topic, partition=turn % self.partitions)
                 sent, turn = sent + batch.record_count(), turn + 1
+
+    async def _read_through(self, bootstrap: str, topic: str) -> None:
+        """Bring it into memory. A virtual machine may charge a page's first reader ten times what the next pays."""
+        with KafkaClient(KafkaConfig(bootstrap_servers=bootstrap)) as client:
+            async with Fetcher(client, topic, dict.fromkeys(await client.partitions(topic), 0), wait_ms=0) as fetcher:
+                while (await fetcher.next()).next_offsets:
+                    pass
 
 
 class Lap(NamedTuple):
