@@ -19,8 +19,7 @@ import psutil
 from aiokafka import AIOKafkaProducer
 
 from stream_cluster.config import KafkaConfig
-from stream_cluster.kafka.client.client import KafkaClient
-from stream_cluster.kafka.consumer.fetcher import Fetcher
+from stream_cluster.kafka.consumer.tail import read_topic
 from stream_cluster.local.brokers import local_brokers
 from tests.support.kafka.broker import Judge, fresh_name
 
@@ -76,10 +75,8 @@ class Backlog:
 
     async def _read_through(self, bootstrap: str, topic: str) -> None:
         """Bring it into memory. A virtual machine may charge a page's first reader ten times what the next pays."""
-        with KafkaClient(KafkaConfig(bootstrap_servers=bootstrap)) as client:
-            async with Fetcher(client, topic, dict.fromkeys(await client.partitions(topic), 0), wait_ms=0) as fetcher:
-                while (await fetcher.next()).next_offsets:
-                    pass
+        async for _ in read_topic(KafkaConfig(bootstrap_servers=bootstrap), topic, from_beginning=True, follow=False):
+            pass
 
 
 class Lap(NamedTuple):
