@@ -1,4 +1,4 @@
-"""Shares a job over rows among the cores."""
+"""Shares a job over rows among the cores, or lets it give way to other work."""
 
 import os
 from collections import deque
@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 # Work is counted in multiply-adds of the scoring kernel.
 _CHUNK_WORK = 25_000_000  # Enough to repay waking a thread.
 _MOST_CHUNKS = 256
+_NICENESS = 10
 
 
 @cache
@@ -53,6 +54,19 @@ def in_chunks(
             if not other.cancel():
                 other.result()
     return [results[chunk] for chunk in range(chunks)]
+
+
+def giving_way(job: Callable[[], Result]) -> Result:
+    """Run the process's only job at low priority, on threads of its own.
+
+    Linux keeps a priority for each thread, hands it down to new ones, and lets none take its old one back.
+    """
+    _pool.cache_clear()
+    try:
+        with ThreadPoolExecutor(1, initializer=os.nice, initargs=(max(_NICENESS - os.nice(0), 0),)) as thread:
+            return thread.submit(job).result()
+    finally:
+        _pool.cache_clear()
 
 
 def is_small(rows: int, work_per_row: int) -> bool:

@@ -1,15 +1,21 @@
 import asyncio
+import os
+import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 
-from stream_cluster import Config
+from stream_cluster import Config, fit
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.runtime.tasks import cancel
 from stream_cluster.training.policy import RefitPolicy
+from stream_cluster.worker.models.log import ModelLog
+from stream_cluster.worker.models.schedule import Backlog, Progress
 from stream_cluster.worker.trainer import fit_process
+from stream_cluster.worker.trainer.refitter import Refitter
 from tests.support.workers import blobs
 
 
@@ -17,14 +23,43 @@ async def test_a_fit_that_hangs_is_stopped_and_the_next_gets_a_new_process(monke
     config = Config(model={"k": 3})
     policy = RefitPolicy(config, FeatureSpec(2))
     policy.observe(blobs(90)[0], np.zeros(90), np.ones(90), np.arange(90).astype(object))
+    job = policy.job("first", 0)
     with closing(fit_process.FitProcess()) as fits:
         hung = psutil.Process(fits.start(config.model).pid)
         hung.suspend()
         with monkeypatch.context() as patch, pytest.raises(fit_process.FitFailed, match="stopped after"):
             patch.setattr(fit_process, "FIT_TIMEOUT_S", 0.1)
-            await fits.run(policy.job("first", 0), config.model)
+            await fits.run(job, config.model, is_awaited=True)
         assert not hung.is_running()
-        assert len((await fits.run(policy.job("first", 0), config.model)).model.ids) == 3
+        assert len((await fits.run(job, config.model, is_awaited=True)).model.ids) == 3
+
+
+class Probe:
+    """Takes a job's place, and fails it with the niceness at which it was begun."""
+
+    def __init__(self, current):
+        self.reason, self.current = "schedule", current
+
+    def __getattr__(self, name):
+        raise AttributeError(name) if name.startswith("__") else RuntimeError(f"at niceness {os.nice(0)}")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a priority is that of the whole process")
+async def test_a_fit_gives_way_only_while_no_label_waits_for_it():
+    config, model = Config(model={"k": 3}), fit(blobs(90)[0], k=3)
+    models = SimpleNamespace(current=model, log=ModelLog())
+    refitter, usual = Refitter(models, None), os.nice(0)
+
+    async def niceness(current):
+        return int((await refitter.fit(Probe(current), config)).verdict.split()[-1])
+
+    with closing(refitter.fits):
+        assert await niceness(model) == max(usual, 10)
+        assert await niceness(None) == usual
+        models.log.schedule.take_notice(Backlog({0: 5000}))
+        assert await niceness(model) == usual
+        models.log.schedule.take_notice(Progress({0: 5000}))
+        assert await niceness(model) == max(usual, 10)
 
 
 async def test_the_process_that_caches_kernels_ends_by_itself_or_when_it_is_cancelled():

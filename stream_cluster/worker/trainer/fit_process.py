@@ -10,16 +10,17 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
+from functools import partial
 
 from stream_cluster.config import ModelConfig
 from stream_cluster.errors import StreamClusterError
 from stream_cluster.runtime.allocator import return_holes, return_large_blocks
+from stream_cluster.runtime.threads import giving_way
 from stream_cluster.training.groups.batch import Job, run_job
 from stream_cluster.training.refit.jobs import RefitOutcome
 
 FIT_TIMEOUT_S = 600
 _CACHING_TIMEOUT_S = 60
-_NICENESS = 10
 
 
 class FitFailed(StreamClusterError):
@@ -55,11 +56,12 @@ class FitProcess:
                 with suppress(OSError):
                     pipe.close()
 
-    async def run(self, job: Job, options: ModelConfig) -> RefitOutcome:
+    async def run(self, job: Job, options: ModelConfig, *, is_awaited: bool) -> RefitOutcome:
+        """A fit gives way to the labelling, unless labels wait for it: a busy machine would then starve both."""
         process = self.start(options)
         try:
             async with asyncio.timeout(FIT_TIMEOUT_S):
-                await asyncio.to_thread(_send, process, job)
+                await asyncio.to_thread(_send, process, job, is_awaited)
                 del job  # Its rows are a copy of the window, which need not last through the fit.
                 return_holes()
                 result = await asyncio.to_thread(_receive, process)
@@ -87,9 +89,9 @@ async def cache_kernels(options: ModelConfig) -> None:
         await asyncio.to_thread(process.wait, _CACHING_TIMEOUT_S)
 
 
-def _send(process: subprocess.Popen[bytes], job: Job) -> None:
+def _send(process: subprocess.Popen[bytes], job: Job, is_awaited: bool) -> None:
     assert process.stdin
-    pickle.dump(job, process.stdin, pickle.HIGHEST_PROTOCOL)
+    pickle.dump((job, is_awaited), process.stdin, pickle.HIGHEST_PROTOCOL)
     process.stdin.flush()
 
 
@@ -117,12 +119,11 @@ def _serve(options: ModelConfig) -> None:
         warm_up(options)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
-            job = pickle.load(sys.stdin.buffer)
-            if job.current and os.nice(0) < _NICENESS:
-                os.nice(_NICENESS)  # From here on there is labelling to give way to.
-            pickle.dump(_attempt(job), results, pickle.HIGHEST_PROTOCOL)
+            job, is_awaited = pickle.load(sys.stdin.buffer)
+            result = _attempt(job) if is_awaited else giving_way(partial(_attempt, job))
+            pickle.dump(result, results, pickle.HIGHEST_PROTOCOL)
             results.flush()
-            del job
+            del job, result
             return_holes()
 
 

@@ -26,7 +26,7 @@ class Refitter:
     async def fit(self, job: Job, config: Config) -> RefitOutcome:
         """The job's rows are freed once they are sent, unless the caller keeps it."""
         replaced, reason, has_parent = self._models.current, job.reason, job.current is not None
-        fitting = self.fits.run(job, config.model)
+        fitting = self.fits.run(job, config.model, is_awaited=not has_parent or self._models.log.schedule.is_awaited)
         del job
         try:
             outcome = await fitting
