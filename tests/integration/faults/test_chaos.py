@@ -11,6 +11,8 @@ from tests.support.kafka.broker import Judge, fresh_name
 from tests.support.kafka.outages import brokers_to_strike
 from tests.support.workers import Deployment
 
+pytestmark = pytest.mark.timeout(600)  # The campaign bounds each recovery itself, and then shows the workers' logs.
+
 
 def strike(brokers, folder, plan, kind=Campaign):
     with (
