@@ -14,7 +14,7 @@ from confluent_kafka import OFFSET_END, TopicPartition
 from benchmarks.track import CORES, Backlog, broker, contender, run_lap, sink_topic, usage, worker_command
 from tests.support.kafka.broker import Judge
 
-RATE, FEATURES, CLUSTERS = 5000, 16, 16
+FEATURES, CLUSTERS = 16, 16
 ALGORITHMS = ["minibatch-kmeans", "kmeans", "gmm", "dbscan", "hierarchical"]
 WARM_UP_S = 45  # For the broker's JIT compiler, which shares its core.
 PROMPT = {"linger_ms": 0, "socket_nagle_disable": True}
@@ -24,8 +24,8 @@ ROWS = rng.normal(rng.normal(0, 5, (CLUSTERS, FEATURES))[rng.integers(CLUSTERS, 
 EVENTS = [msgpack.packb({"id": 0, "features": row}) for row in ROWS]
 
 
-def delays_ms(kafka: Judge, source: str, sink: str, seconds: float) -> np.ndarray:
-    """Send RATE events a second, each with the time as its id, and read the ids back from `sink`."""
+def delays_ms(kafka: Judge, source: str, sink: str, rate: int, seconds: float) -> np.ndarray:
+    """Send `rate` events a second, each with the time as its id, and read the ids back from `sink`."""
     producer = kafka.producer(**PROMPT)
     consumer = kafka.consumer(fetch_wait_max_ms=100, socket_nagle_disable=True)
     consumer.assign([TopicPartition(sink, partition, OFFSET_END) for partition in kafka.partitions(sink)])
@@ -34,7 +34,7 @@ def delays_ms(kafka: Judge, source: str, sink: str, seconds: float) -> np.ndarra
     producer.flush()
     began, sent, delays = time.perf_counter(), 0, []
     while (now := time.perf_counter()) - began < seconds + 2:
-        while sent < (now - began) * RATE:
+        while sent < (now - began) * rate:
             producer.produce(source, msgpack.packb({"id": now, "features": ROWS[sent % len(ROWS)]}))
             sent += 1
         for record in filter(None, [consumer.poll(0.001), *consumer.consume(1000, 0)]):
@@ -56,7 +56,7 @@ def settings(algorithm: str) -> dict[str, Any]:
     return {"model.algorithm": algorithm, "model.k": None if algorithm == "dbscan" else CLUSTERS, "refit.every": "2s"}
 
 
-def through_a_worker(kafka: Judge, algorithm: str, seconds: float) -> np.ndarray:
+def through_a_worker(kafka: Judge, algorithm: str, rate: int, seconds: float) -> np.ndarray:
     with (
         Backlog(EVENTS, len(EVENTS)).in_topic(kafka) as source,
         sink_topic(kafka) as sink,
@@ -64,18 +64,17 @@ def through_a_worker(kafka: Judge, algorithm: str, seconds: float) -> np.ndarray
     ):
         while kafka.size(sink) < len(EVENTS) and usage(process):
             time.sleep(0.1)
-        return delays_ms(kafka, source, sink, seconds)
+        return delays_ms(kafka, source, sink, rate, seconds)
 
 
-def latencies(kafka: Judge, algorithms: list[str], seconds: float) -> None:
-    print(
-        "| at 5,000 events/s, a refit every 2 s | median, ms | 99th percentile, ms | slowest, ms |\n|---|--:|--:|--:|"
-    )
-    through_a_worker(kafka, algorithms[0], WARM_UP_S)
+def latencies(kafka: Judge, algorithms: list[str], rate: int, seconds: float) -> None:
+    print(f"| at {rate:,} events/s, a refit every 2 s | median, ms | 99th percentile, ms | slowest, ms |")
+    print("|---|--:|--:|--:|")
+    through_a_worker(kafka, algorithms[0], rate, WARM_UP_S)
     with sink_topic(kafka) as topic:
-        print_latency("the broker alone (one trip, doubled)", 2 * delays_ms(kafka, topic, topic, seconds))
+        print_latency("the broker alone (one trip, doubled)", 2 * delays_ms(kafka, topic, topic, rate, seconds))
     for algorithm in algorithms:
-        print_latency(algorithm, through_a_worker(kafka, algorithm, seconds))
+        print_latency(algorithm, through_a_worker(kafka, algorithm, rate, seconds))
 
 
 def idling_and_starting(kafka: Judge, seconds: float) -> None:
@@ -103,10 +102,11 @@ def idling_and_starting(kafka: Judge, seconds: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--algorithms", nargs="*", choices=ALGORITHMS, default=ALGORITHMS)
+    parser.add_argument("--rate", type=int, default=5000, help="events a second; fewer if the broker alone is slow")
     parser.add_argument("--seconds", type=float, default=15)
     options = parser.parse_args()
     with broker() as kafka:
-        latencies(kafka, options.algorithms, options.seconds)
+        latencies(kafka, options.algorithms, options.rate, options.seconds)
         idling_and_starting(kafka, options.seconds)
 
 
