@@ -1,6 +1,7 @@
 """Shares a job over rows among the cores, or lets it give way to other work."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -59,8 +60,10 @@ def in_chunks(
 def giving_way(job: Callable[[], Result]) -> Result:
     """Run the process's only job at low priority, on threads of its own.
 
-    Linux keeps a priority for each thread, hands it down to new ones, and lets none take its old one back.
+    A priority can't be raised again. Linux keeps one for each thread, and hands it down to new ones.
     """
+    if sys.platform != "linux":  # All later jobs would have to give way too.
+        return job()
     _pool.cache_clear()
     try:
         with ThreadPoolExecutor(1, initializer=os.nice, initargs=(max(_NICENESS - os.nice(0), 0),)) as thread:

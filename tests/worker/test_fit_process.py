@@ -29,9 +29,9 @@ async def test_a_fit_that_hangs_is_stopped_and_the_next_gets_a_new_process(monke
         hung.suspend()
         with monkeypatch.context() as patch, pytest.raises(fit_process.FitFailed, match="stopped after"):
             patch.setattr(fit_process, "FIT_TIMEOUT_S", 0.1)
-            await fits.run(job, config.model, is_awaited=True)
+            await fits.run(job, config.model, is_urgent=True)
         assert not hung.is_running()
-        assert len((await fits.run(job, config.model, is_awaited=True)).model.ids) == 3
+        assert len((await fits.run(job, config.model, is_urgent=True)).model.ids) == 3
 
 
 class Probe:
@@ -45,17 +45,18 @@ class Probe:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a priority is that of the whole process")
-async def test_a_fit_gives_way_only_while_no_label_waits_for_it():
+async def test_a_fit_gives_way_unless_it_begins_with_labels_waiting_or_in_a_backlog():
     config, model = Config(model={"k": 3}), fit(blobs(90)[0], k=3)
     models = SimpleNamespace(current=model, log=ModelLog())
     refitter, usual = Refitter(models, None), os.nice(0)
 
-    async def niceness(current):
-        return int((await refitter.fit(Probe(current), config)).verdict.split()[-1])
+    async def niceness(current, **state):
+        return int((await refitter.fit(Probe(current), config, **state)).verdict.split()[-1])
 
     with closing(refitter.fits):
         assert await niceness(model) == max(usual, 10)
         assert await niceness(None) == usual
+        assert await niceness(model, is_backlog=True) == usual
         models.log.schedule.take_notice(Backlog({0: 5000}))
         assert await niceness(model) == usual
         models.log.schedule.take_notice(Progress({0: 5000}))

@@ -56,12 +56,12 @@ class FitProcess:
                 with suppress(OSError):
                     pipe.close()
 
-    async def run(self, job: Job, options: ModelConfig, *, is_awaited: bool) -> RefitOutcome:
-        """A fit gives way to the labelling, unless labels wait for it: a busy machine would then starve both."""
+    async def run(self, job: Job, options: ModelConfig, *, is_urgent: bool) -> RefitOutcome:
+        """A fit that is not urgent runs at low priority, at which a busy machine can make it ten times as slow."""
         process = self.start(options)
         try:
             async with asyncio.timeout(FIT_TIMEOUT_S):
-                await asyncio.to_thread(_send, process, job, is_awaited)
+                await asyncio.to_thread(_send, process, job, is_urgent)
                 del job  # Its rows are a copy of the window, which need not last through the fit.
                 return_holes()
                 result = await asyncio.to_thread(_receive, process)
@@ -89,9 +89,9 @@ async def cache_kernels(options: ModelConfig) -> None:
         await asyncio.to_thread(process.wait, _CACHING_TIMEOUT_S)
 
 
-def _send(process: subprocess.Popen[bytes], job: Job, is_awaited: bool) -> None:
+def _send(process: subprocess.Popen[bytes], job: Job, is_urgent: bool) -> None:
     assert process.stdin
-    pickle.dump((job, is_awaited), process.stdin, pickle.HIGHEST_PROTOCOL)
+    pickle.dump((job, is_urgent), process.stdin, pickle.HIGHEST_PROTOCOL)
     process.stdin.flush()
 
 
@@ -119,8 +119,8 @@ def _serve(options: ModelConfig) -> None:
         warm_up(options)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
-            job, is_awaited = pickle.load(sys.stdin.buffer)
-            result = _attempt(job) if is_awaited else giving_way(partial(_attempt, job))
+            job, is_urgent = pickle.load(sys.stdin.buffer)
+            result = _attempt(job) if is_urgent else giving_way(partial(_attempt, job))
             pickle.dump(result, results, pickle.HIGHEST_PROTOCOL)
             results.flush()
             del job, result

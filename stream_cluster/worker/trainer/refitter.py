@@ -23,10 +23,12 @@ class Refitter:
         self.fits = FitProcess()
         self._models, self._telemetry = models, telemetry
 
-    async def fit(self, job: Job, config: Config) -> RefitOutcome:
+    async def fit(self, job: Job, config: Config, *, is_backlog: bool = False) -> RefitOutcome:
         """The job's rows are freed once they are sent, unless the caller keeps it."""
         replaced, reason, has_parent = self._models.current, job.reason, job.current is not None
-        fitting = self.fits.run(job, config.model, is_awaited=not has_parent or self._models.log.schedule.is_awaited)
+        # Labels wait for a first model, and for a backlog, of which a labeller may not have sent word yet.
+        is_urgent = not has_parent or is_backlog or self._models.log.schedule.is_awaited
+        fitting = self.fits.run(job, config.model, is_urgent=is_urgent)
         del job
         try:
             outcome = await fitting

@@ -218,7 +218,7 @@ class _Run:
         reason: Reason | None = "request" if requests and self._has_model else due
         if not reason:
             return
-        fitting = self._refitter.fit(self._policy.job(reason, self._now()), self._config)
+        fitting = self._refitter.fit(self._policy.job(reason, self._now()), self._config, is_backlog=is_backlog)
         if not (outcome := await first_of(fitting, self._options_changed())):
             return
         is_awaited = self._has_model and (self._is_ahead or self._models.log.schedule.is_awaited)
