@@ -129,6 +129,25 @@ def test_a_trainer_that_stays_behind_reads_ever_more_sparsely():
     assert pace.stride(96) == 1
 
 
+def refits_to_catch_up(waiting, rate, refit_s):
+    """Of a trainer that has a refit due after each 1,000 events, and takes no time to read."""
+    pace, refits = Pace(16, 160), 0
+    pace.arrivals.rate = rate
+    while waiting > 0 and refits < 1000:
+        pace.passed(1000)
+        waiting -= 1000
+        if pace.can_refit:
+            pace.refitted(refit_s)
+            waiting, refits = waiting + rate * refit_s, refits + 1
+    return refits
+
+
+def test_a_trainer_leaves_out_only_the_refits_that_would_keep_it_behind_the_stream():
+    assert refits_to_catch_up(30_000, rate=0, refit_s=3) == 30
+    assert refits_to_catch_up(30_000, rate=1000, refit_s=0.25) == 40
+    assert refits_to_catch_up(30_000, rate=1000, refit_s=3) == 4
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_drift_is_told_from_a_steady_stream(seed):
     rng = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""How many events each row that the trainer reads should stand for. No I/O."""
+"""How many events each row that the trainer reads should stand for, and how often it can refit. No I/O."""
 
 import math
 
@@ -11,6 +11,7 @@ _HUGE_EVENTS = 1_000_000  # ... up to this size.
 _CALM_S = 3  # The stride grows by one with each such budget of events that bring no new model ...
 _SHRINK = 4  # ... and each new model divides it by this.
 _DOUBLING_S = 30  # It doubles in this time while the trainer is behind, so that it always catches up.
+_REFIT_SHARE = 0.25  # Of the time in which a backlog's events would arrive, its refits may take this much.
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.25
 
 
@@ -21,7 +22,12 @@ class Pace:
         self.arrivals = Arrivals()
         self._budget = max(min(_ROWS_PER_S, _NUMBERS_PER_S / dimensions), rows_needed / _ENOUGH_WITHIN_S)
         self._calm_stride = self._widest = 1.0
-        self._behind_since = 0.0
+        self._behind_since = self._events_until_refit = 0.0
+
+    @property
+    def can_refit(self) -> bool:
+        """In a backlog. Refits that take longer than their events took to arrive would never let it shrink."""
+        return self._events_until_refit <= 0
 
     def begin(self, events: int, now: float) -> None:
         """The trainer turns to so many events that wait."""
@@ -36,6 +42,10 @@ class Pace:
 
     def passed(self, events: float) -> None:
         self._calm_stride = min(self._calm_stride + events / (_CALM_S * self._budget), self._widest)
+        self._events_until_refit -= events
+
+    def refitted(self, seconds: float) -> None:
+        self._events_until_refit = self.arrivals.rate * seconds / _REFIT_SHARE
 
     def changed(self, share: float = 1) -> None:
         """So much of the stream has a new model."""

@@ -214,10 +214,11 @@ class _Run:
             self._feeder.favour(self._policy.take_disturbed())
             self._adopt()
         requests = self._models.log.open_requests(time.time())
-        due = self._policy.due(self._now(), is_backlog=is_backlog)
+        due = self._policy.due(self._now(), is_backlog=is_backlog) if self._pace.can_refit or not is_backlog else None
         reason: Reason | None = "request" if requests and self._has_model else due
         if not reason:
             return
+        began = time.monotonic()
         fitting = self._refitter.fit(self._policy.job(reason, self._now()), self._config, is_backlog=is_backlog)
         if not (outcome := await first_of(fitting, self._options_changed())):
             return
@@ -226,6 +227,8 @@ class _Run:
             outcome, Progress(self._feeder.positions) if is_awaited else None, requests
         )
         self._policy.finished(outcome, self._now())
+        if self._adopted:  # The first fit may have had to compile, and its young model needs the next ones.
+            self._pace.refitted(time.monotonic() - began)
         if outcome.model and self._adopted:
             self._pace.changed(self._policy.drifted if isinstance(self._policy, GroupPolicy) else 1)
             self._reported_at = time.monotonic()
