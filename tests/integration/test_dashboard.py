@@ -23,9 +23,11 @@ async def open_dashboard(page, deployment):
 
 async def point_at_an_event(page):
     """Sweep the pointer over the map until its tooltip tells of an event."""
-    box = await page.locator("canvas").bounding_box()
-    for step in range(0, int(box["width"]), 10):
-        await page.mouse.move(box["x"] + step, box["y"] + 0.75 * box["height"])
+    canvas = page.locator("canvas")
+    box = await canvas.bounding_box()
+    for step in [*range(0, int(box["width"]), 10)] * 3:
+        # From the map's own corner, as a warning that comes late moves it down the page.
+        await canvas.hover(position={"x": step, "y": 0.75 * box["height"]}, force=True)
         if "<img" in await page.locator(".tooltip").text_content():
             return
 
