@@ -142,10 +142,16 @@ def refits_to_catch_up(waiting, rate, refit_s):
     return refits
 
 
-def test_a_trainer_leaves_out_only_the_refits_that_would_keep_it_behind_the_stream():
+def test_a_trainer_leaves_out_slow_refits_of_a_backlog_only_while_the_stream_goes_on():
     assert refits_to_catch_up(30_000, rate=0, refit_s=3) == 30
     assert refits_to_catch_up(30_000, rate=1000, refit_s=0.25) == 40
     assert refits_to_catch_up(30_000, rate=1000, refit_s=3) == 4
+    pace = Pace(16, 160)
+    pace.arrivals.rate = 200_000
+    pace.refitted(0.5)
+    assert not pace.can_refit
+    pace.arrivals.rate = 0
+    assert pace.can_refit
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -22,12 +22,12 @@ class Pace:
         self.arrivals = Arrivals()
         self._budget = max(min(_ROWS_PER_S, _NUMBERS_PER_S / dimensions), rows_needed / _ENOUGH_WITHIN_S)
         self._calm_stride = self._widest = 1.0
-        self._behind_since = self._events_until_refit = 0.0
+        self._behind_since = self._refit_s = self._events_since_refit = 0.0
 
     @property
     def can_refit(self) -> bool:
-        """In a backlog. Refits that take longer than their events took to arrive would never let it shrink."""
-        return self._events_until_refit <= 0
+        """In a backlog. It must shrink while the stream goes on, so refits get only a share of the time."""
+        return self._events_since_refit * _REFIT_SHARE >= self.arrivals.rate * self._refit_s
 
     def begin(self, events: int, now: float) -> None:
         """The trainer turns to so many events that wait."""
@@ -42,10 +42,10 @@ class Pace:
 
     def passed(self, events: float) -> None:
         self._calm_stride = min(self._calm_stride + events / (_CALM_S * self._budget), self._widest)
-        self._events_until_refit -= events
+        self._events_since_refit += events
 
     def refitted(self, seconds: float) -> None:
-        self._events_until_refit = self.arrivals.rate * seconds / _REFIT_SHARE
+        self._refit_s, self._events_since_refit = seconds, 0
 
     def changed(self, share: float = 1) -> None:
         """So much of the stream has a new model."""

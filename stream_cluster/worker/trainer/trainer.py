@@ -160,6 +160,7 @@ class _Run:
         if self._live_config.current is not self._config:
             self._config = self._live_config.current
             policy.reconfigure(self._config)
+            self._pace.refitted(0)  # New options hold at once.
         if self._has_model:
             stride = self._pace.stride(time.monotonic())
             # Live, the policy would be asked each second. A sparse sample skips more, or each row would bring a refit.
@@ -214,21 +215,22 @@ class _Run:
             self._feeder.favour(self._policy.take_disturbed())
             self._adopt()
         requests = self._models.log.open_requests(time.time())
-        due = self._policy.due(self._now(), is_backlog=is_backlog) if self._pace.can_refit or not is_backlog else None
+        has_time = self._pace.can_refit or not self._is_burst
+        due = self._policy.due(self._now(), is_backlog=is_backlog) if has_time else None
         reason: Reason | None = "request" if requests and self._has_model else due
         if not reason:
             return
-        began = time.monotonic()
         fitting = self._refitter.fit(self._policy.job(reason, self._now()), self._config, is_backlog=is_backlog)
         if not (outcome := await first_of(fitting, self._options_changed())):
             return
+        fitted_at = time.monotonic()
         is_awaited = self._has_model and (self._is_ahead or self._models.log.schedule.is_awaited)
         outcome = await self._refitter.publish(
             outcome, Progress(self._feeder.positions) if is_awaited else None, requests
         )
         self._policy.finished(outcome, self._now())
-        if self._adopted:  # The first fit may have had to compile, and its young model needs the next ones.
-            self._pace.refitted(time.monotonic() - began)
+        if self._adopted:  # However long the first fit took, its young model needs the next ones.
+            self._pace.refitted(outcome.seconds + time.monotonic() - fitted_at)
         if outcome.model and self._adopted:
             self._pace.changed(self._policy.drifted if isinstance(self._policy, GroupPolicy) else 1)
             self._reported_at = time.monotonic()

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -11,6 +12,8 @@ from sklearn.metrics import adjusted_rand_score
 from stream_cluster import Config
 from stream_cluster.features.spec import FeatureSpec
 from stream_cluster.training.replay import Replay
+from stream_cluster.worker.arrivals import Arrivals
+from stream_cluster.worker.trainer.fit_process import FitProcess
 from tests.support.workers import CENTRES, blobs, events, nearest
 
 RATE, HOUR = 20, 3600
@@ -53,6 +56,23 @@ def test_a_drifting_backlog_is_labelled_as_replay_labels_it_though_a_clock_is_wr
     deployment.until_caught_up()
     assert deployment.models()[1].rows == 30 and not worker.logged("has not read the backlog")
     assert adjusted_rand_score(truth, clusters(deployment)) >= adjusted_rand_score(truth, replayed) - 0.03
+
+
+@pytest.mark.parametrize(("rate", "fits"), [(0, range(12, 30)), (200, range(2, 7))], ids=["stopped", "flowing"])
+async def test_slow_refits_are_left_out_of_a_backlog_that_still_grows(deployment, monkeypatch, rate, fits):
+    run, reasons = FitProcess.run, []
+
+    async def slow_run(self, job, *arguments, **options):
+        reasons.append(job.reason)
+        return replace(await run(self, job, *arguments, **options), seconds=2)
+
+    monkeypatch.setattr(FitProcess, "run", slow_run)
+    monkeypatch.setattr(Arrivals, "note", lambda self, *_: setattr(self, "rate", rate))
+    deployment.kafka.create(deployment.topic, 1)
+    send(deployment, blobs(4000)[0], np.zeros(4000, int), time.time() - HOUR + np.arange(4000) / 200)
+    async with deployment.embed("refit.every=1s") as worker:
+        await worker.until(lambda: deployment.is_caught_up() and len(reasons) >= fits.start)
+    assert len(reasons) in fits
 
 
 @pytest.mark.parametrize("skew", [2 * HOUR, -2 * HOUR])
